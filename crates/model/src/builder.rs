@@ -1,0 +1,180 @@
+use std::collections::hash_map::Entry;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::*;
+
+/// The length of a sample's interval at the start of a run.
+const FINEST_RESOLUTION_NS: u64 = 5_000_000;
+const COARSEST_RESOLUTION_NS: u64 = FINEST_RESOLUTION_NS * 256;
+/// Intervals double in length whenever the run has outgrown this many.
+const INTERVALS_PER_RESOLUTION: u64 = 256;
+
+/// Hands out ids, shares stacks, adds up samples, and queues the resulting [`Fact`]s.
+///
+/// It keeps no definition once [`Builder::take`] has passed it on, so that a writer's memory
+/// grows only with distinct stacks.
+#[derive(Default)]
+pub struct Builder {
+    facts: Vec<Fact>,
+    next: NextIds,
+    metrics: Vec<Metric>,
+    warnings: FxHashSet<Warning>,
+    stacks: FxHashMap<Stack, StackId>,
+    /// Positions in `facts`.
+    samples: FxHashMap<(u64, Context, MetricId), usize>,
+    duration_ns: u64,
+}
+
+#[derive(Default)]
+struct NextIds {
+    process: u32,
+    thread: u32,
+    source: u32,
+    function: u32,
+    stack: u32,
+    trace: u32,
+    abort: u32,
+}
+
+fn allocate(next: &mut u32) -> u32 {
+    *next += 1;
+    *next - 1
+}
+
+fn resolution_ns(at_ns: u64) -> u64 {
+    let outgrown = at_ns / (FINEST_RESOLUTION_NS * INTERVALS_PER_RESOLUTION);
+    (FINEST_RESOLUTION_NS * (outgrown + 1).next_power_of_two()).min(COARSEST_RESOLUTION_NS)
+}
+
+impl Builder {
+    pub fn new(run: Run) -> Self {
+        Self { facts: vec![Fact::Run(run)], ..Self::default() }
+    }
+
+    /// Queues a count or an amendment. Definitions have methods of their own, which give an id.
+    pub fn push(&mut self, fact: Fact) {
+        self.facts.push(fact);
+    }
+
+    /// Says it once, however often it is called.
+    pub fn warn(&mut self, code: &str, message: impl Into<String>) {
+        let warning = Warning { code: code.into(), message: message.into() };
+        if self.warnings.insert(warning.clone()) {
+            self.push(Fact::Warning(warning));
+        }
+    }
+
+    /// One id per name. A metric that was measured in two ways is declared as estimated.
+    pub fn metric(&mut self, mut metric: Metric) -> MetricId {
+        let known = self.metrics.iter().position(|known| known.name == metric.name);
+        let id = MetricId(known.unwrap_or(self.metrics.len()) as u32);
+        match known {
+            Some(at) if self.metrics[at].method == metric.method => return id,
+            Some(at) => {
+                metric.method = Method::Estimated;
+                self.metrics[at] = metric.clone();
+            }
+            None => self.metrics.push(metric.clone()),
+        }
+        self.push(Fact::Metric(id, metric));
+        id
+    }
+
+    pub fn process(&mut self, process: Process) -> ProcessId {
+        let id = ProcessId(allocate(&mut self.next.process));
+        self.push(Fact::Process(id, process));
+        id
+    }
+
+    pub fn thread(&mut self, thread: Thread) -> ThreadId {
+        let id = ThreadId(allocate(&mut self.next.thread));
+        self.push(Fact::Thread(id, thread));
+        id
+    }
+
+    pub fn source(&mut self, source: Source) -> SourceId {
+        let id = SourceId(allocate(&mut self.next.source));
+        self.push(Fact::Source(id, source));
+        id
+    }
+
+    /// Always a new function: only the caller knows which of its functions are the same.
+    pub fn function(&mut self, function: Function) -> FunctionId {
+        let id = FunctionId(allocate(&mut self.next.function));
+        self.push(Fact::Function(id, function));
+        id
+    }
+
+    pub fn stack(&mut self, caller: Option<StackId>, frame: Frame) -> StackId {
+        let stack = Stack { caller, frame };
+        *self.stacks.entry(stack).or_insert_with(|| {
+            let id = StackId(allocate(&mut self.next.stack));
+            self.facts.push(Fact::Stack(id, stack));
+            id
+        })
+    }
+
+    /// The id that the next trace will get, which a trace that loops needs for its own link.
+    pub fn next_trace(&self) -> TraceId {
+        TraceId(self.next.trace)
+    }
+
+    pub fn trace(&mut self, trace: Trace) -> TraceId {
+        let id = TraceId(allocate(&mut self.next.trace));
+        self.push(Fact::Trace(id, trace));
+        id
+    }
+
+    pub fn abort(&mut self, abort: Abort) -> AbortId {
+        let id = AbortId(allocate(&mut self.next.abort));
+        self.push(Fact::Abort(id, abort));
+        id
+    }
+
+    /// Adds to the interval that holds `sample.at_ns`. Leave that zero where times are unknown.
+    pub fn sample(&mut self, mut sample: Sample) {
+        self.advance(sample.at_ns);
+        sample.at_ns -= sample.at_ns % resolution_ns(sample.at_ns);
+        match self.samples.entry((sample.at_ns, sample.context, sample.metric)) {
+            Entry::Occupied(position) => {
+                if let Fact::Sample(sum) = &mut self.facts[*position.get()] {
+                    sum.count = sum.count.saturating_add(sample.count);
+                    sum.amount += sample.amount;
+                }
+            }
+            Entry::Vacant(slot) => {
+                slot.insert(self.facts.len());
+                self.facts.push(Fact::Sample(sample));
+            }
+        }
+    }
+
+    /// Notes that the run has lasted at least this long.
+    pub fn advance(&mut self, duration_ns: u64) {
+        self.duration_ns = self.duration_ns.max(duration_ns);
+    }
+
+    /// How many facts are queued.
+    pub fn pending(&self) -> usize {
+        self.facts.len()
+    }
+
+    /// The facts since the last call, in order.
+    pub fn take(&mut self) -> Vec<Fact> {
+        let duration_ns = self.duration_ns;
+        if duration_ns > 0 {
+            self.push(Fact::Progress { duration_ns, resolution_ns: resolution_ns(duration_ns) });
+        }
+        self.samples.clear();
+        std::mem::take(&mut self.facts)
+    }
+
+    /// The complete profile, for a producer that never called [`Builder::take`].
+    pub fn finish(mut self) -> Profile {
+        self.push(Fact::End);
+        let mut profile = Profile::default();
+        self.take().into_iter().for_each(|fact| profile.apply(fact));
+        profile
+    }
+}

@@ -1,0 +1,87 @@
+//! The program: source text, functions and their bytecode.
+
+use crate::{FunctionId, Name, SourceId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    /// A path, a chunk's name, or a short stable label for a chunk made from a string.
+    pub name: String,
+    pub text: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum FunctionKind {
+    /// Written in the VM's language.
+    #[default]
+    Script,
+    /// Part of the VM: a built-in, a BIF.
+    Builtin,
+    /// Foreign code: a C function, a NIF.
+    Native,
+    /// A frame that is no function: a zone, `sleep`, a garbage collection, a cut stack.
+    Marker,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Function {
+    /// As people know it: `json.encode`, `Enum.map/2`.
+    pub name: String,
+    /// Its whole frame in collapsed stacks, where that is not `name (file:line)`:
+    /// `Elixir.Enum:map/2`. Without a source or a label, the frame is the name.
+    pub label: Option<String>,
+    pub kind: FunctionKind,
+    pub source: Option<SourceId>,
+    /// The lines of its definition.
+    pub lines: Option<Lines>,
+    /// Sorted by `pc`, as compiled: without the VM's later patches.
+    pub code: Vec<Instruction>,
+    /// What the runtime noticed about it, such as `jit-off`.
+    pub marks: Vec<Name>,
+}
+
+impl Function {
+    pub fn named(name: impl Into<String>, kind: FunctionKind) -> Self {
+        Self { name: name.into(), kind, ..Self::default() }
+    }
+
+    pub fn instruction(&self, pc: u32) -> Option<&Instruction> {
+        let position = self.code.binary_search_by_key(&pc, |instruction| instruction.pc).ok()?;
+        Some(&self.code[position])
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instruction {
+    pub pc: u32,
+    pub opcode: Name,
+    pub operands: String,
+    /// The constants and variables that the operands stand for.
+    pub comment: String,
+    pub line: Option<u32>,
+    /// Where it may jump to.
+    pub target: Option<u32>,
+}
+
+/// Source lines from `first` to `last`, both included, counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Lines {
+    pub first: u32,
+    pub last: u32,
+}
+
+impl Lines {
+    pub fn single(line: u32) -> Self {
+        Self { first: line, last: line }
+    }
+
+    pub fn contains(self, line: u32) -> bool {
+        (self.first..=self.last).contains(&line)
+    }
+}
+
+/// An instruction, or a function that has none, such as a built-in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    pub function: FunctionId,
+    pub pc: Option<u32>,
+}

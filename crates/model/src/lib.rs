@@ -1,0 +1,31 @@
+//! The one model: what every VM and every importer yields. Plain data, no IO.
+//!
+//! A producer describes a run to a [`Builder`], which turns it into a stream of [`Fact`]s.
+//! A recording stores that stream, and [`Profile::apply`] folds it into a [`Profile`].
+//!
+//! This crate is a part of the `vmscope` binary and has no stable API.
+#![forbid(unsafe_code)]
+
+mod builder;
+mod code;
+mod dialect;
+mod execution;
+mod fact;
+mod jit;
+mod name;
+mod profile;
+mod run;
+mod sample;
+mod table;
+
+pub use builder::*;
+pub use code::*;
+pub use dialect::*;
+pub use execution::*;
+pub use fact::*;
+pub use jit::*;
+pub use name::*;
+pub use profile::*;
+pub use run::*;
+pub use sample::*;
+pub use table::*;
