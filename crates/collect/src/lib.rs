@@ -4,5 +4,9 @@
 #![forbid(unsafe_code)]
 
 mod decoder;
+mod launch;
+mod runtime;
 
 pub use decoder::*;
+pub use launch::*;
+pub use runtime::*;

@@ -1,0 +1,29 @@
+//! The `vmscope` command.
+#![forbid(unsafe_code)]
+
+mod error;
+mod runtimes;
+mod verbs;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Shows where a program on a language VM spends its time, and what to change.
+#[derive(Parser)]
+#[command(name = "vmscope", version, arg_required_else_help = true)]
+struct Cli {
+    #[command(subcommand)]
+    verb: verbs::Verb,
+}
+
+fn main() -> ExitCode {
+    let failure = verbs::failure_status(std::env::args_os().nth(1).as_deref());
+    match Cli::try_parse() {
+        Ok(cli) => cli.verb.run().unwrap_or_else(|error| error::report(&error, failure)),
+        Err(usage) => {
+            let _ = usage.print();
+            ExitCode::from(if usage.use_stderr() { failure } else { 0 })
+        }
+    }
+}

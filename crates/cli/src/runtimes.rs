@@ -1,0 +1,13 @@
+//! The one list of runtimes. Nothing else under `crates/` knows a VM by name.
+
+use vmscope_collect::Runtime;
+use vmscope_model::Dialect;
+
+#[rustfmt::skip]
+pub const ALL: &[&dyn Runtime] = &[
+    // One to a line.
+];
+
+pub fn dialects() -> Vec<&'static dyn Dialect> {
+    ALL.iter().filter_map(|runtime| runtime.dialect()).collect()
+}

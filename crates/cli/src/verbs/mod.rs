@@ -1,0 +1,37 @@
+//! A file per verb, each with `Args`, whose doc comment is its help, and `run`.
+
+use std::ffi::OsStr;
+use std::process::ExitCode;
+
+mod completions;
+
+macro_rules! verbs {
+    ($($verb:ident => $module:ident,)*) => {
+        #[derive(clap::Subcommand)]
+        pub enum Verb {
+            $($verb(Box<$module::Args>),)*
+        }
+
+        impl Verb {
+            pub fn run(self) -> anyhow::Result<ExitCode> {
+                match self {
+                    $(Self::$verb(args) => $module::run(*args),)*
+                }
+            }
+        }
+    };
+}
+
+// In the order of `--help`.
+verbs! {
+    Completions => completions,
+}
+
+/// The exit status for vmscope's own errors. The verbs that run a command pass its status on, so
+/// they use one that commands rarely do.
+pub fn failure_status(verb: Option<&OsStr>) -> u8 {
+    match verb.and_then(OsStr::to_str) {
+        Some("record" | "top") => 125,
+        _ => 2,
+    }
+}

@@ -1,0 +1,77 @@
+//! What to record, and the environment that a recorded command starts in.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::time::Duration;
+
+use vmscope_model::Mode;
+
+/// The options of `record` that concern a VM.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub mode: Mode,
+    pub rate_hz: u32,
+    pub duration: Option<Duration>,
+    pub wall: bool,
+    pub alloc: bool,
+    pub count_exits: bool,
+    /// False with `--no-source`.
+    pub keep_source: bool,
+    /// Sampling starts switched off.
+    pub paused: bool,
+    pub capture: Option<Capture>,
+    /// Globs that choose the modules to trace. Empty for all.
+    pub modules: Vec<String>,
+}
+
+/// Record only calls of one function.
+#[derive(Clone, Debug)]
+pub struct Capture {
+    /// As the user spelled it.
+    pub function: String,
+    pub calls: Option<u32>,
+    pub slower_than: Option<Duration>,
+}
+
+/// A command about to be started, whose environment each runtime may add to.
+pub struct Launch<'a> {
+    pub request: &'a Request,
+    /// Where the bundled files are unpacked. The path has no space or colon.
+    pub files: &'a Path,
+    changes: BTreeMap<OsString, OsString>,
+}
+
+impl<'a> Launch<'a> {
+    pub fn new(request: &'a Request, files: &'a Path) -> Self {
+        Self { request, files, changes: BTreeMap::new() }
+    }
+
+    /// The value that the command would get as things stand.
+    pub fn get(&self, name: &str) -> Option<OsString> {
+        self.changes.get(OsStr::new(name)).cloned().or_else(|| std::env::var_os(name))
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.changes.insert(name.into(), value.into());
+    }
+
+    /// Puts an entry in front of those that a list such as `PATH` already has.
+    pub fn prepend(&mut self, name: &str, entry: impl Into<OsString>, separator: &str) {
+        let mut list = entry.into();
+        if let Some(rest) = self.get(name).filter(|rest| !rest.is_empty()) {
+            list.push(separator);
+            list.push(rest);
+        }
+        self.set(name, list);
+    }
+
+    /// Has every process load this bundled library before any other.
+    pub fn preload(&mut self, library: &str) {
+        self.prepend("LD_PRELOAD", self.files.join(library), ":");
+    }
+
+    pub fn into_environment(self) -> BTreeMap<OsString, OsString> {
+        self.changes
+    }
+}

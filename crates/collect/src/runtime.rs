@@ -1,0 +1,106 @@
+//! What the command line needs to know about a VM.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::Path;
+
+use vmscope_model::{Builder, Dialect, Profile};
+
+use crate::{Decoder, Launch, Request};
+
+/// One family of VMs. It implements only what it offers.
+pub trait Runtime: Sync {
+    /// The name that its agent gives a journal, and [`Process::runtime`](vmscope_model::Process).
+    fn name(&self) -> &'static str;
+
+    /// What it can record, for messages: `LuaJIT 2.1`.
+    fn title(&self) -> &'static str;
+
+    /// `None` where the VM writes recordings of its own, through the SDK.
+    fn decoder(&self) -> Option<Box<dyn Decoder>> {
+        None
+    }
+
+    fn dialect(&self) -> Option<&'static dyn Dialect> {
+        None
+    }
+
+    /// Arranges for the agent to get into every such VM that the command starts. It is called
+    /// for any command, so what it sets must be harmless to other programs.
+    fn prepare(&self, _launch: &mut Launch<'_>) -> Result<(), RuntimeError> {
+        Ok(())
+    }
+
+    /// The program that runs this file, if it is a script in the VM's language.
+    fn interpreter(&self, _script: &OsStr, _launch: &Launch<'_>) -> Option<OsString> {
+        None
+    }
+
+    /// Why this executable was not recorded, if it is one that people mistake for the VM.
+    fn explain_absence(&self, _program: &Path) -> Option<String> {
+        None
+    }
+
+    /// Starts to record running nodes, for `--node`. `None` for a VM that has no such thing.
+    fn attach(&self, _nodes: &Nodes<'_>) -> Option<Result<Box<dyn Attachment>, RuntimeError>> {
+        None
+    }
+
+    fn drop_in(&self) -> Option<DropIn> {
+        None
+    }
+
+    /// Formats that only this runtime can write.
+    fn exports(&self) -> &'static [Export] {
+        &[]
+    }
+}
+
+/// What `vmscope install NAME DIR` writes: everything in the bundled folder called `name`.
+#[derive(Clone, Copy)]
+pub struct DropIn {
+    pub name: &'static str,
+    /// Tells the user how to make the VM find the files in this folder.
+    pub usage: fn(&Path) -> String,
+}
+
+#[derive(Clone, Copy)]
+pub struct Export {
+    /// The word after `export -f`.
+    pub name: &'static str,
+    pub about: &'static str,
+    pub write: fn(&Profile, &mut dyn io::Write) -> io::Result<()>,
+}
+
+/// The running nodes to record.
+pub struct Nodes<'a> {
+    pub names: &'a [String],
+    /// Also the nodes that these are connected to.
+    pub cluster: bool,
+    pub request: &'a Request,
+    /// Where the bundled files are unpacked.
+    pub files: &'a Path,
+}
+
+/// A recording of nodes, under way. Its times count from the call of [`Runtime::attach`].
+pub trait Attachment {
+    /// Decodes what has arrived, without blocking. False once nothing more will come.
+    fn drain(&mut self, out: &mut Builder) -> Result<bool, RuntimeError>;
+
+    /// Passes on what it has been adding up. Called before each chunk is written.
+    fn flush(&mut self, _out: &mut Builder) {}
+
+    fn set_paused(&mut self, paused: bool);
+
+    /// Leaves the nodes as they were, and decodes the rest.
+    fn detach(self: Box<Self>, out: &mut Builder) -> Result<(), RuntimeError>;
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct RuntimeError {
+    /// What failed, and why.
+    pub message: String,
+    /// What to do about it.
+    pub help: String,
+}
