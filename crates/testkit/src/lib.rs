@@ -1,0 +1,24 @@
+//! Finds the VMs and tools that tests need. A missing one is a panic, never a skipped test.
+//!
+//! [`TOOLS`] lists them, and `cargo xtask test` installs from the same table.
+//!
+//! ```no_run
+//! use vmscope_testkit::{LuaJit, command, stdout, tool};
+//!
+//! for luajit in LuaJit::stock() {
+//!     assert_eq!(stdout(luajit.command().args(["-e", "print(1)"])), "1\n");
+//! }
+//! stdout(command("nvim").arg("--version"));
+//! stdout(tool("otp28").command("erlc").arg("hello.erl"));
+//! ```
+#![forbid(unsafe_code)]
+
+mod lua;
+mod process;
+mod table;
+mod tool;
+
+pub use lua::*;
+pub use process::*;
+pub use table::TOOLS;
+pub use tool::*;

@@ -1,0 +1,87 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::tool;
+
+const DEBIAN_MODULES: &str = "/usr/share/lua/5.1";
+const DEBIAN_C_MODULES: &str = "/usr/lib/x86_64-linux-gnu/lua/5.1";
+
+/// One build of LuaJIT.
+#[derive(Clone, Debug)]
+pub struct LuaJit {
+    /// For the messages of assertions.
+    pub name: &'static str,
+    pub program: PathBuf,
+    /// The folder that holds this build's `jit/*.lua`.
+    pub modules: PathBuf,
+}
+
+impl LuaJit {
+    pub fn debian() -> Self {
+        Self::installed("luajit-debian")
+    }
+
+    /// conda-forge's `luajit`.
+    pub fn upstream() -> Self {
+        Self::installed("luajit")
+    }
+
+    /// conda-forge's `luajit-openresty`.
+    pub fn openresty() -> Self {
+        Self::installed("luajit-openresty")
+    }
+
+    /// Every build but vmscope's own.
+    pub fn stock() -> [Self; 3] {
+        [Self::debian(), Self::upstream(), Self::openresty()]
+    }
+
+    fn installed(name: &'static str) -> Self {
+        let program = tool(name).path();
+        let share = program.ancestors().nth(2).expect("PREFIX/bin/luajit").join("share");
+        let folders = fs::read_dir(share).into_iter().flatten().flatten();
+        let modules = folders.map(|entry| entry.path()).find(|folder| folder.join("jit").is_dir());
+        Self { name, program, modules: modules.expect("a LuaJIT has its jit/*.lua") }
+    }
+
+    /// Finds this build's `jit.*`, the current folder's modules, luacheck, Penlight and dkjson.
+    pub fn lua_path(&self) -> String {
+        let own = self.modules.display();
+        format!("{own}/?.lua;./?.lua;{DEBIAN_MODULES}/?.lua;{DEBIAN_MODULES}/?/init.lua")
+    }
+
+    pub fn lua_cpath(&self) -> String {
+        format!("./?.so;{DEBIAN_C_MODULES}/?.so")
+    }
+
+    /// The interpreter, with [`LuaJit::lua_path`] and [`LuaJit::lua_cpath`].
+    pub fn command(&self) -> Command {
+        for library in ["luacheck", "penlight", "dkjson"] {
+            tool(library).path();
+        }
+        let mut command = Command::new(&self.program);
+        command.env("LUA_PATH", self.lua_path()).env("LUA_CPATH", self.lua_cpath());
+        command.env_remove("LUA_INIT");
+        command
+    }
+
+    /// The yardstick: luacheck over Penlight's sources. It finds warnings, and so exits with 1.
+    pub fn luacheck(&self) -> Command {
+        let mut command = self.command();
+        command.args(luacheck_arguments());
+        command
+    }
+}
+
+/// What follows `luajit` and its options in [`LuaJit::luacheck`].
+pub fn luacheck_arguments() -> [PathBuf; 5] {
+    let [quiet, no_cache, no_config] = ["-q", "--no-cache", "--no-config"].map(PathBuf::from);
+    [tool("luacheck").path(), quiet, no_cache, no_config, tool("penlight").path()]
+}
+
+/// The first lines of an `nginx.conf` that uses Lua.
+pub fn nginx_load_modules() -> String {
+    let line = |module: &Path| format!("load_module {};\n", module.display());
+    line(&tool("nginx-ndk").path()) + &line(&tool("nginx-lua").path())
+}

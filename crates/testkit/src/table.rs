@@ -1,0 +1,41 @@
+use crate::Source::*;
+use crate::{Source, Tool};
+
+const fn row(name: &'static str, file: &'static str, source: Source) -> Tool {
+    Tool { name, file, source }
+}
+
+/// Everything that tests and linters need: a name, a file that proves it is there, and its source.
+#[rustfmt::skip]
+pub const TOOLS: &[Tool] = &[
+    // Debian's `luajit` conflicts with the `luajit2` that nginx needs.
+    row("luajit-debian", "usr/bin/luajit", Unpacked(&["luajit", "libluajit-5.1-2", "libluajit-5.1-common"])),
+    row("luajit", "bin/luajit", Conda(&["luajit"])),
+    row("luajit-openresty", "bin/luajit", Conda(&["luajit-openresty"])),
+    row("nvim", "bin/nvim", Conda(&["nvim"])),
+    row("nginx", "nginx", System(&["nginx"])),
+    row("nginx-lua", "/usr/lib/nginx/modules/ngx_http_lua_module.so", System(&["libnginx-mod-http-lua"])),
+    row("nginx-ndk", "/usr/lib/nginx/modules/ndk_http_module.so", System(&["libnginx-mod-http-ndk"])),
+    row("wrk", "wrk", System(&["wrk"])),
+    row("puc-lua", "lua5.1", System(&["lua5.1"])),
+    row("luacheck", "/usr/bin/luacheck", System(&["lua-check"])),
+    row("penlight", "/usr/share/lua/5.1/pl", System(&["lua-penlight"])),
+    row("dkjson", "/usr/share/lua/5.1/dkjson.lua", System(&["lua-dkjson"])),
+
+    row("otp25", "erl", System(&["erlang-nox", "erlang-dev"])),
+    row("otp28", "bin/erl", Conda(&["erlang=28"])),
+    row("dialyzer", "dialyzer", System(&["erlang-dialyzer"])),
+    row("elixir", "elixir", System(&["elixir"])),
+    row("rebar3", "rebar3", System(&["rebar3"])),
+
+    row("chromium", "chromium", System(&["chromium"])),
+    row("node", "node", System(&["nodejs"])),
+    row("npm", "npm", System(&["npm"])),
+    row("tmux", "tmux", System(&["tmux"])),
+
+    // Later versions of Go compile pprof on its first use, which takes a minute.
+    row("pprof", "go/pkg/tool/linux_amd64/pprof", Conda(&["go-nocgo<1.25"])),
+    row("callgrind_annotate", "callgrind_annotate", System(&["valgrind"])),
+
+    row("python", "bin/python", Python(&["ruff==0.14.*", "mypy==1.18.*"])),
+];

@@ -1,0 +1,200 @@
+//! Runs variants in turn, round after round, so that a busy spell hits them all.
+// Benchmarks use different parts of it.
+#![allow(dead_code)]
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use vmscope_testkit::wrap;
+
+use super::usage::{Usage, measure};
+use crate::shell::{self, cargo, words};
+
+pub struct Bench {
+    binary: PathBuf,
+    scratch: PathBuf,
+    rounds: usize,
+}
+
+impl Bench {
+    /// Builds the release binary, unless `VMSCOPE_BENCH_BINARY` names one.
+    pub fn new() -> Result<Self> {
+        let binary = match std::env::var_os("VMSCOPE_BENCH_BINARY") {
+            Some(binary) => fs::canonicalize(binary).context("VMSCOPE_BENCH_BINARY")?,
+            None => {
+                shell::run(&mut cargo(&["build", "--release", "--package", "vmscope"]))?;
+                shell::target_folder().join("release/vmscope")
+            }
+        };
+        let rounds = std::env::var("VMSCOPE_BENCH_ROUNDS").map_or(Ok(5), |text| text.parse());
+        let rounds = rounds.context("VMSCOPE_BENCH_ROUNDS")?.max(1);
+        let scratch = shell::empty_folder("bench")?;
+        Ok(Self { binary, scratch, rounds })
+    }
+
+    pub fn vmscope(&self) -> Command {
+        Command::new(&self.binary)
+    }
+
+    /// A folder for the benchmarks' files.
+    pub fn scratch(&self) -> &Path {
+        &self.scratch
+    }
+
+    /// The file that [`Bench::record`] writes.
+    pub fn recording(&self) -> PathBuf {
+        self.scratch.join("bench.vmscope")
+    }
+
+    /// `vmscope record OPTIONS -- PROGRAM`.
+    pub fn record(&self, options: &[&str], program: &Command) -> Command {
+        let mut command = self.vmscope();
+        command.args(["record", "--quiet", "--force", "--output"]).arg(self.recording());
+        wrap(command.args(options).arg("--"), program);
+        command
+    }
+
+    /// Starts a table of whole commands. The first is the base of the ratios.
+    pub fn compare(&self, title: &str) -> Comparison<'_> {
+        Comparison { bench: self, title: title.into(), exit_code: 0, variants: Vec::new() }
+    }
+
+    /// Prints a table of a figure that each variant takes itself, such as requests per second.
+    /// `take` gets a variant's position. The first is the base of the ratios.
+    pub fn figures(
+        &self,
+        title: &str,
+        unit: &str,
+        names: &[&str],
+        take: impl FnMut(usize) -> Result<f64>,
+    ) -> Result<()> {
+        let figures = self.in_turn(names.len(), take)?;
+        println!("\n{title}\n  {:28}{unit:>14}  ratio (range)", "");
+        for (name, own) in names.iter().zip(&figures) {
+            println!("  {name:28}{:14.3}  {}", median(own), ratio(own, &figures[0]));
+        }
+        Ok(())
+    }
+
+    /// Each variant's results by round. A first round warms the caches and is dropped.
+    fn in_turn<T>(
+        &self,
+        count: usize,
+        mut take: impl FnMut(usize) -> Result<T>,
+    ) -> Result<Vec<Vec<T>>> {
+        let mut results: Vec<Vec<T>> = (0..count).map(|_| Vec::new()).collect();
+        for round in 0..=self.rounds {
+            for variant in (0..count).map(|turn| (turn + round) % count) {
+                let result = take(variant)?;
+                results[variant].extend((round > 0).then_some(result));
+            }
+        }
+        Ok(results)
+    }
+}
+
+pub struct Comparison<'a> {
+    bench: &'a Bench,
+    title: String,
+    exit_code: i32,
+    variants: Vec<Variant>,
+}
+
+struct Variant {
+    name: String,
+    command: Command,
+    /// The process that is started is vmscope, and the program is its child.
+    is_recorded: bool,
+}
+
+impl Comparison<'_> {
+    /// The code that every variant must exit with, where that is not 0.
+    pub fn exits_with(self, exit_code: i32) -> Self {
+        Self { exit_code, ..self }
+    }
+
+    pub fn command(mut self, name: &str, command: Command) -> Self {
+        self.variants.push(Variant { name: name.into(), command, is_recorded: false });
+        self
+    }
+
+    /// The program under `vmscope record` with these options.
+    pub fn recorded(mut self, name: &str, options: &[&str], program: &Command) -> Self {
+        let command = self.bench.record(options, program);
+        self.variants.push(Variant { name: name.into(), command, is_recorded: true });
+        self
+    }
+
+    pub fn run(mut self) -> Result<()> {
+        let [stdout, stderr] = ["stdout", "stderr"].map(|name| self.bench.scratch.join(name));
+        let usages = self.bench.in_turn(self.variants.len(), |variant| {
+            let command = &mut self.variants[variant].command;
+            command.stdin(Stdio::null()).stdout(File::create(&stdout)?);
+            let usage = measure(command.stderr(File::create(&stderr)?))?;
+            ensure!(
+                usage.status.code() == Some(self.exit_code),
+                "{} ended with {}\n{}",
+                words(command),
+                usage.status,
+                String::from_utf8_lossy(&fs::read(&stderr)?)
+            );
+            Ok(usage)
+        })?;
+        self.print(&usages);
+        Ok(())
+    }
+
+    fn print(&self, usages: &[Vec<Usage>]) {
+        let column = |variant: usize, figure: fn(&Usage, bool) -> f64| -> Vec<f64> {
+            let is_recorded = self.variants[variant].is_recorded;
+            usages[variant].iter().map(|usage| figure(usage, is_recorded)).collect()
+        };
+        let wall = |usage: &Usage, _| usage.wall.as_secs_f64();
+        let all_cpu = |usage: &Usage, _| usage.cpu.as_secs_f64();
+        let own_cpu = |usage: &Usage, is_recorded: bool| {
+            usage.cpu.saturating_sub(usage.parent_cpu * u32::from(is_recorded)).as_secs_f64()
+        };
+        println!("\n{}", self.title);
+        println!(
+            "  {:28}{:>8}  {:22}{:>8}  {:22}{:22}{:>8}",
+            "", "wall s", "wall (range)", "CPU s", "program's CPU", "CPU with vmscope's", "peak MB"
+        );
+        for (at, variant) in self.variants.iter().enumerate() {
+            let compared = |figure| ratio(&column(at, figure), &column(0, figure));
+            println!(
+                "  {:28}{:8.3}  {:22}{:8.3}  {:22}{:22}{:8.1}",
+                variant.name,
+                median(&column(at, wall)),
+                compared(wall),
+                median(&column(at, own_cpu)),
+                compared(own_cpu),
+                compared(all_cpu),
+                median(&column(at, |usage, _| usage.peak_bytes as f64 / 1e6)),
+            );
+        }
+    }
+}
+
+fn sorted(figures: impl Iterator<Item = f64>) -> Vec<f64> {
+    let mut figures: Vec<f64> = figures.collect();
+    figures.sort_by(f64::total_cmp);
+    figures
+}
+
+fn median(figures: &[f64]) -> f64 {
+    let figures = sorted(figures.iter().copied());
+    figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
+}
+
+/// The median and the range of the ratios within each round.
+fn ratio(figures: &[f64], base: &[f64]) -> String {
+    let ratios = sorted(figures.iter().zip(base).map(|(figure, base)| figure / base));
+    format!("{:.3}× ({:.2}–{:.2})", median(&ratios), ratios[0], ratios[ratios.len() - 1])
+}
+
+#[test]
+fn ratios_are_taken_within_a_round() {
+    assert_eq!(ratio(&[2.0, 30.0, 4.0], &[1.0, 10.0, 4.0]), "2.000× (1.00–3.00)");
+}

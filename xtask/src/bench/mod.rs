@@ -1,0 +1,29 @@
+//! Benchmarks: a file each. Every figure is a ratio to a variant that ran in turn with it.
+
+mod harness;
+mod usage;
+
+use anyhow::Result;
+
+use self::harness::Bench;
+use crate::shell;
+
+type Benchmark = fn(&Bench) -> Result<()>;
+
+#[rustfmt::skip]
+const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("noise", noise),
+];
+
+/// The same command twice, which shows how large a difference means nothing on this machine.
+fn noise(bench: &Bench) -> Result<()> {
+    let luajit = vmscope_testkit::LuaJit::upstream();
+    let comparison = bench.compare("luacheck over Penlight").exits_with(1);
+    comparison.command("plain", luajit.luacheck()).command("plain again", luajit.luacheck()).run()
+}
+
+pub fn run(names: &[&str]) -> Result<()> {
+    crate::install::run(&[])?;
+    let bench = Bench::new()?;
+    shell::each(BENCHMARKS, names, |benchmark| benchmark(&bench))
+}

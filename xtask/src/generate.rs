@@ -1,0 +1,44 @@
+//! Files that are committed although a program writes them, so that installing needs only Rust.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use anyhow::{Result, ensure};
+
+use crate::shell::{self, Step, files};
+
+/// The git pathspecs of a generator's files, and the step that writes them in place.
+type Generator = (&'static [&'static str], Step);
+
+#[rustfmt::skip]
+const GENERATORS: &[(&str, Generator)] = &[
+];
+
+pub fn run(names: &[&str]) -> Result<()> {
+    shell::each(GENERATORS, names, |(_, write)| write())
+}
+
+fn contents(pathspecs: &[&str]) -> Result<BTreeMap<String, Vec<u8>>> {
+    files(pathspecs)?.into_iter().map(|file| Ok((file.clone(), fs::read(file)?))).collect()
+}
+
+/// Leaves the files as it found them.
+pub fn check(names: &[&str]) -> Result<()> {
+    shell::each(GENERATORS, names, |(pathspecs, write)| {
+        let before = contents(pathspecs)?;
+        let written = write();
+        let after = contents(pathspecs)?;
+        let mut stale = Vec::new();
+        for file in after.keys().filter(|file| !before.contains_key(*file)) {
+            fs::remove_file(file)?;
+            stale.push(file.as_str());
+        }
+        for (file, bytes) in before.iter().filter(|(file, bytes)| after.get(*file) != Some(bytes)) {
+            fs::write(file, bytes)?;
+            stale.push(file);
+        }
+        written?;
+        ensure!(stale.is_empty(), "run cargo xtask generate; stale: {}", stale.join(", "));
+        Ok(())
+    })
+}

@@ -1,0 +1,23 @@
+use anyhow::Result;
+
+use crate::shell::{self, Step, cargo, files, program};
+
+#[rustfmt::skip]
+const LINTERS: &[(&str, Step)] = &[
+    ("rustfmt", || shell::run(&mut cargo(&["fmt", "--all", "--check"]))),
+    ("clippy", || shell::run(&mut cargo(&["clippy", "--workspace", "--all-targets", "--", "-Dwarnings"]))),
+    ("luacheck", || on_files("luacheck", &["luacheck", "-q", "--no-cache"], &["*.lua"])),
+];
+
+/// Runs a tool's program on the files that match the git pathspecs, if there are any.
+fn on_files(tool: &str, command: &[&str], pathspecs: &[&str]) -> Result<()> {
+    let files = files(pathspecs)?;
+    if files.is_empty() {
+        return Ok(());
+    }
+    shell::run(program(tool, command[0])?.args(&command[1..]).args(files))
+}
+
+pub fn run(names: &[&str]) -> Result<()> {
+    shell::each(LINTERS, names, |linter| linter())
+}

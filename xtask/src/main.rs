@@ -1,0 +1,47 @@
+//! Development tasks. Each module starts with the table that it works through.
+#![forbid(unsafe_code)]
+
+#[cfg(target_os = "linux")]
+mod bench;
+mod generate;
+mod install;
+mod lint;
+mod shell;
+mod test;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+const USAGE: &str = "usage: cargo xtask TASK
+
+    test [CARGO-TEST-ARG...]      install what is missing, then run every test
+    install [NAME...]             install the VMs and tools that are missing
+    lint [NAME...]                run every formatter's check, linter and type checker
+    generate [--check] [NAME...]  write the generated files, or fail if they are stale
+    bench [NAME...]               run the benchmarks";
+
+fn run(arguments: &[&str]) -> Result<()> {
+    std::env::set_current_dir(vmscope_testkit::repository())?;
+    match arguments {
+        ["test", arguments @ ..] => test::run(arguments),
+        ["install", names @ ..] => install::run(names),
+        ["lint", names @ ..] => lint::run(names),
+        ["generate", "--check", names @ ..] => generate::check(names),
+        ["generate", names @ ..] => generate::run(names),
+        #[cfg(target_os = "linux")]
+        ["bench", names @ ..] => bench::run(names),
+        _ => bail!(USAGE),
+    }
+}
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match run(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
