@@ -1,0 +1,22 @@
+//! Reads of our own memory that cannot fault.
+
+/// Copies from `address` up to the first page that cannot be read, and returns how much that was.
+/// It costs a system call. Safe in a signal handler.
+pub fn read_into(address: usize, buffer: &mut [u8]) -> usize {
+    let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let remote = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: buffer.len() };
+    // SAFETY: the kernel checks `remote`, and `local` is ours to write.
+    let copied = unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) };
+    copied.max(0) as usize
+}
+
+pub fn read_u64(address: usize) -> Option<u64> {
+    let mut bytes = [0; 8];
+    (read_into(address, &mut bytes) == bytes.len()).then(|| u64::from_ne_bytes(bytes))
+}
+
+/// Some sandboxes forbid the system call, and then every read fails.
+pub fn is_available() -> bool {
+    let known = 1u64;
+    read_u64(&raw const known as usize) == Some(known)
+}
