@@ -1,6 +1,7 @@
 //! The `vmscope` command.
 #![forbid(unsafe_code)]
 
+mod bundle;
 mod error;
 mod runtimes;
 mod verbs;

@@ -5,7 +5,7 @@ use vmscope_model::Dialect;
 
 #[rustfmt::skip]
 pub const ALL: &[&dyn Runtime] = &[
-    // One to a line.
+    &vmscope_luajit::LuaJit,
 ];
 
 pub fn dialects() -> Vec<&'static dyn Dialect> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use vmscope_model::Mode;
@@ -69,6 +69,11 @@ impl<'a> Launch<'a> {
     /// Has every process load this bundled library before any other.
     pub fn preload(&mut self, library: &str) {
         self.prepend("LD_PRELOAD", self.files.join(library), ":");
+    }
+
+    /// The file that a command's name stands for, as a shell would find it.
+    pub fn find_program(&self, name: &OsStr) -> Option<PathBuf> {
+        which::which_in(name, self.get("PATH"), std::env::current_dir().unwrap_or_default()).ok()
     }
 
     pub fn into_environment(self) -> BTreeMap<OsString, OsString> {

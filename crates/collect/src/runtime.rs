@@ -32,7 +32,7 @@ pub trait Runtime: Sync {
     }
 
     /// The program that runs this file, if it is a script in the VM's language.
-    fn interpreter(&self, _script: &OsStr, _launch: &Launch<'_>) -> Option<OsString> {
+    fn interpreter(&self, _script: &OsStr, _launch: &mut Launch<'_>) -> Option<OsString> {
         None
     }
 

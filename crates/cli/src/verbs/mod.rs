@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::process::ExitCode;
 
 mod completions;
+mod install;
 
 macro_rules! verbs {
     ($($verb:ident => $module:ident,)*) => {
@@ -24,6 +25,7 @@ macro_rules! verbs {
 
 // In the order of `--help`.
 verbs! {
+    Install => install,
     Completions => completions,
 }
 

@@ -1,0 +1,25 @@
+//! What travels inside the binary. A package named here must also be a dependency of this one.
+//!
+//! `to` is a path in the unpacked bundle. `vmscope install NAME` copies the folder `NAME`.
+
+use crate::{Folder, Generated, Library};
+
+/// Ordinary library packages, each linked into a shared library with all that it exports.
+#[rustfmt::skip]
+pub const LIBRARIES: &[Library] = &[
+    // Library { package: "vmscope-luajit-agent", home: "runtimes/luajit/agent", to: "luajit/libvmscope_luajit_agent.so", portable: false },
+];
+
+/// Committed files: one file, or a whole folder.
+#[rustfmt::skip]
+pub const FOLDERS: &[Folder] = &[
+    // Folder { package: "vmscope-luajit-module", home: "runtimes/luajit/module", from: "lua", to: "lua" },
+];
+
+#[rustfmt::skip]
+pub const GENERATED: &[Generated] = &[
+    Generated { variable: "DEP_VMSCOPE_LUAJIT_BUILTIN_FILES", to: "luajit/builtin" },
+];
+
+/// Names the folder of one sibling package, beside which a registry unpacks the others.
+pub const SIBLING_VARIABLE: &str = "DEP_VMSCOPE_LUAJIT_BUILTIN_PACKAGE";

@@ -1,0 +1,63 @@
+//! LuaJIT as a runtime of the command line: how its agent gets into a command.
+//!
+//! This crate is a part of the `vmscope` binary and has no stable API.
+#![forbid(unsafe_code)]
+
+use std::ffi::{OsStr, OsString};
+use std::io::Read;
+use std::path::Path;
+
+use vmscope_collect::{Launch, Runtime, RuntimeError};
+
+const AGENT: &str = "luajit/libvmscope_luajit_agent.so";
+const BUILT_IN: &str = "luajit/builtin";
+
+pub struct LuaJit;
+
+impl Runtime for LuaJit {
+    fn name(&self) -> &'static str {
+        "luajit"
+    }
+
+    fn title(&self) -> &'static str {
+        "LuaJIT 2.1"
+    }
+
+    fn prepare(&self, launch: &mut Launch<'_>) -> Result<(), RuntimeError> {
+        if launch.files.join(AGENT).exists() {
+            launch.preload(AGENT);
+        }
+        Ok(())
+    }
+
+    fn interpreter(&self, script: &OsStr, launch: &mut Launch<'_>) -> Option<OsString> {
+        if Path::new(script).extension()? != "lua" {
+            return None;
+        }
+        if launch.find_program("luajit".as_ref()).is_some() {
+            return Some("luajit".into());
+        }
+        let folder = launch.files.join(BUILT_IN);
+        if launch.get("LUA_PATH").is_none() {
+            // Two semicolons in a row stand for the default path.
+            launch.set("LUA_PATH", ";");
+        }
+        launch.prepend("LUA_PATH", folder.join("?.lua"), ";");
+        Some(folder.join("luajit").into())
+    }
+
+    fn explain_absence(&self, program: &Path) -> Option<String> {
+        /// Several times the size of any release of the interpreter.
+        const MOST_BYTES: u64 = 4 << 20;
+        let mut bytes = Vec::new();
+        std::fs::File::open(program).ok()?.take(MOST_BYTES).read_to_end(&mut bytes).ok()?;
+        let has = |text: &[u8]| bytes.windows(text.len()).any(|window| window == text);
+        (has(b"Lua.org, PUC-Rio") && !has(b"LuaJIT")).then(|| {
+            format!(
+                "{} is PUC Lua, not LuaJIT. `vmscope record SCRIPT.lua` runs a script on LuaJIT, \
+                 also where none is installed",
+                program.display()
+            )
+        })
+    }
+}
