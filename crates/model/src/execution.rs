@@ -1,8 +1,6 @@
 //! Exact statistics of the instructions that ran.
 
-use std::collections::BTreeMap;
-
-use crate::{FunctionId, MetricId, Name, ProcessId};
+use crate::{FunctionId, MetricId, Name, ProcessId, Timing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
@@ -10,6 +8,17 @@ pub enum Level {
     Counts,
     Timing,
     Full,
+}
+
+impl Level {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Counts => "counts",
+            Self::Timing => "timing",
+            Self::Full => "full",
+        }
+    }
 }
 
 /// What one process executed. Several add up, also for the same process.
@@ -25,6 +34,8 @@ pub struct Execution {
     pub clock_floor_ns: Option<f64>,
     pub instructions: Vec<InstructionStats>,
     pub jumps: Vec<Jump>,
+    /// The loops that the VM knows of. Others are inferred from the jumps.
+    pub loops: Vec<(FunctionId, LoopShape)>,
     /// How often the second opcode ran straight after the first.
     pub pairs: Vec<(Name, Name, u64)>,
 }
@@ -37,6 +48,7 @@ pub struct InstructionStats {
     pub count: u64,
     /// `None` where executions were not timed; samples with this pc may then give a time.
     pub timing: Option<Timing>,
+    /// Only for a conditional jump.
     pub branch: Option<Branch>,
     pub reads: Option<u64>,
     pub writes: Option<u64>,
@@ -49,6 +61,14 @@ pub struct Branch {
     pub not_taken: u64,
 }
 
+impl Branch {
+    /// How often "always taken" is right, from 0 to 1.
+    pub fn taken_rate(self) -> Option<f64> {
+        let total = self.taken as f64 + self.not_taken as f64;
+        (total > 0.0).then(|| self.taken as f64 / total)
+    }
+}
+
 /// Control went from one instruction of a function to another that is not the next.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Jump {
@@ -58,14 +78,13 @@ pub struct Jump {
     pub count: u64,
 }
 
-/// The executions of one instruction that were timed, which may be a random few.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Timing {
-    pub timed: u64,
-    /// For all executions: scaled up where only some were timed.
-    pub total_ns: f64,
-    pub min_ns: f64,
-    pub max_ns: f64,
-    /// Executions by bucket of a logarithmic histogram.
-    pub buckets: BTreeMap<u16, u64>,
+/// Where a loop is in its function's code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LoopShape {
+    /// Its first instruction, which may be one that only sets it up.
+    pub start: u32,
+    /// Its last instruction.
+    pub end: u32,
+    /// The instruction with which its body begins, after any test at the top.
+    pub body: u32,
 }

@@ -17,6 +17,7 @@ mod profile;
 mod run;
 mod sample;
 mod table;
+mod timing;
 
 pub use builder::*;
 pub use code::*;
@@ -29,3 +30,4 @@ pub use profile::*;
 pub use run::*;
 pub use sample::*;
 pub use table::*;
+pub use timing::*;
