@@ -7,6 +7,8 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+mod check;
+mod coarsen;
 mod code;
 mod dialect;
 mod execution;
@@ -20,6 +22,7 @@ mod table;
 mod timing;
 
 pub use builder::*;
+pub use check::*;
 pub use code::*;
 pub use dialect::*;
 pub use execution::*;

@@ -1,0 +1,201 @@
+//! Columns of varints, and the table of names that they refer to.
+
+use rustc_hash::FxHashMap;
+use vmscope_model::Name;
+
+use crate::frame::Damage;
+
+pub type Decoded<T> = Result<T, Damage>;
+
+pub fn zigzag(value: i64) -> u64 {
+    ((value << 1) ^ (value >> 63)) as u64
+}
+
+pub fn unzigzag(value: u64) -> i64 {
+    (value >> 1) as i64 ^ -((value & 1) as i64)
+}
+
+#[inline]
+pub fn narrow<T: TryFrom<u64>>(value: impl Into<u64>) -> Decoded<T> {
+    T::try_from(value.into()).map_err(|_| Damage::Malformed)
+}
+
+#[inline]
+pub fn from_option(value: Option<impl Into<u64>>) -> u64 {
+    value.map_or(0, |value| value.into() + 1)
+}
+
+#[inline]
+pub fn to_option<T: TryFrom<u64>>(value: u64) -> Decoded<Option<T>> {
+    value.checked_sub(1).map(narrow).transpose()
+}
+
+/// Writes to a column.
+pub trait Put {
+    fn put(&mut self, value: impl Into<u64>);
+
+    fn put_bytes(&mut self, bytes: &[u8]);
+
+    #[inline]
+    fn put_option(&mut self, value: Option<impl Into<u64>>) {
+        self.put(from_option(value));
+    }
+
+    #[inline]
+    fn put_delta(&mut self, previous: &mut u64, value: impl Into<u64>) {
+        let value = value.into();
+        self.put(zigzag(value.wrapping_sub(*previous) as i64));
+        *previous = value;
+    }
+
+    fn put_amount(&mut self, amount: f64) {
+        let whole = amount as u64;
+        if whole as f64 == amount && whole < 1 << 63 {
+            self.put(whole << 1);
+        } else {
+            self.put(1u8);
+            self.put(amount.to_bits());
+        }
+    }
+}
+
+impl Put for Vec<u8> {
+    #[inline]
+    fn put(&mut self, value: impl Into<u64>) {
+        let mut value = value.into();
+        while value >= 0x80 {
+            self.push(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.push(value as u8);
+    }
+
+    fn put_bytes(&mut self, bytes: &[u8]) {
+        self.put(bytes.len() as u64);
+        self.extend_from_slice(bytes);
+    }
+}
+
+/// Reads from a column.
+pub struct Column<'a> {
+    rest: &'a [u8],
+    previous: u64,
+}
+
+/// Opens the named columns of a stored message, each in a variable of its name.
+macro_rules! columns {
+    ($message:expr => $($column:ident),+) => {
+        $(let mut $column = $crate::codec::column::Column::new(&$message.$column);)+
+    };
+}
+pub(super) use columns;
+
+impl<'a> Column<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes, previous: 0 }
+    }
+
+    /// Calls `row`, which reads one value from this column, until the column is used up.
+    #[inline]
+    pub fn rows<T>(&mut self, mut row: impl FnMut(&mut Self) -> Decoded<T>) -> Decoded<Vec<T>> {
+        let mut rows = Vec::with_capacity(self.rest.iter().filter(|byte| **byte < 0x80).count());
+        while !self.rest.is_empty() {
+            rows.push(row(self)?);
+        }
+        Ok(rows)
+    }
+
+    #[inline]
+    pub fn raw(&mut self) -> Decoded<u64> {
+        match self.rest {
+            [byte @ ..0x80, rest @ ..] => {
+                self.rest = rest;
+                Ok(u64::from(*byte))
+            }
+            _ => prost::encoding::decode_varint(&mut self.rest).map_err(|_| Damage::Malformed),
+        }
+    }
+
+    #[inline]
+    pub fn get<T: TryFrom<u64>>(&mut self) -> Decoded<T> {
+        narrow(self.raw()?)
+    }
+
+    #[inline]
+    pub fn option<T: TryFrom<u64>>(&mut self) -> Decoded<Option<T>> {
+        to_option(self.raw()?)
+    }
+
+    #[inline]
+    pub fn delta<T: TryFrom<u64>>(&mut self) -> Decoded<T> {
+        self.previous = self.previous.wrapping_add_signed(unzigzag(self.raw()?));
+        narrow(self.previous)
+    }
+
+    /// A flag, and what `value` reads if it is set.
+    pub fn flagged<T>(
+        &mut self,
+        value: impl FnOnce(&mut Self) -> Decoded<T>,
+    ) -> Decoded<Option<T>> {
+        (self.raw()? != 0).then(|| value(self)).transpose()
+    }
+
+    pub fn amount(&mut self) -> Decoded<f64> {
+        let value = self.raw()?;
+        Ok(if value & 1 == 0 { (value >> 1) as f64 } else { f64::from_bits(self.raw()?) })
+    }
+
+    pub fn bytes(&mut self) -> Decoded<&'a [u8]> {
+        let length: usize = self.get()?;
+        self.rest.split_off(..length).ok_or(Damage::Malformed)
+    }
+
+    pub fn text(&mut self) -> Decoded<String> {
+        str::from_utf8(self.bytes()?).map(str::to_owned).map_err(|_| Damage::Malformed)
+    }
+}
+
+/// Gives each name of a chunk an index.
+#[derive(Default)]
+pub struct NameIndex {
+    indexes: FxHashMap<Name, u32>,
+    pub texts: Vec<String>,
+}
+
+impl NameIndex {
+    #[inline]
+    pub fn index(&mut self, name: Name) -> u32 {
+        match self.indexes.get(&name) {
+            Some(index) => *index,
+            None => self.add(name),
+        }
+    }
+
+    #[cold]
+    fn add(&mut self, name: Name) -> u32 {
+        let index = self.texts.len() as u32;
+        self.texts.push(name.to_string());
+        self.indexes.insert(name, index);
+        index
+    }
+}
+
+/// A chunk's names, interned once.
+pub struct Names(pub Vec<Name>);
+
+impl Names {
+    #[inline]
+    pub fn get(&self, index: impl Into<u64>) -> Decoded<Name> {
+        self.0.get(narrow::<usize>(index)?).copied().ok_or(Damage::Malformed)
+    }
+}
+
+/// The stored number of an enum's value, which is its place in `codes`.
+pub fn code_of<T: PartialEq>(codes: &[T], value: T) -> u32 {
+    codes.iter().position(|known| *known == value).expect("every value has a code") as u32
+}
+
+/// A code from a later release becomes `fallback`.
+pub fn from_code<T: Copy>(codes: &[T], code: u32, fallback: T) -> T {
+    codes.get(code as usize).copied().unwrap_or(fallback)
+}

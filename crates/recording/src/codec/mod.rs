@@ -1,0 +1,187 @@
+//! Between the model's facts and the stored messages. Each file has both ways for one part.
+
+mod body;
+mod code;
+mod column;
+mod execution;
+mod jit;
+mod run;
+mod sample;
+
+use std::rc::Rc;
+
+use prost::Message;
+use prost::bytes::Bytes;
+use prost::encoding::{DecodeContext, decode_key, skip_field};
+use vmscope_model::*;
+
+use self::column::{Decoded, NameIndex, Names};
+use crate::frame::{Damage, MAX_CHUNK_MESSAGES};
+use crate::stored;
+
+#[derive(Default)]
+struct Encoder {
+    chunk: stored::Chunk,
+    names: NameIndex,
+    stacks: sample::StackColumns,
+    samples: sample::SampleColumns,
+    exits: jit::ExitColumns,
+    attempts: jit::AttemptColumns,
+}
+
+pub fn encode(facts: &[Fact]) -> stored::Chunk {
+    let mut encoder = Encoder::default();
+    facts.iter().for_each(|fact| encoder.add(fact));
+    stored::Chunk {
+        names: encoder.names.texts,
+        stacks: Some(encoder.stacks.columns),
+        samples: Some(encoder.samples.columns),
+        exits: Some(encoder.exits.columns),
+        attempts: Some(encoder.attempts.columns),
+        ..encoder.chunk
+    }
+}
+
+impl Encoder {
+    fn add(&mut self, fact: &Fact) {
+        let Self { chunk, names, .. } = self;
+        let amendment =
+            |id: &FunctionId, text: &str| stored::Amendment { function: id.0, text: text.into() };
+        match fact {
+            Fact::Run(run) => chunk.run = Some(run::store_run(run)),
+            Fact::Progress { duration_ns, resolution_ns } => {
+                chunk.duration_ns = chunk.duration_ns.max(*duration_ns);
+                chunk.resolution_ns = chunk.resolution_ns.max(*resolution_ns);
+            }
+            Fact::Warning(Warning { code, message }) => {
+                chunk.warnings.push(stored::Pair { key: code.clone(), value: message.clone() });
+            }
+            Fact::Metric(id, metric) => chunk.metrics.push(run::store_metric(*id, metric)),
+            Fact::Process(id, process) => {
+                chunk.processes.push(run::store_process(*id, process, names));
+            }
+            Fact::Setting { process, key, value } => {
+                let (key, value) = (key.clone(), value.clone());
+                chunk.settings.push(stored::Setting { process: process.0, key, value });
+            }
+            Fact::Thread(id, Thread { process, name }) => {
+                let name = name.clone();
+                chunk.threads.push(stored::Thread { id: id.0, process: process.0, name });
+            }
+            Fact::Source(id, source) => {
+                let Source { name, text } = source.clone();
+                chunk.sources.push(stored::Source { id: id.0, name, text });
+            }
+            Fact::Function(id, function) => chunk.functions.push(code::store(*id, function, names)),
+            Fact::Rename(id, name) => chunk.renames.push(amendment(id, name)),
+            Fact::Mark(id, mark) => chunk.marks.push(amendment(id, mark)),
+            Fact::Stack(id, stack) => self.stacks.add(*id, stack),
+            Fact::Sample(sample) => self.samples.add(sample),
+            Fact::LostSamples(count) => {
+                chunk.lost_samples = chunk.lost_samples.saturating_add(*count);
+            }
+            Fact::Trace(id, trace) => {
+                chunk.traces.push(jit::store_trace(*id, trace, names));
+                chunk.bodies.extend(trace.body.as_ref().map(|body| body::store(*id, body, names)));
+                trace.exits.iter().for_each(|exit| self.exits.add(*id, exit));
+            }
+            Fact::TraceBody(id, body) => chunk.bodies.push(body::store(*id, body, names)),
+            Fact::Exit(id, exit) => self.exits.add(*id, exit),
+            Fact::Abort(id, abort) => {
+                chunk.aborts.push(jit::store_abort(*id, abort, names));
+                abort.attempts.iter().for_each(|attempt| self.attempts.add(*id, attempt));
+            }
+            Fact::Attempt(id, attempt) => self.attempts.add(*id, attempt),
+            Fact::Blacklisting(event) => chunk.blacklistings.push(jit::store_blacklisting(event)),
+            Fact::Flush(flush) => chunk.flushes.push(jit::store_flush(flush, names)),
+            Fact::Execution(execution) => chunk.executions.push(execution::store(execution, names)),
+            Fact::End => chunk.end = true,
+        }
+    }
+}
+
+/// A trace's body as it is stored.
+pub struct PackedBody {
+    pub trace: TraceId,
+    bytes: Bytes,
+    names: Rc<Names>,
+}
+
+impl PackedBody {
+    pub fn unpack(&self) -> Decoded<TraceBody> {
+        let stored = stored::Body::decode(&*self.bytes).map_err(|_| Damage::Malformed)?;
+        body::load(stored, &self.names)
+    }
+}
+
+/// An empty message takes two bytes in a chunk and hundreds in memory, so they are counted first.
+pub fn count_messages(mut chunk: &[u8]) -> usize {
+    let skip = || {
+        let (tag, wire_type) = decode_key(&mut chunk).ok()?;
+        skip_field(wire_type, tag, &mut chunk, DecodeContext::default()).ok()
+    };
+    std::iter::from_fn(skip).count()
+}
+
+/// The facts are well formed, but not yet checked against each other.
+pub fn decode(chunk: Vec<u8>) -> Decoded<(Vec<Fact>, Vec<PackedBody>)> {
+    if count_messages(&chunk) > MAX_CHUNK_MESSAGES {
+        return Err(Damage::Messages);
+    }
+    let chunk = stored::Chunk::decode(Bytes::from(chunk)).map_err(|_| Damage::Malformed)?;
+    let names = Rc::new(Names(chunk.names.iter().map(|text| Name::new(text)).collect()));
+    let mut facts = Facts { list: Vec::new(), names: &names };
+    let (duration_ns, resolution_ns) = (chunk.duration_ns, chunk.resolution_ns);
+    facts.list.extend(chunk.run.map(run::load_run));
+    facts.list.push(Fact::Progress { duration_ns, resolution_ns });
+    facts.list.push(Fact::LostSamples(chunk.lost_samples));
+    facts.add(chunk.warnings, |stored::Pair { key, value }, _| {
+        Ok(Fact::Warning(Warning { code: key, message: value }))
+    })?;
+    facts.list.extend(chunk.metrics.into_iter().map(run::load_metric));
+    facts.add(chunk.processes, run::load_process)?;
+    facts.add(chunk.settings, |stored::Setting { process, key, value }, _| {
+        Ok(Fact::Setting { process: ProcessId(process), key, value })
+    })?;
+    facts.add(chunk.threads, |stored::Thread { id, process, name }, _| {
+        Ok(Fact::Thread(ThreadId(id), Thread { process: ProcessId(process), name }))
+    })?;
+    facts.add(chunk.sources, |stored::Source { id, name, text }, _| {
+        Ok(Fact::Source(SourceId(id), Source { name, text }))
+    })?;
+    facts.add(chunk.functions, code::load)?;
+    facts.add(chunk.renames, |row, _| Ok(Fact::Rename(FunctionId(row.function), row.text)))?;
+    facts.add(chunk.marks, |row, _| {
+        Ok(Fact::Mark(FunctionId(row.function), Name::new(&row.text)))
+    })?;
+    facts.list.extend(sample::load_stacks(chunk.stacks.unwrap_or_default())?);
+    facts.add(chunk.traces, jit::load_trace)?;
+    facts.list.extend(jit::load_exits(chunk.exits.unwrap_or_default())?);
+    facts.add(chunk.aborts, jit::load_abort)?;
+    facts.list.extend(jit::load_attempts(chunk.attempts.unwrap_or_default())?);
+    facts.add(chunk.blacklistings, |event, _| jit::load_blacklisting(event))?;
+    facts.add(chunk.flushes, jit::load_flush)?;
+    facts.list.extend(sample::load_samples(chunk.samples.unwrap_or_default())?);
+    facts.add(chunk.executions, execution::load)?;
+    facts.list.extend(chunk.end.then_some(Fact::End));
+    let bodies = chunk.bodies.into_iter().map(|entry| PackedBody {
+        trace: TraceId(entry.trace),
+        bytes: entry.body,
+        names: names.clone(),
+    });
+    Ok((facts.list, bodies.collect()))
+}
+
+struct Facts<'a> {
+    list: Vec<Fact>,
+    names: &'a Names,
+}
+
+impl Facts<'_> {
+    fn add<T>(&mut self, rows: Vec<T>, load: fn(T, &Names) -> Decoded<Fact>) -> Decoded<()> {
+        for row in rows {
+            self.list.push(load(row, self.names)?);
+        }
+        Ok(())
+    }
+}

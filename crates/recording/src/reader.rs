@@ -1,0 +1,150 @@
+use std::io::{self, Read};
+
+use rustc_hash::FxHashSet;
+use vmscope_model::{Checker, Fact, FactError, Profile, TraceId, Warning};
+
+use crate::codec::{self, PackedBody};
+use crate::frame::{self, Chunks, Damage, HEADER_BYTES, VERSION};
+
+/// Past this many samples, time is coarsened.
+const MANY_SAMPLES: usize = 1 << 20;
+/// An exit that was taken this often shows that its trace ran, even if no sample does.
+const BUSY_EXIT: u64 = 1000;
+
+/// Which traces get their bytecode, IR and machine code: most of the work of reading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bodies {
+    All,
+    /// Those with a sample or a busy exit, and their ancestors.
+    Sampled,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it is not a vmscope recording")]
+    Foreign,
+    #[error("it has format version {0}, and this vmscope reads version {VERSION}; upgrade vmscope")]
+    Version(u32),
+    #[error("{0}, and nothing before that is whole; copy or record it again")]
+    Damaged(Damage),
+}
+
+/// Reads as much as is whole. The profile's warnings and `complete` tell if that was not all.
+///
+/// Whatever the input, every id in the profile is defined: see [`Checker`].
+pub fn read(mut input: impl Read, bodies: Bodies) -> Result<Profile, ReadError> {
+    let header = frame::read_up_to(&mut input, HEADER_BYTES)?;
+    match frame::version(&header) {
+        Some(VERSION) => {}
+        Some(other) => return Err(ReadError::Version(other)),
+        None if frame::is_recording(&header) => return Err(ReadError::Damaged(Damage::Cut)),
+        None => return Err(ReadError::Foreign),
+    }
+    let mut chunks = Chunks::new(input);
+    let mut reading = Reading::default();
+    let mut whole_chunks = 0;
+    let damage = loop {
+        match chunks.next()?.and_then(|chunk| chunk.map(codec::decode).transpose()) {
+            Ok(Some((facts, packed))) => reading.add_chunk(facts, packed, bodies),
+            Ok(None) => break None,
+            Err(damage) => break Some(damage),
+        }
+        whole_chunks += 1;
+    };
+    if whole_chunks == 0 {
+        return Err(ReadError::Damaged(damage.unwrap_or(Damage::Cut)));
+    }
+    Ok(reading.finish(damage))
+}
+
+#[derive(Default)]
+struct Reading {
+    profile: Profile,
+    checker: Checker,
+    /// Bodies that wait until it is known which traces have samples.
+    deferred: Vec<PackedBody>,
+    /// The first fact that did not fit, and how many there were.
+    rejected: Option<(FactError, u64)>,
+    samples_after_coarsening: usize,
+}
+
+impl Reading {
+    fn add_chunk(&mut self, facts: Vec<Fact>, packed: Vec<PackedBody>, bodies: Bodies) {
+        facts.into_iter().for_each(|fact| self.add(fact));
+        match bodies {
+            Bodies::All => packed.iter().for_each(|body| self.add_body(body)),
+            Bodies::Sampled => self.deferred.extend(packed),
+        }
+        if self.profile.samples.len() > MANY_SAMPLES.max(2 * self.samples_after_coarsening) {
+            self.profile.coarsen(MANY_SAMPLES / 2);
+            self.samples_after_coarsening = self.profile.samples.len();
+        }
+    }
+
+    fn add(&mut self, fact: Fact) {
+        match self.checker.check(&self.profile, &fact) {
+            Ok(()) => self.profile.apply(fact),
+            Err(error) => self.reject(error),
+        }
+    }
+
+    fn add_body(&mut self, packed: &PackedBody) {
+        match packed.unpack() {
+            Ok(body) => self.add(Fact::TraceBody(packed.trace, Box::new(body))),
+            Err(_) => self.reject(FactError::Invalid("a trace's body is malformed")),
+        }
+    }
+
+    fn reject(&mut self, error: FactError) {
+        self.rejected.get_or_insert((error, 0)).1 += 1;
+    }
+
+    fn finish(mut self, damage: Option<Damage>) -> Profile {
+        let wanted = traces_that_ran(&self.profile);
+        for packed in std::mem::take(&mut self.deferred) {
+            if wanted.contains(&packed.trace) {
+                self.add_body(&packed);
+            }
+        }
+        let mut profile = self.profile;
+        let kept = format!("What it holds of the first {:.1} s", profile.duration_ns as f64 / 1e9);
+        let ending = match damage {
+            Some(Damage::Cut) => Some(("cut", format!("The file is cut short. {kept} is shown."))),
+            Some(damage) => {
+                Some(("damaged", format!("Reading stopped: {damage}. {kept} is shown.")))
+            }
+            None if profile.complete => None,
+            None => Some((
+                "unfinished",
+                format!("The recording was cut, or has not been finished. {kept} is shown."),
+            )),
+        };
+        let rejected = self.rejected.map(|(first, count)| {
+            ("invalid-facts", format!("Left out {count} invalid facts. The first: {first}."))
+        });
+        for (code, message) in ending.into_iter().chain(rejected) {
+            profile.complete = false;
+            if profile.warnings.iter().all(|warning| warning.code != code) {
+                profile.warnings.push(Warning { code: code.into(), message });
+            }
+        }
+        profile
+    }
+}
+
+fn traces_that_ran(profile: &Profile) -> FxHashSet<TraceId> {
+    let sampled = profile.samples.iter().filter_map(|sample| Some(sample.context.site?.trace));
+    let busy = (profile.traces.iter())
+        .filter(|(_, trace)| trace.exits.iter().any(|exit| exit.count >= BUSY_EXIT))
+        .map(|(id, _)| id);
+    let mut traces = FxHashSet::default();
+    for id in sampled.chain(busy) {
+        let mut next = Some(id);
+        while let Some(id) = next.filter(|id| traces.insert(*id)) {
+            next = profile.traces[id].origin.parent();
+        }
+    }
+    traces
+}
