@@ -37,6 +37,16 @@ impl LuaJit {
         [Self::debian(), Self::upstream(), Self::openresty()]
     }
 
+    /// The build that the `vmscope` binary carries.
+    pub fn built_in() -> Self {
+        let folder = Path::new(vmscope_luajit_builtin::FOLDER);
+        Self { name: "built-in", program: folder.join("luajit"), modules: folder.into() }
+    }
+
+    pub fn all() -> [Self; 4] {
+        [Self::debian(), Self::upstream(), Self::openresty(), Self::built_in()]
+    }
+
     fn installed(name: &'static str) -> Self {
         let program = tool(name).path();
         let share = program.ancestors().nth(2).expect("PREFIX/bin/luajit").join("share");
