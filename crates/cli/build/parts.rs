@@ -7,12 +7,14 @@ use crate::{Folder, Generated, Library};
 /// Ordinary library packages, each linked into a shared library with all that it exports.
 #[rustfmt::skip]
 pub const LIBRARIES: &[Library] = &[
+    Library { package: "vmscope-beam-apps", home: "runtimes/beam/apps", to: "erlang/vmscope/priv/vmscope_nif.so", portable: true },
     // Library { package: "vmscope-luajit-agent", home: "runtimes/luajit/agent", to: "luajit/libvmscope_luajit_agent.so", portable: false },
 ];
 
 /// Committed files: one file, or a whole folder.
 #[rustfmt::skip]
 pub const FOLDERS: &[Folder] = &[
+    Folder { package: "vmscope-beam-apps", home: "runtimes/beam/apps", from: "vmscope/ebin", to: "erlang/vmscope/ebin" },
     // Folder { package: "vmscope-luajit-module", home: "runtimes/luajit/module", from: "lua", to: "lua" },
 ];
 

@@ -1,0 +1,190 @@
+//! How the tracer hands over what its call trees have gained since the last drain.
+
+use vmscope_probe::Cursor;
+
+use super::Batch;
+
+/// The kind of a record whose payload is a row of [`Entry`]. The sampler's kinds are others.
+pub const KIND: u16 = 100;
+/// The parent of a thread's outermost frames.
+pub const ROOT: u32 = 0;
+
+/// Whatever an entry refers to was defined by an earlier one of the same session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry<'a> {
+    /// Functions are numbered from 0, in the order of their entries.
+    Function {
+        module: &'a str,
+        name: &'a str,
+        arity: u8,
+    },
+    /// Defines or renames a process. The entries up to the next such one are about it.
+    Thread {
+        id: u32,
+        name: &'a str,
+    },
+    /// A thread's nodes are numbered from 1, in the order of their entries.
+    Node {
+        parent: u32,
+        frame: Frame,
+    },
+    /// A node's own wall time and calls since its last such entry, first charged at `at_ns`.
+    Cost {
+        node: u32,
+        at_ns: u64,
+        time_ns: u64,
+        calls: u64,
+    },
+    /// The thread has no further entries, so its nodes can be forgotten.
+    ThreadEnd,
+    Warning {
+        code: &'a str,
+        message: &'a str,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Frame {
+    Function(u32),
+    Marker(Marker),
+}
+
+/// A frame that is no function. It is always innermost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Marker {
+    /// In `receive`, hibernating or suspended.
+    Sleep,
+    /// Ready to run, and waiting for a scheduler.
+    Preempted,
+    Gc,
+    /// Running with no traced function on the stack.
+    Untraced,
+    /// Calls that the tree had no room for.
+    Truncated,
+}
+
+impl Marker {
+    /// In the order of `marker as usize`.
+    pub const ALL: [Self; 5] =
+        [Self::Sleep, Self::Preempted, Self::Gc, Self::Untraced, Self::Truncated];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sleep => "sleep",
+            Self::Preempted => "preempted",
+            Self::Gc => "garbage_collect",
+            Self::Untraced => "untraced",
+            Self::Truncated => "truncated",
+        }
+    }
+}
+
+const FUNCTION: u8 = 0;
+const THREAD: u8 = 1;
+const CALL_NODE: u8 = 2;
+const MARKER_NODE: u8 = 3;
+const COST: u8 = 4;
+const THREAD_END: u8 = 5;
+const WARNING: u8 = 6;
+
+impl<'a> Entry<'a> {
+    /// `None` for bytes that are no entry.
+    pub fn read(from: &mut Cursor<'a>) -> Option<Self> {
+        let text = |from: &mut Cursor<'a>| str::from_utf8(from.bytes()?).ok();
+        Some(match from.u8()? {
+            FUNCTION => {
+                Self::Function { module: text(from)?, name: text(from)?, arity: from.u8()? }
+            }
+            THREAD => Self::Thread { id: from.u32()?, name: text(from)? },
+            CALL_NODE => Self::Node { parent: from.u32()?, frame: Frame::Function(from.u32()?) },
+            MARKER_NODE => Self::Node {
+                parent: from.u32()?,
+                frame: Frame::Marker(*Marker::ALL.get(from.u32()? as usize)?),
+            },
+            COST => Self::Cost {
+                node: from.u32()?,
+                at_ns: from.u64()?,
+                time_ns: from.u64()?,
+                calls: from.u64()?,
+            },
+            THREAD_END => Self::ThreadEnd,
+            WARNING => Self::Warning { code: text(from)?, message: text(from)? },
+            _ => return None,
+        })
+    }
+
+    pub fn write(self, to: &mut Vec<u8>) {
+        fn text(to: &mut Vec<u8>, text: &str) {
+            to.extend((text.len() as u32).to_le_bytes());
+            to.extend(text.as_bytes());
+        }
+        fn head(to: &mut Vec<u8>, tag: u8, number: u32) {
+            to.push(tag);
+            to.extend(number.to_le_bytes());
+        }
+        match self {
+            Self::Function { module, name, arity } => {
+                to.push(FUNCTION);
+                text(to, module);
+                text(to, name);
+                to.push(arity);
+            }
+            Self::Thread { id, name } => {
+                head(to, THREAD, id);
+                text(to, name);
+            }
+            Self::Node { parent, frame } => {
+                let (tag, number) = match frame {
+                    Frame::Function(function) => (CALL_NODE, function),
+                    Frame::Marker(marker) => (MARKER_NODE, marker as u32),
+                };
+                head(to, tag, parent);
+                to.extend(number.to_le_bytes());
+            }
+            Self::Cost { node, at_ns, time_ns, calls } => {
+                head(to, COST, node);
+                [at_ns, time_ns, calls].iter().for_each(|amount| to.extend(amount.to_le_bytes()));
+            }
+            Self::ThreadEnd => to.push(THREAD_END),
+            Self::Warning { code, message } => {
+                to.push(WARNING);
+                text(to, code);
+                text(to, message);
+            }
+        }
+    }
+}
+
+/// Packs entries into records that are small enough for any journal.
+pub struct Packer<'a> {
+    batch: &'a mut Batch,
+    payload: Vec<u8>,
+}
+
+impl<'a> Packer<'a> {
+    const RECORD_BYTES: usize = 16 * 1024;
+
+    pub fn new(batch: &'a mut Batch) -> Self {
+        Self { batch, payload: Vec::new() }
+    }
+
+    pub fn push(&mut self, entry: Entry<'_>) {
+        entry.write(&mut self.payload);
+        if self.payload.len() >= Self::RECORD_BYTES {
+            self.end_record();
+        }
+    }
+
+    fn end_record(&mut self) {
+        if !self.payload.is_empty() {
+            self.batch.push(KIND, &self.payload);
+            self.payload.clear();
+        }
+    }
+}
+
+impl Drop for Packer<'_> {
+    fn drop(&mut self) {
+        self.end_record();
+    }
+}
