@@ -1,6 +1,19 @@
-//! Questions over a [`Profile`](vmscope_model::Profile). No IO.
+//! Questions over a [`Profile`](vmscope_model::Profile): what is hot, what changed, and whether
+//! it passes a gate. No IO.
 //!
 //! This crate is a part of the `vmscope` binary and has no stable API.
 #![forbid(unsafe_code)]
 
-pub mod instructions;
+mod aborts;
+mod filter;
+mod group;
+mod hot;
+mod position;
+mod tally;
+
+pub use aborts::*;
+pub use filter::*;
+pub use group::*;
+pub use hot::*;
+pub use position::*;
+pub use tally::*;

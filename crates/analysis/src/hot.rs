@@ -1,0 +1,228 @@
+//! Where the amounts of one metric went.
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+use vmscope_model::*;
+
+use crate::{ByState, Cost, SourceLines, Tally};
+
+/// Time if there is any, else the first metric that has an amount.
+pub fn default_metric(profile: &Profile) -> Option<MetricId> {
+    let time = time_metric(profile);
+    let mut metrics = time.into_iter().chain(profile.metrics.iter().map(|(id, _)| id));
+    let used = |metric: &MetricId| profile.samples.iter().any(|sample| sample.metric == *metric);
+    metrics.clone().find(used).or(metrics.next())
+}
+
+pub fn time_metric(profile: &Profile) -> Option<MetricId> {
+    profile.metric(Metric::TIME).filter(|time| profile.metrics[*time].unit == "ns")
+}
+
+/// One metric of a profile. Every list is costliest first, and leaves out what has no sample.
+#[derive(Clone, Copy)]
+pub struct Hot<'a> {
+    profile: &'a Profile,
+    metric: Option<MetricId>,
+}
+
+impl<'a> Hot<'a> {
+    /// Without a metric, every answer is empty.
+    pub fn new(profile: &'a Profile, metric: impl Into<Option<MetricId>>) -> Self {
+        Self { profile, metric: metric.into() }
+    }
+
+    pub fn time(profile: &'a Profile) -> Self {
+        Self::new(profile, time_metric(profile))
+    }
+
+    pub fn samples(self) -> impl Iterator<Item = &'a Sample> {
+        self.profile.samples.iter().filter(move |sample| Some(sample.metric) == self.metric)
+    }
+
+    pub fn total(self) -> Tally {
+        self.samples().map(Tally::of).sum()
+    }
+
+    pub fn states(self) -> ByState {
+        let mut states = ByState::default();
+        self.samples().for_each(|sample| states.add(sample));
+        states
+    }
+
+    /// Adds up the samples for which `key` gives the same.
+    pub fn by<K: Copy + Ord + Hash>(
+        self,
+        key: impl Fn(&Context) -> Option<K>,
+    ) -> Vec<(K, ByState)> {
+        let mut sums = FxHashMap::<K, ByState>::default();
+        for sample in self.samples() {
+            if let Some(key) = key(&sample.context) {
+                sums.entry(key).or_default().add(sample);
+            }
+        }
+        ranked(sums, |states| [states.sum().amount, 0.0])
+    }
+
+    pub fn threads(self) -> Vec<(ThreadId, ByState)> {
+        self.by(|context| Some(context.thread))
+    }
+
+    pub fn processes(self) -> Vec<(ProcessId, ByState)> {
+        self.by(|context| Some(self.profile.threads[context.thread].process))
+    }
+
+    /// A trace's amount includes the helpers and the collector steps that it called.
+    pub fn traces(self) -> Vec<(TraceId, ByState)> {
+        self.by(|context| Some(context.site?.trace))
+    }
+
+    pub fn snapshots(self) -> Vec<((TraceId, u16), ByState)> {
+        self.by(|context| context.site.and_then(|site| Some((site.trace, site.snapshot?))))
+    }
+
+    /// By [`TraceSite::offset`].
+    pub fn machine_offsets(self) -> Vec<((TraceId, u32), ByState)> {
+        self.by(|context| context.site.and_then(|site| Some((site.trace, site.offset?))))
+    }
+
+    pub fn functions(self) -> Vec<(FunctionId, Cost)> {
+        self.costs(&self.keys(|stack| Some(stack.frame.function)))
+    }
+
+    /// A line's own amount includes the built-ins that it calls, which have no lines.
+    pub fn lines(self) -> Vec<(SourceLines, Cost)> {
+        self.costs(&self.keys_through_builtins(|frame| {
+            let place = Place { function: frame.function, pc: frame.pc };
+            let lines = frame.lines.or_else(|| self.profile.line(place).map(Lines::single))?;
+            Some(SourceLines { source: self.profile.functions[frame.function].source?, lines })
+        }))
+    }
+
+    /// By bytecode instruction, each with the built-ins that it calls.
+    pub fn places(self) -> Vec<(Place, Cost)> {
+        self.costs(
+            &self.keys_through_builtins(|Frame { function, pc, .. }| {
+                pc.map(|_| Place { function, pc })
+            }),
+        )
+    }
+
+    /// Who calls the function, with the total of those calls.
+    pub fn callers(self, function: FunctionId) -> Vec<(FunctionId, Tally)> {
+        self.calls(|caller, callee| (callee == function).then_some(caller))
+    }
+
+    /// What the function calls, with the total of those calls.
+    pub fn callees(self, function: FunctionId) -> Vec<(FunctionId, Tally)> {
+        self.calls(|caller, callee| (caller == function).then_some(callee))
+    }
+
+    fn calls(
+        self,
+        key: impl Fn(FunctionId, FunctionId) -> Option<FunctionId>,
+    ) -> Vec<(FunctionId, Tally)> {
+        let stacks = &self.profile.stacks;
+        let keys =
+            self.keys(|stack| key(stacks[stack.caller?].frame.function, stack.frame.function));
+        ranked(self.totals(&keys), |total| [total.amount, 0.0])
+    }
+
+    /// A key for each stack, by its position.
+    fn keys<K>(self, key: impl Fn(&Stack) -> Option<K>) -> Vec<Option<K>> {
+        self.profile.stacks.values().map(key).collect()
+    }
+
+    fn keys_through_builtins<K: Copy>(self, key: impl Fn(Frame) -> Option<K>) -> Vec<Option<K>> {
+        let mut keys = Vec::with_capacity(self.profile.stacks.len());
+        for stack in self.profile.stacks.values() {
+            let key = key(stack.frame).or_else(|| {
+                let inherits = is_part_of_caller(&self.profile.functions[stack.frame.function]);
+                keys[self.position(stack.caller.filter(|_| inherits))?]
+            });
+            keys.push(key);
+        }
+        keys
+    }
+
+    fn position(self, stack: Option<StackId>) -> Option<usize> {
+        self.profile.stacks.position(stack?)
+    }
+
+    fn costs<K: Copy + Ord + Hash>(self, keys: &[Option<K>]) -> Vec<(K, Cost)> {
+        let totals = self.totals(keys).into_iter();
+        let mut costs: FxHashMap<K, Cost> =
+            totals.map(|(key, total)| (key, Cost { total, ..Cost::default() })).collect();
+        for sample in self.samples() {
+            let key = self.position(sample.context.stack).and_then(|position| keys[position]);
+            if let Some(cost) = key.and_then(|key| costs.get_mut(&key)) {
+                cost.own.add(sample);
+            }
+        }
+        ranked(costs, |cost| [cost.own.sum().amount, cost.total.amount])
+    }
+
+    /// Walks the call tree once. A key gets a subtree's sum unless it is already on the path.
+    fn totals<K: Copy + Eq + Hash>(self, keys: &[Option<K>]) -> FxHashMap<K, Tally> {
+        let mut sums = vec![Tally::default(); keys.len()];
+        for sample in self.samples() {
+            if let Some(position) = self.position(sample.context.stack) {
+                sums[position] += Tally::of(sample);
+            }
+        }
+        let (mut first_child, mut sibling) = (vec![None; keys.len()], vec![None; keys.len()]);
+        let mut first_root = None;
+        for (position, stack) in self.profile.stacks.values().enumerate().rev() {
+            let sum = sums[position];
+            if sum.is_empty() {
+                continue;
+            }
+            let first = match self.position(stack.caller) {
+                Some(caller) => {
+                    sums[caller] += sum;
+                    &mut first_child[caller]
+                }
+                None => &mut first_root,
+            };
+            sibling[position] = first.replace(position);
+        }
+
+        let mut totals = FxHashMap::<K, (Tally, usize)>::default();
+        let (mut path, mut next) = (Vec::new(), first_root);
+        loop {
+            if let Some(entered) = next {
+                if let Some(key) = keys[entered] {
+                    let (total, on_path) = totals.entry(key).or_default();
+                    if *on_path == 0 {
+                        *total += sums[entered];
+                    }
+                    *on_path += 1;
+                }
+                path.push(entered);
+                next = first_child[entered];
+            } else if let Some(left) = path.pop() {
+                if let Some((_, on_path)) = keys[left].and_then(|key| totals.get_mut(&key)) {
+                    *on_path -= 1;
+                }
+                next = sibling[left];
+            } else {
+                return totals.into_iter().map(|(key, (total, _))| (key, total)).collect();
+            }
+        }
+    }
+}
+
+/// Whether a function is nothing that the user could open, such as a built-in.
+pub(crate) fn is_part_of_caller(function: &Function) -> bool {
+    function.kind != FunctionKind::Script && function.source.is_none()
+}
+
+/// Highest first, and ties in the order of their keys.
+fn ranked<K: Ord, V>(rows: FxHashMap<K, V>, rank: impl Fn(&V) -> [f64; 2]) -> Vec<(K, V)> {
+    let mut rows: Vec<_> =
+        rows.into_iter().map(|(key, value)| (rank(&value), key, value)).collect();
+    rows.sort_unstable_by(|(a, a_key, _), (b, b_key, _)| {
+        b[0].total_cmp(&a[0]).then(b[1].total_cmp(&a[1])).then_with(|| a_key.cmp(b_key))
+    });
+    rows.into_iter().map(|(_, key, value)| (key, value)).collect()
+}

@@ -1,0 +1,52 @@
+use std::fmt;
+
+use vmscope_model::{FunctionId, Lines, Place, Profile, SourceId, SourcePlace};
+
+/// A place as people write it, as far as it is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position<'a> {
+    pub file: Option<&'a str>,
+    pub line: Option<u32>,
+}
+
+impl<'a> Position<'a> {
+    /// The line of the definition.
+    pub fn of_function(profile: &'a Profile, function: FunctionId) -> Self {
+        let line = profile.functions[function].lines.map(|lines| lines.first);
+        Self { file: profile.file(function), line }
+    }
+
+    pub fn of_source(profile: &'a Profile, place: SourcePlace) -> Self {
+        let definition = Self::of_function(profile, place.function);
+        Self { line: place.line.or(definition.line), ..definition }
+    }
+
+    pub fn of_place(profile: &'a Profile, place: Place) -> Self {
+        Self::of_source(
+            profile,
+            SourcePlace { function: place.function, line: profile.line(place) },
+        )
+    }
+}
+
+/// `file:line`, `file`, or nothing.
+impl fmt::Display for Position<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.file, self.line) {
+            (Some(file), Some(line)) => write!(formatter, "{file}:{line}"),
+            (file, _) => formatter.write_str(file.unwrap_or_default()),
+        }
+    }
+}
+
+/// One line of a source, or a range that cannot be told apart any finer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SourceLines {
+    pub source: SourceId,
+    pub lines: Lines,
+}
+
+/// The text of a line, if the recording has it.
+pub fn line_text(profile: &Profile, source: SourceId, line: u32) -> Option<&str> {
+    profile.sources[source].text.as_ref()?.lines().nth(line.checked_sub(1)? as usize)
+}
