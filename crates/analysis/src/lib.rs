@@ -8,6 +8,7 @@ mod aborts;
 mod filter;
 mod group;
 mod hot;
+pub mod instructions;
 mod position;
 mod tally;
 
