@@ -36,6 +36,8 @@ pub const TOOLS: &[Tool] = &[
     // Later versions of Go compile pprof on its first use, which takes a minute.
     row("pprof", "go/pkg/tool/linux_amd64/pprof", Conda(&["go-nocgo<1.25"])),
     row("callgrind_annotate", "callgrind_annotate", System(&["valgrind"])),
+    row("speedscope", "node_modules/speedscope/dist/release/index.html", Npm(&["speedscope@1.24"])),
+    row("ajv", "node_modules/.bin/ajv", Npm(&["ajv-cli@5"])),
 
     row("python", "bin/python", Python(&["ruff==0.14.*", "mypy==1.18.*"])),
 ];

@@ -1,0 +1,109 @@
+//! Writers, a file for each format.
+
+mod callgrind;
+mod collapsed;
+mod flame;
+mod numbers;
+pub mod pprof;
+mod speedscope;
+mod svg;
+
+use std::hash::Hash;
+use std::io::{self, Write};
+
+use rustc_hash::FxHashMap;
+use vmscope_model::{MetricId, Profile};
+
+/// A format that any profile can be written in.
+pub struct Format {
+    /// The word after `export -f`.
+    pub name: &'static str,
+    pub about: &'static str,
+    /// It must not be written to a terminal.
+    pub is_binary: bool,
+    /// Formats that hold several metrics show the given one first. `None` is for a profile that
+    /// has no metric. Give it a buffered writer.
+    pub write: fn(&Profile, Option<MetricId>, &mut dyn Write) -> io::Result<()>,
+}
+
+pub const FORMATS: &[Format] = &[
+    Format {
+        name: "collapsed",
+        about: "A line of text for each stack, which flame graph tools read",
+        is_binary: false,
+        write: collapsed::write,
+    },
+    Format {
+        name: "svg",
+        about: "An interactive flame graph",
+        is_binary: false,
+        write: svg::write,
+    },
+    Format {
+        name: "pprof",
+        about: "For Go's pprof, Pyroscope and Parca",
+        is_binary: true,
+        write: pprof::write,
+    },
+    Format {
+        name: "speedscope",
+        about: "For speedscope, in time order",
+        is_binary: false,
+        write: speedscope::write,
+    },
+    Format {
+        name: "callgrind",
+        about: "For KCachegrind and callgrind_annotate, with lines, instructions and jumps",
+        is_binary: false,
+        write: callgrind::write,
+    },
+];
+
+/// The frame of a sample that has none.
+const NO_STACK: &str = "[no stack]";
+
+/// On one line, and without characters that drive a terminal or that XML forbids.
+fn printable(text: &str) -> String {
+    let replace = |character: char| match character {
+        '\t' | '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}' => ' ',
+        '\u{feff}' | '\u{fffe}' | '\u{ffff}' => char::REPLACEMENT_CHARACTER,
+        _ if character.is_control() => char::REPLACEMENT_CHARACTER,
+        _ => character,
+    };
+    let text: String = text.chars().map(replace).collect();
+    if text.trim().is_empty() { "?".into() } else { text.trim().into() }
+}
+
+fn title(profile: &Profile) -> String {
+    match profile.run.command.as_slice() {
+        [] => "vmscope".into(),
+        command => printable(&command.join(" ")),
+    }
+}
+
+/// Every metric, the chosen one first.
+fn metrics_from(profile: &Profile, first: Option<MetricId>) -> Vec<MetricId> {
+    let others = profile.metrics.iter().map(|(id, _)| id).filter(|id| Some(*id) != first);
+    first.into_iter().chain(others).collect()
+}
+
+/// Numbers distinct values from zero, in the order that they are met.
+struct Numbering<T> {
+    values: Vec<T>,
+    numbers: FxHashMap<T, u32>,
+}
+
+impl<T> Default for Numbering<T> {
+    fn default() -> Self {
+        Self { values: Vec::new(), numbers: FxHashMap::default() }
+    }
+}
+
+impl<T: Clone + Eq + Hash> Numbering<T> {
+    fn number(&mut self, value: T) -> u32 {
+        *self.numbers.entry(value).or_insert_with_key(|value| {
+            self.values.push(value.clone());
+            self.values.len() as u32 - 1
+        })
+    }
+}
