@@ -17,6 +17,16 @@ impl fmt::Display for Advice {
     }
 }
 
+/// As an error's context, an exit status in place of the verb's usual one.
+#[derive(Debug)]
+pub struct Status(pub u8);
+
+impl fmt::Display for Status {
+    fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Ok(())
+    }
+}
+
 /// `File::open(path).context("cannot open …").help("…")?`
 pub trait Help<T> {
     fn help(self, advice: impl Into<String>) -> anyhow::Result<T>;
@@ -40,14 +50,14 @@ pub fn report(error: &anyhow::Error, status: u8) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     print(error);
-    ExitCode::from(status)
+    ExitCode::from(error.downcast_ref().map_or(status, |Status(own)| *own))
 }
 
 pub fn print(error: &anyhow::Error) {
     let advice = (error.downcast_ref::<Advice>().map(|advice| &advice.0))
         .or_else(|| error.downcast_ref::<RuntimeError>().map(|error| &error.help));
     let mut causes: Vec<String> = error.chain().map(ToString::to_string).collect();
-    causes.retain(|cause| Some(cause) != advice);
+    causes.retain(|cause| !cause.is_empty() && Some(cause) != advice);
     // Some errors quote their source as well as linking to it.
     causes.dedup_by(|inner, outer| outer.ends_with(inner.as_str()));
     say("error", AnsiColor::Red, &causes.join(": "));
@@ -58,6 +68,10 @@ pub fn print(error: &anyhow::Error) {
 
 pub fn warn(message: impl fmt::Display) {
     say("warning", AnsiColor::Yellow, &message.to_string());
+}
+
+pub fn note(message: impl fmt::Display) {
+    say("note", AnsiColor::Cyan, &message.to_string());
 }
 
 /// Each line says whose it is, since `record` shares standard error with the program.

@@ -2,8 +2,14 @@
 #![forbid(unsafe_code)]
 
 mod bundle;
+mod duration;
 mod error;
+#[cfg(can_record)]
+mod recorder;
 mod runtimes;
+#[cfg(can_record)]
+mod session;
+mod target;
 mod verbs;
 
 use std::process::ExitCode;

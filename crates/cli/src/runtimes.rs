@@ -11,3 +11,8 @@ pub const ALL: &[&dyn Runtime] = &[
 pub fn dialects() -> Vec<&'static dyn Dialect> {
     ALL.iter().filter_map(|runtime| runtime.dialect()).collect()
 }
+
+/// Blanks out the secrets in a command line.
+pub fn redact(command: &mut [String]) {
+    ALL.iter().for_each(|runtime| runtime.redact(command));
+}

@@ -1,5 +1,7 @@
 use vmscope_model::Builder;
 
+use crate::Definition;
+
 /// Turns the journals of one runtime into facts. One decoder serves all of a recording's
 /// processes, so that they can share functions and sources.
 ///
@@ -21,6 +23,12 @@ pub trait Decoder: Send {
 
     /// The journal's writer is gone, or the recording ends.
     fn close(&mut self, journal: JournalId, out: &mut Builder);
+
+    /// Every id that it still keeps, and so may use in a later fact. A recording in periods
+    /// forgets the other definitions, but for what these refer to. With `None` it forgets nothing.
+    fn held(&self) -> Option<Vec<Definition>> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

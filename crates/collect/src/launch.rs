@@ -66,8 +66,13 @@ impl<'a> Launch<'a> {
         self.set(name, list);
     }
 
-    /// Has every process load this bundled library before any other.
+    /// Has every process load this bundled library before any other, and in place of the copy
+    /// that an enclosing recording has put there.
     pub fn preload(&mut self, library: &str) {
+        if let Some(list) = self.get("LD_PRELOAD").as_deref().and_then(OsStr::to_str) {
+            let others = list.split([':', ' ']).filter(|entry| !entry.ends_with(library));
+            self.set("LD_PRELOAD", others.collect::<Vec<_>>().join(":"));
+        }
         self.prepend("LD_PRELOAD", self.files.join(library), ":");
     }
 

@@ -3,10 +3,16 @@
 //! This crate is a part of the `vmscope` binary and has no stable API.
 #![forbid(unsafe_code)]
 
+mod collector;
 mod decoder;
+mod definition;
 mod launch;
+mod periods;
 mod runtime;
 
+pub use collector::*;
 pub use decoder::*;
+pub use definition::Definition;
 pub use launch::*;
+pub use periods::*;
 pub use runtime::*;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use vmscope_model::{Builder, Dialect, Profile};
 
-use crate::{Decoder, Launch, Request};
+use crate::{Decoder, Definition, Launch, Request};
 
 /// One family of VMs. It implements only what it offers.
 pub trait Runtime: Sync {
@@ -35,6 +35,9 @@ pub trait Runtime: Sync {
     fn interpreter(&self, _script: &OsStr, _launch: &mut Launch<'_>) -> Option<OsString> {
         None
     }
+
+    /// Blanks out the secrets in a command line, before a recording stores it.
+    fn redact(&self, _command: &mut [String]) {}
 
     /// Why this executable was not recorded, if it is one that people mistake for the VM.
     fn explain_absence(&self, _program: &Path) -> Option<String> {
@@ -89,6 +92,11 @@ pub trait Attachment {
 
     /// Passes on what it has been adding up. Called before each chunk is written.
     fn flush(&mut self, _out: &mut Builder) {}
+
+    /// As [`Decoder::held`].
+    fn held(&self) -> Option<Vec<Definition>> {
+        None
+    }
 
     fn set_paused(&mut self, paused: bool);
 

@@ -24,6 +24,7 @@ pub struct Builder {
     /// Positions in `facts`.
     samples: FxHashMap<(u64, Context, MetricId), usize>,
     duration_ns: u64,
+    period_start_ns: u64,
 }
 
 #[derive(Default)]
@@ -135,7 +136,8 @@ impl Builder {
     /// Adds to the interval that holds `sample.at_ns`. Leave that zero where times are unknown.
     pub fn sample(&mut self, mut sample: Sample) {
         self.advance(sample.at_ns);
-        sample.at_ns -= sample.at_ns % resolution_ns(sample.at_ns);
+        let into_period_ns = sample.at_ns.saturating_sub(self.period_start_ns);
+        sample.at_ns -= into_period_ns % resolution_ns(into_period_ns);
         match self.samples.entry((sample.at_ns, sample.context, sample.metric)) {
             Entry::Occupied(position) => {
                 if let Fact::Sample(sum) = &mut self.facts[*position.get()] {
@@ -155,6 +157,16 @@ impl Builder {
         self.duration_ns = self.duration_ns.max(duration_ns);
     }
 
+    /// Makes intervals as fine again as at the start of a run.
+    pub fn begin_period(&mut self, start_ns: u64) {
+        self.period_start_ns = start_ns;
+    }
+
+    /// A stack that is forgotten gets a new id if it comes again.
+    pub fn retain_stacks(&mut self, keep: impl Fn(StackId) -> bool) {
+        self.stacks.retain(|_, id| keep(*id));
+    }
+
     /// How many facts are queued.
     pub fn pending(&self) -> usize {
         self.facts.len()
@@ -164,7 +176,8 @@ impl Builder {
     pub fn take(&mut self) -> Vec<Fact> {
         let duration_ns = self.duration_ns;
         if duration_ns > 0 {
-            self.push(Fact::Progress { duration_ns, resolution_ns: resolution_ns(duration_ns) });
+            let resolution_ns = resolution_ns(duration_ns.saturating_sub(self.period_start_ns));
+            self.push(Fact::Progress { duration_ns, resolution_ns });
         }
         self.samples.clear();
         std::mem::take(&mut self.facts)

@@ -18,6 +18,8 @@ mod ring;
 mod settings;
 #[cfg(target_os = "linux")]
 mod shared;
+#[cfg(all(target_os = "linux", feature = "spawn"))]
+pub mod spawn;
 #[cfg(target_os = "linux")]
 pub mod timer;
 

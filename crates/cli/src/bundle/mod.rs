@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 #[cfg(can_record)]
-pub use cache::unpack;
+pub use cache::{Unpacked, unpack};
 
 pub struct File {
     pub path: &'static str,

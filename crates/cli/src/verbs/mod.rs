@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 mod completions;
 mod install;
+pub mod record;
 
 macro_rules! verbs {
     ($($verb:ident => $module:ident,)*) => {
@@ -25,15 +26,18 @@ macro_rules! verbs {
 
 // In the order of `--help`.
 verbs! {
+    Record => record,
     Install => install,
     Completions => completions,
 }
 
-/// The exit status for vmscope's own errors. The verbs that run a command pass its status on, so
-/// they use one that commands rarely do.
+/// The verbs that run a command pass its status on, so they fail with one that commands rarely use.
+pub const FAILED_TO_RUN: u8 = 125;
+
+/// The exit status for vmscope's own errors.
 pub fn failure_status(verb: Option<&OsStr>) -> u8 {
     match verb.and_then(OsStr::to_str) {
-        Some("record" | "top") => 125,
+        Some("record" | "top") => FAILED_TO_RUN,
         _ => 2,
     }
 }

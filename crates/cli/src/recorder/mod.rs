@@ -1,0 +1,216 @@
+//! `vmscope record`: writes a session's facts to one file, or to one for each period or window.
+
+mod file;
+mod series;
+
+use std::path::Path;
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use vmscope_collect::{Periods, Request};
+use vmscope_probe::spawn;
+
+use self::file::RecordingFile;
+use self::series::Series;
+use crate::error;
+use crate::session::{Session, Step};
+use crate::verbs::FAILED_TO_RUN;
+use crate::verbs::record::Args;
+
+const CHUNK_INTERVAL: Duration = Duration::from_secs(1);
+/// A chunk is written early when this many facts are waiting.
+const MANY_FACTS: usize = 1 << 12;
+const FORGETTING_INTERVAL: Duration = Duration::from_secs(5);
+/// How long a closed window's file stays open for what is still on its way.
+const LINGERING: Duration = Duration::from_millis(250);
+
+pub fn record(args: &Args) -> anyhow::Result<ExitCode> {
+    let mut series = Series::new(args)?;
+    let file = series.create()?;
+    let request = Request {
+        duration: args.duration,
+        alloc: args.alloc,
+        count_exits: args.count_exits,
+        keep_source: !args.no_source,
+        paused: args.paused,
+        ..args.target.request()
+    };
+    let mut recorder = Recorder {
+        session: Session::start(&args.target, &request, args.label.clone(), |_| {})?,
+        args,
+        series,
+        // For a paused run it has served to show that files can be written.
+        file: Some(file).filter(|_| !args.paused),
+        periods: (args.paused || args.every.is_some()).then(Periods::default),
+        paused: args.paused,
+        file_ends: args.every.filter(|_| !args.paused),
+        next_chunk: Duration::ZERO,
+        next_forgetting: FORGETTING_INTERVAL,
+    };
+
+    let recorded = recorder.run();
+    let saved = recorder.save();
+    let Recorder { session, series, .. } = recorder;
+    // Reported now, not when the command ends: that may be weeks away.
+    let failure = recorded.and(saved).inspect_err(error::print).is_err();
+    if let Some(path) = series.last.filter(|path| path.is_file()) {
+        present(args, &path);
+    }
+    if session.has_command() && !args.quiet {
+        error::note("the command goes on unrecorded, and vmscope waits for it");
+    }
+    let status = session.finish();
+    Ok(if failure { FAILED_TO_RUN.into() } else { status })
+}
+
+fn present(args: &Args, path: &Path) {
+    if !args.quiet {
+        error::note(format!("saved {}", path.display()));
+    }
+    if args.open {
+        // A process of its own, so that the browser gets signals as vmscope's parent left them.
+        let opened = std::env::current_exe().and_then(|vmscope| {
+            let mut view = Command::new(vmscope);
+            view.args(["view", "--"]).arg(path).stdout(std::io::stderr());
+            spawn::as_inherited(&mut view).status()
+        });
+        if let Err(cause) = opened {
+            error::warn(format!("cannot open the report: {cause}"));
+        }
+    }
+}
+
+/// Its times count from the start of the session.
+struct Recorder<'a> {
+    args: &'a Args,
+    session: Session,
+    series: Series,
+    /// `None` between windows, and after a write has failed.
+    file: Option<RecordingFile>,
+    /// `None` where the run has one file.
+    periods: Option<Periods>,
+    paused: bool,
+    file_ends: Option<Duration>,
+    next_chunk: Duration,
+    next_forgetting: Duration,
+}
+
+impl Recorder<'_> {
+    fn run(&mut self) -> anyhow::Result<()> {
+        let pid = std::process::id();
+        if self.paused {
+            self.note(format!("paused; `kill -USR1 {pid}` opens a window, and closes it"));
+        }
+        let mut daemon_is_announced = false;
+        let mut followed_since = None;
+        loop {
+            let step = self.session.step()?;
+            let now = self.session.elapsed();
+            if step == Step::Ended || self.args.duration.is_some_and(|duration| now >= duration) {
+                return Ok(());
+            }
+            if step == Step::Toggled {
+                self.toggle(now)?;
+            } else if self.file_ends.is_some_and(|end| now >= end) {
+                self.next_file()?;
+            } else if now >= self.next_chunk || self.session.builder.pending() >= MANY_FACTS {
+                self.write_chunk()?;
+            }
+            if !daemon_is_announced
+                && self.session.follows_daemon()
+                && now >= *followed_since.get_or_insert(now) + CHUNK_INTERVAL
+            {
+                daemon_is_announced = true;
+                self.note("the command has ended; recording what it left running until that ends");
+            }
+        }
+    }
+
+    fn note(&self, message: impl std::fmt::Display) {
+        if !self.args.quiet {
+            error::note(message);
+        }
+    }
+
+    fn write_chunk(&mut self) -> anyhow::Result<()> {
+        let now = self.session.elapsed();
+        self.next_chunk = now + CHUNK_INTERVAL;
+        let mut facts = self.session.take();
+        if let Some(periods) = &mut self.periods {
+            match self.file {
+                Some(_) => facts = periods.pass(facts),
+                None => periods.skip(std::mem::take(&mut facts)),
+            }
+            if now >= self.next_forgetting {
+                self.next_forgetting = now + FORGETTING_INTERVAL;
+                if let Some(held) = self.session.held() {
+                    periods.retain(held, &mut self.session.builder);
+                }
+            }
+        }
+        // A file that has failed is dropped: nothing may follow a chunk that is not whole.
+        if let Some(mut file) = self.file.take() {
+            if self.session.has_found_vm() {
+                file.commit()?;
+            }
+            file.append(facts)?;
+            self.file = Some(file);
+        }
+        Ok(())
+    }
+
+    fn toggle(&mut self, now: Duration) -> anyhow::Result<()> {
+        if self.periods.is_none() {
+            self.note("SIGUSR1 opens and closes windows only with --paused or --every");
+            return Ok(());
+        }
+        self.paused = !self.paused;
+        if self.paused {
+            self.file_ends = Some(now + LINGERING);
+        } else {
+            self.next_file()?;
+            self.note("recording");
+        }
+        self.session.set_paused(self.paused);
+        Ok(())
+    }
+
+    /// Finishes the current file, if there is one, and starts the next unless paused.
+    fn next_file(&mut self) -> anyhow::Result<()> {
+        self.write_chunk()?;
+        let now = self.session.elapsed();
+        if let Some(file) = self.file.take().filter(|_| self.session.has_found_vm()) {
+            let path = self.series.finish(file)?.display().to_string();
+            if self.paused {
+                self.note(format!("paused; saved {path}"));
+            }
+        }
+        self.file_ends = self.args.every.filter(|_| !self.paused).map(|every| now + every);
+        if self.paused { Ok(()) } else { self.begin_file(now) }
+    }
+
+    fn begin_file(&mut self, start: Duration) -> anyhow::Result<()> {
+        let mut file = self.series.create()?;
+        if let Some(periods) = &mut self.periods {
+            file.append(periods.begin(start.as_nanos() as u64, &mut self.session.builder))?;
+        }
+        self.file = Some(file);
+        Ok(())
+    }
+
+    fn save(&mut self) -> anyhow::Result<()> {
+        let stopped = self.session.stop();
+        self.session.require_vm()?;
+        self.write_chunk()?;
+        if self.paused && self.file.is_none() && self.series.last.is_none() {
+            self.begin_file(self.session.elapsed())?;
+            let message = "Sampling was paused throughout. SIGUSR1 to vmscope opens a window.";
+            self.session.builder.warn("never-resumed", message);
+            self.write_chunk()?;
+        }
+        if let Some(file) = self.file.take() {
+            self.series.finish(file)?;
+        }
+        stopped
+    }
+}

@@ -1,0 +1,108 @@
+//! The files of one run of `record`: their names, and which of them stay.
+
+use std::collections::VecDeque;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::file::RecordingFile;
+use crate::error::{self, fail};
+use crate::session::inbox;
+use crate::verbs::record::Args;
+
+pub struct Series {
+    /// The name of the first file, if the user has chosen it.
+    chosen: Option<PathBuf>,
+    force: bool,
+    /// What comes before the date in other names.
+    prefix: PathBuf,
+    /// The last date in a name, and how many names have had it.
+    dated: (String, u32),
+    keep: Option<usize>,
+    /// Oldest first, if there is a limit.
+    kept: VecDeque<PathBuf>,
+    pub last: Option<PathBuf>,
+}
+
+impl Series {
+    pub fn new(args: &Args) -> anyhow::Result<Self> {
+        let is_folder = |path: &Path| path.is_dir() || path.as_os_str().as_bytes().ends_with(b"/");
+        let (chosen, prefix) = match args.output.as_deref() {
+            Some(path) if path == Path::new("-") => {
+                return fail("standard output belongs to the program", "give -o a file's name");
+            }
+            Some(folder) if is_folder(folder) => (None, folder.join(subject_name(args))),
+            Some(path) if path.extension().is_some_and(|extension| extension == "vmscope") => {
+                (Some(path.to_owned()), path.with_extension(""))
+            }
+            Some(path) => (Some(path.to_owned()), path.to_owned()),
+            None => (None, subject_name(args).into()),
+        };
+        Ok(Self {
+            chosen: chosen.filter(|_| args.every.is_none()),
+            force: args.force,
+            prefix,
+            dated: Default::default(),
+            keep: args.keep.map(|keep| keep as usize),
+            kept: VecDeque::new(),
+            last: None,
+        })
+    }
+
+    pub fn create(&mut self) -> anyhow::Result<RecordingFile> {
+        if let Some(path) = self.chosen.as_deref().filter(|_| self.last.is_none()) {
+            return RecordingFile::create(path, self.force);
+        }
+        let date = chrono::Local::now().format("%Y%m%d-%H%M%S").to_string();
+        if self.dated.0 != date || self.last.is_none() {
+            self.dated = (date, 0);
+        }
+        loop {
+            let (date, count) = &mut self.dated;
+            *count += 1;
+            let mut name = self.prefix.clone().into_os_string();
+            // An underscore sorts after the dot, so that names stay in the order of time.
+            name.push(match count {
+                1 => format!("-{date}.vmscope"),
+                nth => format!("-{date}_{nth}.vmscope"),
+            });
+            match RecordingFile::create(name.as_ref(), false) {
+                Err(_) if fs::symlink_metadata(&name).is_ok() => {}
+                result => return result,
+            }
+        }
+    }
+
+    /// Every recording that is finished passes through here.
+    pub fn finish(&mut self, file: RecordingFile) -> anyhow::Result<&Path> {
+        let path = file.finish()?;
+        if path.is_file()
+            && let Err(cause) = inbox::copy_to_enclosing(&path)
+        {
+            error::warn(format!("the enclosing recording misses this one's processes: {cause}"));
+        }
+        if let Some(keep) = self.keep {
+            self.kept.push_back(path.clone());
+            for old in self.kept.drain(..self.kept.len().saturating_sub(keep)) {
+                let _already_gone = fs::remove_file(old);
+            }
+        }
+        Ok(self.last.insert(path))
+    }
+}
+
+/// The script if the command has one, else the program or the node.
+fn subject_name(args: &Args) -> String {
+    const LONGEST: usize = 64;
+    let words = || args.target.command.iter().map(Path::new);
+    let script = words().nth(1).filter(|word| word.is_file());
+    let program = script.or(words().next()).and_then(Path::file_stem);
+    let node = args.target.node.first().and_then(|node| node.split('@').next());
+    let name = program.map(|name| name.to_string_lossy()).or(node.map(Into::into));
+    let plain = |character: char| character.is_alphanumeric() || "_-.".contains(character);
+    let name = name.unwrap_or_default().replace(|character| !plain(character), "_");
+    match name.trim_start_matches(['-', '.']) {
+        "" => "recording".into(),
+        name => name.chars().take(LONGEST).collect(),
+    }
+}

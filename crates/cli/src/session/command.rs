@@ -1,0 +1,147 @@
+//! Records a command, with the agents in every process that it starts.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use vmscope_collect::{JournalOrigin, Launch};
+use vmscope_model::{Builder, Mode};
+use vmscope_probe::{Listener, Settings, clock};
+
+use super::inbox::{self, Inbox};
+use super::journals::Journals;
+use super::program::{Program, cannot_run};
+use crate::error::Help;
+use crate::runtimes;
+
+/// How often to ask which processes have ended, at a system call for each.
+const REAPING_INTERVAL: Duration = Duration::from_millis(50);
+/// How long a process that the command has left behind gets to turn out to be a VM.
+const GRACE: Duration = Duration::from_secs(2);
+
+pub struct Launched {
+    pub program: Program,
+    /// `None` once recording has stopped.
+    pub journals: Option<Journals>,
+    inbox: Option<Inbox>,
+    executable: Option<PathBuf>,
+    reaped: Instant,
+    /// When the command or a recorded process was last seen running.
+    active: Instant,
+}
+
+impl Launched {
+    pub fn start(
+        words: &[OsString],
+        mut launch: Launch<'_>,
+        adjust: impl FnOnce(&mut Command),
+    ) -> anyhow::Result<Self> {
+        let request = launch.request;
+        let listener = Listener::new().context("cannot listen for agents").help(
+            "vmscope needs Unix sockets and /dev/urandom; check the sandbox that it runs in",
+        )?;
+        let settings = Settings {
+            endpoint: Some(listener.endpoint()),
+            exact: request.mode == Mode::Exact,
+            rate_hz: request.rate_hz,
+            wall: request.wall,
+            alloc: request.alloc,
+            count_exits: request.count_exits,
+            keep_source: request.keep_source,
+            paused: request.paused,
+        };
+        launch.set(Settings::VARIABLE, settings.encode());
+        let inbox = Inbox::new(launch.files)
+            .context("cannot make a temporary folder")
+            .help("set TMPDIR to a folder that you can write to")?;
+        launch.set(inbox::VARIABLE, inbox.path());
+        for runtime in runtimes::ALL {
+            runtime.prepare(&mut launch)?;
+        }
+
+        let mut command = resolve(words, &mut launch)?;
+        let executable = launch.find_program(command.get_program());
+        adjust(command.envs(launch.into_environment()));
+        let origin = JournalOrigin {
+            host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            epoch_ns: clock::now_ns(),
+            keep_source: request.keep_source,
+            ..JournalOrigin::default()
+        };
+        Ok(Self {
+            journals: Some(Journals::new(listener, origin, request.paused)),
+            program: Program::start(command)?,
+            inbox: Some(inbox),
+            executable,
+            reaped: Instant::now(),
+            active: Instant::now(),
+        })
+    }
+
+    /// True if there is more to drain. `was_woken` tells that a process has started or ended.
+    pub fn drain(&mut self, was_woken: bool, out: &mut Builder) -> bool {
+        let is_due = was_woken || self.reaped.elapsed() >= REAPING_INTERVAL;
+        if is_due {
+            self.reaped = Instant::now();
+            if self.is_running() {
+                self.active = self.reaped;
+            }
+            self.program.reap();
+        }
+        let Some(journals) = &mut self.journals else { return false };
+        let mut arrived = false;
+        if is_due {
+            // In this order: a child hands in its journal before it lets go of its parent's.
+            journals.reap(out);
+            arrived = journals.accept(out);
+        }
+        journals.drain(out) || arrived
+    }
+
+    fn is_running(&self) -> bool {
+        self.program.status().is_none()
+            || self.journals.as_ref().is_some_and(|journals| journals.pids().next().is_some())
+    }
+
+    pub fn has_ended(&self) -> bool {
+        let may_be_joined = self.journals.is_some() && self.program.has_descendants();
+        !self.is_running() && (!may_be_joined || self.active.elapsed() >= GRACE)
+    }
+
+    pub fn recorded_pids(&self) -> Vec<u32> {
+        self.journals.iter().flat_map(Journals::pids).collect()
+    }
+
+    /// Gives the number of processes that were recorded.
+    pub fn stop(&mut self, started_unix_ns: u64, out: &mut Builder) -> u64 {
+        let journals = self.journals.take().map_or(0, |journals| journals.close(out));
+        journals + self.inbox.take().map_or(0, |inbox| inbox.merge(started_unix_ns, out))
+    }
+
+    /// What a runtime has to say about the command's not being its VM.
+    pub fn explain_absence(&self) -> Option<String> {
+        let executable = self.executable.as_deref()?;
+        runtimes::ALL.iter().find_map(|runtime| runtime.explain_absence(executable))
+    }
+}
+
+/// Puts an interpreter before a script, unless `--` asks for a script that can run by itself.
+fn resolve(words: &[OsString], launch: &mut Launch<'_>) -> anyhow::Result<Command> {
+    let (first, arguments) = words.split_first().context("there is no command")?;
+    let after_dashes = std::env::args_os().rev().nth(words.len()).is_some_and(|word| word == "--");
+    let is_program = after_dashes && launch.find_program(first).is_some();
+    let mut runtimes = runtimes::ALL.iter().filter(|_| !is_program);
+    let Some(interpreter) = runtimes.find_map(|runtime| runtime.interpreter(first, launch)) else {
+        let mut command = Command::new(first);
+        command.args(arguments);
+        return Ok(command);
+    };
+    if let Err(error) = Path::new(first).metadata() {
+        return cannot_run(first, error);
+    }
+    let mut command = Command::new(interpreter);
+    command.args(words);
+    Ok(command)
+}

@@ -1,0 +1,59 @@
+//! The folder in which VMs that use the SDK, and recordings inside this one, leave their files.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+use vmscope_model::{Builder, Merger};
+use vmscope_recording::Bodies;
+
+pub const VARIABLE: &str = "VMSCOPE_OUTPUT_DIR";
+const EXTENSION: &str = "vmscope";
+
+pub struct Inbox(TempDir);
+
+impl Inbox {
+    /// `fallback` is for a system whose temporary folder cannot be written to.
+    pub fn new(fallback: &Path) -> io::Result<Self> {
+        let mut folder = tempfile::Builder::new();
+        folder.prefix("vmscope-inbox-").permissions(Permissions::from_mode(0o700));
+        folder.tempdir().or_else(|_| folder.tempdir_in(fallback)).map(Self)
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// Gives the number of recordings that there were.
+    pub fn merge(self, started_unix_ns: u64, out: &mut Builder) -> u64 {
+        let entries = fs::read_dir(self.path()).into_iter().flatten().flatten();
+        let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+        paths.retain(|path| path.extension().is_some_and(|found| found == EXTENSION));
+        paths.sort();
+        let mut merger = Merger::new(started_unix_ns);
+        for path in &paths {
+            let file = File::open(path).map_err(Into::into);
+            match file.and_then(|file| vmscope_recording::read(BufReader::new(file), Bodies::All)) {
+                Ok(profile) => merger.add(out, profile),
+                Err(cause) => out.warn(
+                    "lost-process",
+                    format!("A process left a recording that could not be read: {cause}."),
+                ),
+            }
+        }
+        paths.len() as u64
+    }
+}
+
+/// A process has one agent, which reports to the innermost `record`. That one shares what it got.
+pub fn copy_to_enclosing(recording: &Path) -> io::Result<()> {
+    let enclosed = std::env::var_os(vmscope_probe::Settings::VARIABLE).is_some();
+    let folder = std::env::var_os(VARIABLE).filter(|folder| enclosed && Path::new(folder).is_dir());
+    let Some(folder) = folder else { return Ok(()) };
+    let mut copy = tempfile::NamedTempFile::new_in(folder)?;
+    io::copy(&mut File::open(recording)?, &mut copy)?;
+    let name = copy.path().with_extension(EXTENSION);
+    copy.persist(name).map(drop).map_err(Into::into)
+}

@@ -1,0 +1,100 @@
+//! Takes in the journals of a command's processes.
+
+use std::os::fd::{AsFd, BorrowedFd};
+
+use vmscope_collect::{Collector, Definition, JournalOrigin};
+use vmscope_model::Builder;
+use vmscope_probe::{Arrival, Control, Listener};
+
+use crate::runtimes;
+
+pub struct Journals {
+    listener: Listener,
+    collectors: Vec<(&'static str, Collector)>,
+    /// What all processes have in common.
+    origin: JournalOrigin,
+    control: Control,
+    pub arrivals: u64,
+}
+
+impl Journals {
+    pub fn new(listener: Listener, origin: JournalOrigin, paused: bool) -> Self {
+        let collectors = (runtimes::ALL.iter())
+            .filter_map(|runtime| Some((runtime.name(), Collector::new(runtime.decoder()?))))
+            .collect();
+        let mut journals = Self { listener, collectors, origin, control: Control::On, arrivals: 0 };
+        journals.set_paused(paused);
+        journals
+    }
+
+    /// True if there was one.
+    pub fn accept(&mut self, out: &mut Builder) -> bool {
+        let arrivals = self.listener.accept();
+        let any = !arrivals.is_empty();
+        for arrival in arrivals {
+            if let Err(cause) = arrival.map_err(|error| error.to_string()).and_then(|a| self.add(a))
+            {
+                out.warn("lost-process", format!("A process could not be recorded: {cause}."));
+            }
+        }
+        any
+    }
+
+    fn add(
+        &mut self,
+        Arrival { reader, runtime, pid, mut command }: Arrival,
+    ) -> Result<(), String> {
+        let found = self.collectors.iter_mut().find(|(name, _)| *name == runtime);
+        let (_, collector) = found.ok_or_else(|| format!("{runtime:?} is no known runtime"))?;
+        runtimes::redact(&mut command);
+        reader.set_control(self.control);
+        collector.add(reader, JournalOrigin { pid, command, ..self.origin.clone() });
+        self.arrivals += 1;
+        Ok(())
+    }
+
+    fn each(&mut self) -> impl Iterator<Item = &mut Collector> {
+        self.collectors.iter_mut().map(|(_, collector)| collector)
+    }
+
+    /// True if there is more.
+    pub fn drain(&mut self, out: &mut Builder) -> bool {
+        self.each().fold(false, |more, collector| collector.drain(out) | more)
+    }
+
+    pub fn reap(&mut self, out: &mut Builder) {
+        self.each().for_each(|collector| collector.reap(out));
+    }
+
+    pub fn flush(&mut self, out: &mut Builder) {
+        self.each().for_each(|collector| collector.flush(out));
+    }
+
+    /// Gives the number of journals that there were. Processes that start from now on find nobody
+    /// listening, and run as if unrecorded.
+    pub fn close(mut self, out: &mut Builder) -> u64 {
+        self.accept(out);
+        self.each().for_each(|collector| collector.close(out));
+        self.arrivals
+    }
+
+    pub fn set_paused(&mut self, paused: bool) {
+        self.control = if paused { Control::Paused } else { Control::On };
+        self.collectors.iter().for_each(|(_, collector)| collector.set_control(self.control));
+    }
+
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        self.collectors.iter().flat_map(|(_, collector)| collector.pids())
+    }
+
+    pub fn held(&self) -> Option<Vec<Definition>> {
+        let held = self.collectors.iter().map(|(_, collector)| collector.held());
+        Some(held.collect::<Option<Vec<_>>>()?.concat())
+    }
+}
+
+impl AsFd for Journals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.listener.as_fd()
+    }
+}

@@ -1,0 +1,246 @@
+//! A command or some nodes under observation, as a stream of facts. `record` and `top` drive one.
+
+mod command;
+pub mod inbox;
+mod journals;
+mod program;
+mod signals;
+
+use std::os::fd::AsFd;
+use std::process::{Command, ExitCode};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Context;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::Signal;
+use vmscope_collect::{Attachment, Definition, Launch, Nodes, Request};
+use vmscope_model::{Builder, Clock, Fact, Mode, Run};
+use vmscope_probe::spawn;
+
+use self::command::Launched;
+use self::signals::{Received, Signals};
+use crate::error::fail;
+use crate::target::Target;
+use crate::{bundle, runtimes};
+
+/// How long journals are left to fill. They hold a tenth of a second of the busiest VM.
+const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
+
+pub struct Session {
+    pub builder: Builder,
+    subject: Subject,
+    signals: Signals,
+    started: Instant,
+    started_unix_ns: u64,
+    has_backlog: bool,
+    /// How often the user has asked it to end since the command did.
+    interruptions: u32,
+    found_vm: bool,
+    _files: bundle::Unpacked,
+}
+
+enum Subject {
+    Command(Box<Launched>),
+    /// `None` once detached.
+    Nodes(Option<Box<dyn Attachment>>),
+}
+
+#[derive(PartialEq)]
+pub enum Step {
+    Running,
+    /// SIGUSR1 has come.
+    Toggled,
+    Ended,
+}
+
+impl Session {
+    /// `adjust` has the last word on a command, before it starts.
+    pub fn start(
+        target: &Target,
+        request: &Request,
+        labels: Vec<(String, String)>,
+        adjust: impl FnOnce(&mut Command),
+    ) -> anyhow::Result<Self> {
+        let files = bundle::unpack()?;
+        let signals = Signals::take().context("cannot handle signals")?;
+        let started = Instant::now();
+        let started_unix_ns = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |it| it.as_nanos() as u64);
+        let subject = if target.node.is_empty() {
+            let launch = Launch::new(request, &files.folder);
+            Subject::Command(Box::new(Launched::start(&target.command, launch, adjust)?))
+        } else {
+            let (names, cluster) = (&target.node, target.cluster);
+            let nodes = Nodes { names, cluster, request, files: &files.folder };
+            let attachment = runtimes::ALL.iter().find_map(|runtime| runtime.attach(&nodes));
+            Subject::Nodes(Some(attachment.context("this build cannot attach to nodes")??))
+        };
+        let words = target.command.iter().map(|word| word.to_string_lossy().into_owned());
+        let mut command: Vec<String> = words.chain(target.node.iter().cloned()).collect();
+        runtimes::redact(&mut command);
+        let builder = Builder::new(Run {
+            command,
+            started_unix_ns,
+            mode: request.mode,
+            clock: if request.wall { Clock::Wall } else { Clock::Cpu },
+            rate_hz: (request.mode == Mode::Sample).then_some(request.rate_hz),
+            labels,
+        });
+        Ok(Self {
+            builder,
+            found_vm: matches!(subject, Subject::Nodes(_)),
+            subject,
+            signals,
+            started,
+            started_unix_ns,
+            has_backlog: false,
+            interruptions: 0,
+            _files: files,
+        })
+    }
+
+    /// Waits a few milliseconds at most, and decodes what has come.
+    pub fn step(&mut self) -> anyhow::Result<Step> {
+        let was_woken = self.wait();
+        let mut received = if was_woken { self.signals.received() } else { Vec::new() };
+        let toggled = received.iter().any(|each| each.signal == Signal::USR1);
+        received.retain(|each| ![Signal::USR1, Signal::CHILD].contains(&each.signal));
+        let interrupted = received.iter().any(asks_to_end);
+
+        let has_ended = match &mut self.subject {
+            Subject::Command(launched) => {
+                if !received.is_empty() {
+                    launched.program.forward(&received, &launched.recorded_pids());
+                }
+                self.interruptions += u32::from(interrupted && launched.program.status().is_some());
+                self.has_backlog = launched.drain(was_woken, &mut self.builder);
+                self.found_vm |= launched.journals.as_ref().is_some_and(|it| it.arrivals > 0);
+                // A daemon may ignore the signal, and there must be a way to leave it.
+                launched.has_ended() || self.interruptions >= 2
+            }
+            Subject::Nodes(Some(attachment)) => {
+                !attachment.drain(&mut self.builder)? || interrupted
+            }
+            Subject::Nodes(None) => true,
+        };
+        Ok(match (has_ended, toggled) {
+            (true, _) => Step::Ended,
+            (false, true) => Step::Toggled,
+            (false, false) => Step::Running,
+        })
+    }
+
+    /// True if a signal or a new journal has cut the wait short.
+    fn wait(&self) -> bool {
+        let mut sources = vec![PollFd::new(&self.signals, PollFlags::IN)];
+        if let Subject::Command(launched) = &self.subject {
+            let listener = launched.journals.as_ref().map(AsFd::as_fd);
+            sources.extend(listener.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
+        }
+        let timeout = if self.has_backlog { Timespec::default() } else { TICK };
+        rustix::event::poll(&mut sources, Some(&timeout)) != Ok(0)
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// The facts since the last call.
+    pub fn take(&mut self) -> Vec<Fact> {
+        match &mut self.subject {
+            Subject::Command(launched) => {
+                launched.journals.iter_mut().for_each(|it| it.flush(&mut self.builder));
+            }
+            Subject::Nodes(nodes) => nodes.iter_mut().for_each(|it| it.flush(&mut self.builder)),
+        }
+        self.builder.advance(self.elapsed().as_nanos() as u64);
+        self.builder.take()
+    }
+
+    pub fn set_paused(&mut self, paused: bool) {
+        match &mut self.subject {
+            Subject::Command(launched) => {
+                launched.journals.iter_mut().for_each(|it| it.set_paused(paused));
+            }
+            Subject::Nodes(nodes) => nodes.iter_mut().for_each(|it| it.set_paused(paused)),
+        }
+    }
+
+    /// The definitions that later facts may refer to, if that is known.
+    pub fn held(&self) -> Option<Vec<Definition>> {
+        match &self.subject {
+            Subject::Command(launched) => launched.journals.as_ref()?.held(),
+            Subject::Nodes(nodes) => nodes.as_ref()?.held(),
+        }
+    }
+
+    pub fn has_found_vm(&self) -> bool {
+        self.found_vm
+    }
+
+    /// Whether the command itself still runs.
+    pub fn has_command(&self) -> bool {
+        matches!(&self.subject, Subject::Command(launched) if launched.program.status().is_none())
+    }
+
+    /// Whether only processes that the command has left behind are being recorded.
+    pub fn follows_daemon(&self) -> bool {
+        !self.has_command()
+            && matches!(&self.subject, Subject::Command(it) if !it.recorded_pids().is_empty())
+    }
+
+    /// Sends a signal to the command and its daemons.
+    pub fn signal(&self, signal: Signal) {
+        if let Subject::Command(launched) = &self.subject {
+            launched.program.signal(signal, &launched.recorded_pids());
+        }
+    }
+
+    /// Switches the agents off and decodes the rest. A command goes on.
+    pub fn stop(&mut self) -> anyhow::Result<()> {
+        match &mut self.subject {
+            Subject::Command(launched) => {
+                self.found_vm |= launched.stop(self.started_unix_ns, &mut self.builder) > 0;
+            }
+            Subject::Nodes(nodes) => {
+                nodes.take().map(|nodes| nodes.detach(&mut self.builder)).transpose()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails unless something was recorded. For after [`Session::stop`].
+    pub fn require_vm(&self) -> anyhow::Result<()> {
+        let Subject::Command(launched) = &self.subject else { return Ok(()) };
+        if self.found_vm {
+            return Ok(());
+        }
+        let ending = match launched.program.status() {
+            None => " in that time".into(),
+            Some(0) => String::new(),
+            Some(status) => format!(", and the command exited with status {status}"),
+        };
+        let advice = launched.explain_absence().unwrap_or_else(|| {
+            let titles: Vec<_> = runtimes::ALL.iter().map(|runtime| runtime.title()).collect();
+            format!(
+                "vmscope records {} and VMs that use its SDK. It cannot follow a command into \
+                 sudo, a container, a cleared environment or a static executable: run it inside",
+                titles.join(", ")
+            )
+        });
+        fail(format!("nothing was recorded: no supported VM ran{ending}"), advice)
+    }
+
+    /// Waits for the command, and gives its status. For after [`Session::stop`].
+    pub fn finish(mut self) -> ExitCode {
+        while self.has_command() && self.step().is_ok() {}
+        match &self.subject {
+            Subject::Command(launched) => launched.program.status().unwrap_or(0).into(),
+            Subject::Nodes(_) => ExitCode::SUCCESS,
+        }
+    }
+}
+
+fn asks_to_end(received: &Received) -> bool {
+    let under_nohup = received.signal == Signal::HUP && spawn::was_ignored(Signal::HUP.as_raw());
+    received.signal != Signal::USR2 && !under_nohup
+}

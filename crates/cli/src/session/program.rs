@@ -1,0 +1,120 @@
+//! The recorded command, and the processes that it leaves behind.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::Command;
+use std::{fs, io};
+
+use anyhow::Context;
+use rustix::io::Errno;
+use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
+use vmscope_probe::spawn;
+
+use super::signals::{Received, Witness};
+use crate::error::{Help, Status};
+
+pub struct Program {
+    pid: Pid,
+    /// As a shell gives it.
+    status: Option<u8>,
+    has_descendants: bool,
+    witness: Witness,
+}
+
+impl Program {
+    pub fn start(mut command: Command) -> anyhow::Result<Self> {
+        // Daemons become our children, so that we can tell whether any is left.
+        let _ = process::set_child_subreaper(Some(process::getpid()));
+        let child = spawn::as_inherited(&mut command).spawn();
+        let child = child.or_else(|error| cannot_run(command.get_program(), error))?;
+        // Each recorded process costs us a descriptor. The program keeps the limit that it had.
+        let limit = process::getrlimit(Resource::Nofile);
+        let _ = process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        let pid = Pid::from_child(&child);
+        Ok(Self { pid, status: None, has_descendants: true, witness: Witness::start() })
+    }
+
+    pub fn status(&self) -> Option<u8> {
+        self.status
+    }
+
+    pub fn has_descendants(&self) -> bool {
+        self.has_descendants
+    }
+
+    pub fn reap(&mut self) {
+        loop {
+            let (pid, status) = match process::wait(WaitOptions::NOHANG) {
+                Ok(Some(ended)) => ended,
+                Err(Errno::INTR) => continue,
+                Ok(None) => return,
+                Err(_) => return self.has_descendants = false,
+            };
+            if pid == self.pid && self.status.is_none() {
+                let by_signal = status.terminating_signal().map(|signal| 128 + signal);
+                self.status = status.exit_status().or(by_signal).map(|status| status as u8);
+                self.witness = Witness::default();
+            }
+        }
+    }
+
+    /// Passes signals on to those of the command and its daemons that have not had them.
+    pub fn forward(&mut self, received: &[Received], recorded: &[u32]) {
+        for (each, to_group) in received.iter().zip(self.witness.sent_to_group(received)) {
+            let has_it = |pid| to_group && process::getpgid(Some(pid)) == Ok(process::getpgrp());
+            for pid in self.leaders(recorded).into_iter().filter(|pid| !has_it(*pid)) {
+                let _ = process::kill_process(pid, each.signal);
+            }
+        }
+    }
+
+    pub fn signal(&self, signal: Signal, recorded: &[u32]) {
+        for pid in self.leaders(recorded) {
+            let _ = process::kill_process(pid, signal);
+        }
+    }
+
+    /// The command and the recorded daemons: a server's master, not its workers. All are our own
+    /// children, so that none of the ids can have passed to another process.
+    fn leaders(&self, recorded: &[u32]) -> Vec<Pid> {
+        let leader = |pid: &u32| {
+            let mut ancestors = std::iter::successors(Pid::from_raw(*pid as i32), parent);
+            ancestors.find(|pid| parent(pid) == Some(process::getpid()))
+        };
+        let mut leaders: Vec<Pid> = recorded.iter().filter_map(leader).collect();
+        leaders.extend(self.status.is_none().then_some(self.pid));
+        leaders.sort_by_key(|pid| pid.as_raw_pid());
+        leaders.dedup();
+        leaders
+    }
+}
+
+fn parent(pid: &Pid) -> Option<Pid> {
+    let status = fs::read(format!("/proc/{}/status", pid.as_raw_pid())).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+    Pid::from_raw(parent.trim().parse().ok()?)
+}
+
+/// With the status that a shell would give.
+pub fn cannot_run<T>(program: &OsStr, error: io::Error) -> anyhow::Result<T> {
+    let path = Path::new(program);
+    let is_bare_name = path.parent() == Some(Path::new(""));
+    let (status, cause, advice) = match error.kind() {
+        io::ErrorKind::NotFound if is_bare_name && path.is_file() => {
+            (127, "command not found".into(), "put ./ before the name of a file in this folder")
+        }
+        io::ErrorKind::NotFound if path.is_file() => {
+            (127, "its interpreter was not found".into(), "check the file's #! line")
+        }
+        io::ErrorKind::NotFound if is_bare_name && path.extension().is_none() => {
+            (127, "command not found".into(), "check its spelling and PATH")
+        }
+        io::ErrorKind::NotFound => (127, "no such file".into(), "check its spelling"),
+        _ => (126, error.to_string(), "check that it is a program, and that you may run it"),
+    };
+    Err(anyhow::anyhow!(cause))
+        .with_context(|| format!("cannot run {}", path.display()))
+        .context(Status(status))
+        .help(advice)
+}

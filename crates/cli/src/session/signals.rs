@@ -1,0 +1,87 @@
+//! The signals that vmscope takes, and whether the program has had them too.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::process::{ChildStdin, Command, Stdio};
+use std::time::Duration;
+use std::{fs, io};
+
+use rustix::process::Signal;
+use signal_hook::consts::*;
+use signal_hook::iterator::backend::SignalDelivery;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+use vmscope_probe::spawn;
+
+/// With SIGXFSZ taken, a write past the limit on a file's size fails like any other.
+const TAKEN: [i32; 8] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD, SIGXFSZ];
+/// The `si_code` of a signal that the kernel has sent, as for a terminal's keys.
+const FROM_KERNEL: i32 = 0x80;
+
+#[derive(Clone, Copy)]
+pub struct Received {
+    pub signal: Signal,
+    from_keyboard: bool,
+}
+
+pub struct Signals(SignalDelivery<UnixStream, WithRawSiginfo>);
+
+impl Signals {
+    pub fn take() -> io::Result<Self> {
+        let (read, write) = UnixStream::pair()?;
+        SignalDelivery::with_pipe(read, write, WithRawSiginfo::default(), TAKEN).map(Self)
+    }
+
+    pub fn received(&mut self) -> Vec<Received> {
+        let pending = self.0.pending().filter(|info| info.si_signo != SIGXFSZ);
+        pending
+            .filter_map(|info| {
+                let is_key = matches!(info.si_signo, SIGINT | SIGQUIT);
+                let from_keyboard = is_key && info.si_code == FROM_KERNEL;
+                Some(Received { signal: Signal::from_named_raw(info.si_signo)?, from_keyboard })
+            })
+            .collect()
+    }
+}
+
+impl AsFd for Signals {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.get_read().as_fd()
+    }
+}
+
+/// An idle process in vmscope's process group.
+///
+/// `timeout`, systemd and CI runners signal a whole group, and a signal does not say so. Passed
+/// on, it would arrive twice, and many programs take a second one as "give up now".
+#[derive(Default)]
+pub struct Witness(Option<(u32, ChildStdin)>);
+
+impl Witness {
+    /// It ends when this is dropped, or when vmscope dies.
+    pub fn start() -> Self {
+        let mut cat = Command::new("/bin/cat");
+        cat.env_clear().current_dir("/");
+        cat.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let child = spawn::with_signals_blocked(&mut cat).spawn().ok();
+        Self(child.and_then(|child| Some((child.id(), child.stdin?))))
+    }
+
+    /// Which of these signals were sent to the whole group.
+    pub fn sent_to_group(&mut self, received: &[Received]) -> Vec<bool> {
+        /// Some senders go through the processes one by one.
+        const SENDERS_DELAY: Duration = Duration::from_millis(20);
+        std::thread::sleep(SENDERS_DELAY);
+        let pending = self.pending().unwrap_or(0);
+        if pending != 0 {
+            *self = Self::start();
+        }
+        let is_pending = |signal: Signal| pending & (1 << (signal.as_raw() - 1)) != 0;
+        received.iter().map(|each| each.from_keyboard || is_pending(each.signal)).collect()
+    }
+
+    fn pending(&self) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0.as_ref()?.0)).ok()?;
+        let mask = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"))?;
+        u64::from_str_radix(mask.trim(), 16).ok()
+    }
+}

@@ -1,0 +1,96 @@
+//! The options that `record` and `top` share: what to watch, and how.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::ValueHint;
+use vmscope_collect::{Capture, Request};
+use vmscope_model::Mode;
+
+use crate::duration;
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// A command that starts a supported VM, or a script and its arguments
+    #[arg(
+        trailing_var_arg = true,
+        required_unless_present = "node",
+        conflicts_with = "node",
+        value_hint = ValueHint::CommandWithArguments
+    )]
+    pub command: Vec<OsString>,
+
+    /// Take timer samples, or count every instruction or call
+    #[arg(long, value_enum, default_value_t = ModeName::Sample)]
+    mode: ModeName,
+
+    /// Samples a second
+    #[arg(short, long, value_name = "HZ", default_value_t = 1000)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    rate: u32,
+
+    /// Also measure the time spent waiting
+    #[arg(long)]
+    wall: bool,
+
+    /// A running node to attach to; may be repeated
+    #[arg(long, value_name = "NAME@HOST", help_heading = "Nodes and calls")]
+    pub node: Vec<String>,
+
+    /// Also attach to the nodes that those are connected to
+    #[arg(long, requires = "node", conflicts_with = "command", help_heading = "Nodes and calls")]
+    pub cluster: bool,
+
+    /// Record only the calls of this function
+    #[arg(long, value_name = "M:F/A", help_heading = "Nodes and calls")]
+    capture: Option<String>,
+
+    /// Stop after this many captured calls
+    #[arg(long, value_name = "N", requires = "capture", help_heading = "Nodes and calls")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    calls: Option<u32>,
+
+    /// Capture only the calls that take longer than this
+    #[arg(long, value_name = "TIME", requires = "capture", help_heading = "Nodes and calls")]
+    #[arg(value_parser = duration::parse)]
+    slower_than: Option<Duration>,
+
+    /// Trace only the modules that match; may be repeated
+    #[arg(long, value_name = "GLOB", help_heading = "Nodes and calls")]
+    modules: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum ModeName {
+    Sample,
+    Exact,
+}
+
+impl Target {
+    pub fn request(&self) -> Request {
+        let Self { calls, slower_than, .. } = *self;
+        let capture = self.capture.clone().map(|function| Capture { function, calls, slower_than });
+        // A capture traces calls, whatever the mode.
+        let exact = self.mode == ModeName::Exact || capture.is_some();
+        Request {
+            mode: if exact { Mode::Exact } else { Mode::Sample },
+            rate_hz: self.rate,
+            wall: self.wall,
+            keep_source: true,
+            capture,
+            modules: self.modules.clone(),
+            ..Request::default()
+        }
+    }
+}
+
+#[cfg(not(can_record))]
+pub fn unsupported<T>() -> anyhow::Result<T> {
+    use std::env::consts::{ARCH, OS};
+    crate::error::fail(
+        format!(
+            "recording needs x86-64 Linux with glibc, and this vmscope is built for {ARCH} {OS}"
+        ),
+        "record there and read the file here; the SDK and `vmscope install erlang` work anywhere",
+    )
+}

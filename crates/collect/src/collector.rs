@@ -1,0 +1,119 @@
+use vmscope_model::{Builder, Fact};
+use vmscope_probe::{Control, Reader};
+
+use crate::{Decoder, Definition, JournalId, JournalOrigin};
+
+/// So that one busy writer holds up neither the others nor the writing of chunks.
+const RECORDS_PER_TURN: usize = 4096;
+/// The code of the warning that goes with [`Fact::LostSamples`].
+pub(crate) const LOST_SAMPLES: &str = "lost-samples";
+
+/// Feeds the journals of one runtime to its decoder.
+///
+/// A drop-in makes one of these for its own `local_journal`, calls [`Collector::drain`] now and
+/// then, and ends with [`Collector::close`] and `Builder::finish`.
+pub struct Collector {
+    decoder: Box<dyn Decoder>,
+    journals: Vec<Journal>,
+    opened: u64,
+}
+
+struct Journal {
+    id: JournalId,
+    pid: u32,
+    reader: Reader,
+}
+
+impl Collector {
+    pub fn new(decoder: Box<dyn Decoder>) -> Self {
+        Self { decoder, journals: Vec::new(), opened: 0 }
+    }
+
+    pub fn add(&mut self, reader: Reader, origin: JournalOrigin) {
+        let id = JournalId(self.opened);
+        self.opened += 1;
+        self.journals.push(Journal { id, pid: origin.pid, reader });
+        self.decoder.open(id, origin);
+    }
+
+    /// Gives each journal a turn. True if one of them has more.
+    pub fn drain(&mut self, out: &mut Builder) -> bool {
+        let turns = self.journals.iter_mut().map(|journal| journal.turn(&mut *self.decoder, out));
+        turns.filter(|more| *more).count() > 0
+    }
+
+    /// Closes the journals whose writers have ended, at a system call for each open one.
+    pub fn reap(&mut self, out: &mut Builder) {
+        self.journals.retain_mut(|journal| {
+            let ended = journal.reader.writer_is_gone() && !journal.turn(&mut *self.decoder, out);
+            if ended {
+                self.decoder.close(journal.id, out);
+            }
+            !ended
+        });
+    }
+
+    pub fn flush(&mut self, out: &mut Builder) {
+        self.decoder.flush(out);
+    }
+
+    /// Turns the writers off for good, and decodes all that they have written.
+    pub fn close(&mut self, out: &mut Builder) {
+        /// Enough to empty a journal, and an end if its writer does not stop.
+        const MOST_TURNS: usize = 1024;
+        self.set_control(Control::Off);
+        for mut journal in self.journals.drain(..) {
+            // Asking lets the reader step over a record that a killed writer left unfinished.
+            journal.reader.writer_is_gone();
+            (0..MOST_TURNS).all(|_| journal.turn(&mut *self.decoder, out));
+            self.decoder.close(journal.id, out);
+        }
+        self.decoder.flush(out);
+    }
+
+    pub fn set_control(&self, control: Control) {
+        self.journals.iter().for_each(|journal| journal.reader.set_control(control));
+    }
+
+    /// The processes whose journals are open.
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        self.journals.iter().map(|journal| journal.pid)
+    }
+
+    /// As [`Decoder::held`].
+    pub fn held(&self) -> Option<Vec<Definition>> {
+        if self.opened == 0 { Some(Vec::new()) } else { self.decoder.held() }
+    }
+}
+
+impl Journal {
+    /// True if there may be more.
+    fn turn(&mut self, decoder: &mut dyn Decoder, out: &mut Builder) -> bool {
+        let mut malformed = false;
+        let more = (0..RECORDS_PER_TURN).all(|_| {
+            let Some((kind, payload)) = self.reader.next_record() else { return false };
+            malformed |= decoder.record(self.id, kind, payload, out).is_err();
+            true
+        });
+        let losses = self.reader.take_losses();
+        if losses.samples > 0 {
+            out.warn(
+                LOST_SAMPLES,
+                "vmscope fell behind the program, and samples were dropped. Their time is in no \
+                 total. A lower --rate makes fewer.",
+            );
+            out.push(Fact::LostSamples(losses.samples));
+        }
+        if losses.events > 0 {
+            out.warn(
+                "lost-events",
+                "vmscope fell behind the program, and events were dropped. Some functions, traces \
+                 or counts are missing.",
+            );
+        }
+        if malformed {
+            out.warn("malformed-records", "Some of an agent's records could not be decoded.");
+        }
+        more
+    }
+}

@@ -1,0 +1,74 @@
+//! Starts a program as vmscope's own parent would have. For the command line, not for agents.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU64};
+
+const STANDARD_SIGNALS: std::ops::Range<libc::c_int> = 1..32;
+const STANDARD_STREAMS: std::ops::Range<libc::c_int> = 0..3;
+
+/// A bit for each signal.
+static IGNORED: AtomicU64 = AtomicU64::new(0);
+/// A bit for each descriptor.
+static CLOSED: AtomicU8 = AtomicU8::new(0);
+
+/// Before `main`, Rust ignores SIGPIPE and opens `/dev/null` on closed streams. A service that
+/// systemd starts with SIGPIPE ignored would die of it if that were not passed on.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = note_inheritance;
+
+extern "C" fn note_inheritance() {
+    for signal in STANDARD_SIGNALS {
+        // SAFETY: all zeros is a valid action, and the call only reads the disposition.
+        let ignored = unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+                && action.sa_sigaction == libc::SIG_IGN
+        };
+        IGNORED.fetch_or(u64::from(ignored) << signal, Relaxed);
+    }
+    for stream in STANDARD_STREAMS {
+        // SAFETY: only reads the descriptor's flags.
+        let closed = unsafe { libc::fcntl(stream, libc::F_GETFD) } < 0;
+        CLOSED.fetch_or(u8::from(closed) << stream, Relaxed);
+    }
+}
+
+/// Whether this process was started with the signal ignored, as by `nohup`.
+pub fn was_ignored(signal: libc::c_int) -> bool {
+    IGNORED.load(Relaxed) & (1 << signal) != 0
+}
+
+/// Gives the program the ignored signals and closed streams that this process was started with.
+pub fn as_inherited(command: &mut Command) -> &mut Command {
+    let restore = || {
+        for signal in STANDARD_SIGNALS.filter(|signal| was_ignored(*signal)) {
+            // SAFETY: installs no handler.
+            unsafe { libc::signal(signal, libc::SIG_IGN) };
+        }
+        for stream in STANDARD_STREAMS.filter(|stream| CLOSED.load(Relaxed) & (1 << stream) != 0) {
+            // SAFETY: nothing uses the stream between here and `exec`.
+            unsafe { libc::close(stream) };
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes only calls that are safe after `fork`.
+    unsafe { command.pre_exec(restore) }
+}
+
+/// Signals sent to the program stay pending, where `/proc` shows them.
+pub fn with_signals_blocked(command: &mut Command) -> &mut Command {
+    let block = || {
+        // SAFETY: the set is filled before it is read.
+        unsafe {
+            let mut all: libc::sigset_t = std::mem::zeroed();
+            libc::sigfillset(&mut all);
+            libc::sigprocmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes only calls that are safe after `fork`.
+    unsafe { command.pre_exec(block) }
+}
