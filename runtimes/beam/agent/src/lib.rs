@@ -2,6 +2,12 @@
 //!
 //! This crate is a part of the `vmscope` binary and has no stable API.
 
+#[cfg(target_os = "linux")]
+mod recorder;
+#[cfg_attr(
+    not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")),
+    path = "no_sampler.rs"
+)]
 mod sampler;
 mod session;
 pub mod wire;

@@ -62,6 +62,13 @@ fn drain(env: Env<'_>, session: ResourceArc<Session>) -> Binary<'_> {
 }
 
 #[rustler::nif]
+fn unnamed_processes(env: Env<'_>, session: ResourceArc<Session>) -> Vec<(usize, Term<'_>)> {
+    #[allow(irrefutable_let_patterns)]
+    let Source::Sampler(sampler) = &session.0 else { return Vec::new() };
+    sampler.take_unnamed(env)
+}
+
+#[rustler::nif]
 fn set_paused(session: ResourceArc<Session>, paused: bool) -> Atom {
     session.set_paused(paused);
     rustler::types::atom::ok()

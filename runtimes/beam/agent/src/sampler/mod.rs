@@ -1,21 +1,124 @@
-//! Timer samples of the schedulers.
+//! Timer samples of the schedulers, taken in a signal handler.
+//!
+//! `layout` and `erts` check what is assumed of the VM, once. On each tick, `observe` finds out what
+//! the scheduler is doing, `walk` reads the Erlang stack, and `sink` writes it down. None of these
+//! three allocates or takes a lock, and they copy what may have been freed with guarded reads.
 
-use rustler::Term;
+mod engine;
+mod erts;
+mod layout;
+mod machine;
+mod memory;
+mod observe;
+mod sink;
+mod unwind;
+mod walk;
 
-use crate::wire::Batch;
+use std::ffi::CStr;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fmt, io};
 
-pub enum Sampler {}
+use rustler::{Atom, Decoder, Env, Term};
+use vmscope_probe::{Control, Priority, Reader, local_journal};
+
+use self::layout::Caller;
+use self::sink::Sink;
+use crate::recorder;
+use crate::wire::{Batch, note, sample};
+
+const JOURNAL_BYTES_PER_CORE: usize = 1 << 20;
+
+pub struct Sampler {
+    sink: Arc<Sink>,
+    /// `None` where the journal is that of `vmscope record`.
+    reader: Option<Mutex<Reader>>,
+}
 
 impl Sampler {
-    /// `options` is the session's map. The error tells the user why this VM cannot be sampled.
-    pub fn start(_options: Term<'_>) -> Result<Self, String> {
-        Err("this build has no sampler".into())
+    /// `options` is the map that `vmscope_sampler` passes. The error tells the user why this VM
+    /// cannot be sampled.
+    pub fn start(options: Term<'_>) -> Result<Self, String> {
+        let env = options.get_env();
+        let (module, line, atoms): (Term<'_>, _, _) =
+            option(options, "caller").ok_or("the caller is not known")?;
+        let pid = rustler::Encoder::encode(&env.pid(), env).as_c_arg();
+        let caller = Caller { pid, module: module.as_c_arg(), line, atoms };
+        let shared = recorder::journal().filter(|_| option(options, "recorder") == Some(true));
+        let (journal, reader) = shared.map(|journal| (journal, None)).unwrap_or_else(|| {
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            let (writer, reader) = local_journal(cores.clamp(4, 32) * JOURNAL_BYTES_PER_CORE);
+            (Arc::new(writer), Some(Mutex::new(reader)))
+        });
+        let sink = Arc::new(Sink::new(journal, option(options, "rate").unwrap_or(1000)));
+        if engine::subscribe(&sink, &caller).map_err(|why| why.to_string())? {
+            let message = "perf_event_open is not allowed here, so the kernel's tick limits the \
+                           sample rate. Shares are right, but need a longer run.";
+            let warning = note::payload(&["warning", "slow-timer", message]);
+            sink.journal.write(note::KIND, Priority::Event, &[&warning]);
+        }
+        Ok(Self { sink, reader })
     }
 
-    pub fn drain(&self, _out: &mut Batch) {}
+    pub fn drain(&self, out: &mut Batch) {
+        self.with_reader(|reader| {
+            while let Some((kind, payload)) = reader.next_record() {
+                out.push(kind, payload);
+            }
+            match reader.take_losses().samples {
+                0 => {}
+                lost => out.push(sample::LOST, &lost.to_le_bytes()),
+            }
+        });
+    }
 
-    pub fn set_paused(&self, _paused: bool) {}
+    /// The processes that have had their first sample since the last call, each with its number.
+    pub fn take_unnamed<'a>(&self, env: Env<'a>) -> Vec<(usize, Term<'a>)> {
+        // SAFETY: a local pid is an immediate term, valid in any environment and for ever.
+        let with_term = |pid| (pid, unsafe { Term::new(env, pid) });
+        self.sink.take_unnamed().into_iter().map(with_term).collect()
+    }
+
+    pub fn set_paused(&self, paused: bool) {
+        let control = if paused { Control::Paused } else { Control::On };
+        self.with_reader(|reader| reader.set_control(control));
+    }
 
     /// May be called more than once. What was sampled can still be drained.
-    pub fn stop(&self) {}
+    pub fn stop(&self) {
+        engine::unsubscribe(&self.sink);
+    }
+
+    fn with_reader(&self, work: impl FnOnce(&mut Reader)) {
+        if let Some(reader) = &self.reader {
+            work(&mut reader.lock().unwrap_or_else(PoisonError::into_inner));
+        }
+    }
+}
+
+fn option<'a, T: Decoder<'a>>(options: Term<'a>, key: &str) -> Option<T> {
+    options.map_get(Atom::from_str(options.get_env(), key).ok()?).ok()?.decode().ok()
+}
+
+/// Why a VM cannot be sampled.
+#[derive(Debug)]
+enum Rejected {
+    NoJit,
+    Symbol(&'static CStr),
+    Layout(&'static str),
+    NoGuardedReads,
+    SignalTaken,
+    Timer(io::Error),
+}
+
+impl fmt::Display for Rejected {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoJit => write!(to, "it runs without the JIT, or hides its symbols"),
+            Self::Symbol(name) => write!(to, "it does not export {}", name.to_string_lossy()),
+            Self::Layout(what) => write!(to, "the check of {what} failed"),
+            Self::NoGuardedReads => write!(to, "its sandbox forbids process_vm_readv"),
+            Self::SignalTaken => write!(to, "something else in it handles or blocks SIGURG"),
+            Self::Timer(error) => write!(to, "its schedulers cannot be given timers: {error}"),
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! The records that the agent writes and the decoder reads.
 
+pub mod note;
+pub mod sample;
 pub mod tree;
 
 use vmscope_probe::Cursor;

@@ -3,6 +3,7 @@
 
 -export([load/0, load/1]).
 -export([start_sampler/1, drain/1, set_paused/2, stop/1, now_ns/0]).
+-export([unnamed_processes/1, connect/0, forward/2]).
 
 -export_type([handle/0]).
 
@@ -44,3 +45,12 @@ stop(_Handle) -> ?NATIVE.
 %% @doc The clock of the records' timestamps.
 -spec now_ns() -> non_neg_integer().
 now_ns() -> ?NATIVE.
+
+-spec unnamed_processes(handle()) -> [{non_neg_integer(), pid()}].
+unnamed_processes(_Handle) -> ?NATIVE.
+
+-spec connect() -> boolean().
+connect() -> ?NATIVE.
+
+-spec forward(handle() | nil, binary()) -> on | paused | off.
+forward(_Handle, _Notes) -> ?NATIVE.

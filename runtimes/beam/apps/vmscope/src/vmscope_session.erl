@@ -25,10 +25,7 @@
 
 -spec start(options()) -> {ok, session()} | {error, term()}.
 start(#{mode := sample} = Options) ->
-    case vmscope_nif:start_sampler(Options) of
-        {ok, Session} -> {ok, Session};
-        {error, Why} -> {error, {cannot_sample, Why}}
-    end.
+    vmscope_sampler:start(Options).
 
 %% @doc The records made since the last call. Call it often, and once more after `stop/1'.
 -spec drain(session()) -> binary().

@@ -1,0 +1,161 @@
+//! The schedulers' timers and the signal handler. A VM has one set, which serves every sampler.
+
+use std::cell::UnsafeCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use vmscope_probe::clock::{Tid, now_ns};
+use vmscope_probe::timer::{self, Handlers, ThreadTimer, Tick};
+use vmscope_probe::{Control, memory};
+
+use super::erts::required;
+use super::layout::Caller;
+use super::observe::Vm;
+use super::sink::Sink;
+use super::unwind::Registers;
+use super::walk::Walker;
+use super::{Rejected, machine};
+
+const HANDLER_STACK_BYTES: usize = 128 << 10;
+/// What the kernel and the timer need on a signal stack, before the handler leaves it.
+const SIGNAL_STACK_BYTES: usize = 8 << 10;
+
+static VM: OnceLock<Vm> = OnceLock::new();
+static ENGINE: Mutex<Engine> = Mutex::new(Engine { sinks: Vec::new(), threads: Vec::new() });
+/// The engine's sinks, for the handlers. They change only while there is no timer.
+static SINKS: AtomicPtr<Vec<Arc<Sink>>> = AtomicPtr::new(std::ptr::null_mut());
+
+struct Engine {
+    sinks: Vec<Arc<Sink>>,
+    threads: Vec<Thread>,
+}
+
+struct Thread {
+    /// Dropped first, which waits for the handler.
+    timer: ThreadTimer,
+    _state: Box<UnsafeCell<ThreadState>>,
+}
+
+/// Used only by its thread's handler.
+struct ThreadState {
+    dirty: bool,
+    walker: Walker,
+    stack: Box<[u128]>,
+}
+
+/// True if the timers are the fallback, whose rate the kernel's tick limits.
+pub fn subscribe(sink: &Arc<Sink>, caller: &Caller) -> Result<bool, Rejected> {
+    let mut engine = lock();
+    if VM.get().is_none() {
+        let vm = Vm::check(caller)?;
+        check_signal_stack()?;
+        VM.get_or_init(|| vm);
+        timer::install(Handlers { control, tick });
+    }
+    if timer::is_obstructed() {
+        return Err(Rejected::SignalTaken);
+    }
+    engine.restart(|sinks| sinks.push(sink.clone())).inspect_err(|_| engine.remove(sink))?;
+    Ok(engine.threads.iter().any(|thread| thread.timer.is_fallback()))
+}
+
+pub fn unsubscribe(sink: &Arc<Sink>) {
+    lock().remove(sink);
+}
+
+fn lock() -> MutexGuard<'static, Engine> {
+    ENGINE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Engine {
+    fn remove(&mut self, sink: &Arc<Sink>) {
+        if let Some(position) = self.sinks.iter().position(|known| Arc::ptr_eq(known, sink)) {
+            // These timers ran a moment ago, and there is nobody to tell if they no longer do.
+            let _ = self.restart(|sinks| drop(sinks.remove(position)));
+        }
+    }
+
+    fn restart(&mut self, change: impl FnOnce(&mut Vec<Arc<Sink>>)) -> Result<(), Rejected> {
+        self.threads.clear();
+        change(&mut self.sinks);
+        SINKS.store(&raw mut self.sinks, Release);
+        let Some(rate_hz) = self.sinks.iter().map(|sink| sink.rate_hz).max() else { return Ok(()) };
+        for (thread, dirty) in schedulers()? {
+            let stack = vec![0; HANDLER_STACK_BYTES / size_of::<u128>()].into();
+            let state = Box::new(UnsafeCell::new(ThreadState { dirty, walker: Walker::new(), stack }));
+            let timer = ThreadTimer::start(thread, rate_hz, state.get() as usize);
+            self.threads.push(Thread { timer: timer.map_err(Rejected::Timer)?, _state: state });
+        }
+        Ok(())
+    }
+}
+
+/// Each scheduler's thread, and whether it is a dirty one.
+fn schedulers() -> Result<Vec<(Tid, bool)>, Rejected> {
+    let kind = |task: std::fs::DirEntry| {
+        let name = std::fs::read_to_string(task.path().join("comm")).ok()?;
+        // `1_scheduler` and `1_dirty_cpu_sch`, or in later releases `erts_sched_1` and `erts_dcpus_1`.
+        let name = name.trim_matches(|it: char| it.is_ascii_digit() || it.is_whitespace());
+        let dirty = name.starts_with("_dirty_") || ["erts_dcpus_", "erts_dios_"].contains(&name);
+        let thread = Tid(task.file_name().to_str()?.parse().ok()?);
+        (dirty || ["_scheduler", "erts_sched_"].contains(&name)).then_some((thread, dirty))
+    };
+    let tasks = std::fs::read_dir("/proc/self/task").map_err(Rejected::Timer)?;
+    let mut threads: Vec<_> = tasks.flatten().filter_map(kind).collect();
+    let mut expected = 0;
+    for count in [c"erts_no_schedulers", c"erts_no_dirty_cpu_schedulers", c"erts_no_dirty_io_schedulers"] {
+        expected += memory::read_u64(required(count)?).unwrap_or(0) as usize;
+    }
+    if threads.len() < expected {
+        return Err(Rejected::Layout("its schedulers' threads"));
+    }
+    // A thread that a NIF starts inherits its scheduler's name, and is listed after them all.
+    threads.truncate(expected);
+    Ok(threads)
+}
+
+/// Without one, the kernel would put a signal's frame on the small stack of an Erlang process.
+fn check_signal_stack() -> Result<(), Rejected> {
+    let mut stack = libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
+    // SAFETY: it only fills in `stack`.
+    unsafe { libc::sigaltstack(std::ptr::null(), &mut stack) };
+    match stack.ss_flags & libc::SS_DISABLE == 0 && stack.ss_size >= SIGNAL_STACK_BYTES {
+        true => Ok(()),
+        false => Err(Rejected::Layout("its schedulers' signal stacks")),
+    }
+}
+
+fn sinks() -> &'static [Arc<Sink>] {
+    // SAFETY: only a timer calls this, or its start, and the list stays as it is while one exists.
+    unsafe { SINKS.load(Acquire).as_ref() }.map_or(&[], Vec::as_slice)
+}
+
+fn control() -> Control {
+    let keenest = sinks().iter().map(|sink| sink.journal.control()).min_by_key(|&it| it as u8);
+    keenest.unwrap_or(Control::Off)
+}
+
+fn tick(tick: &Tick<'_>) {
+    // SAFETY: the context is this thread's state, which outlives the timer.
+    let ThreadState { dirty, walker, stack } = unsafe { &mut *(tick.context as *mut ThreadState) };
+    machine::on_stack(stack, &mut || {
+        let _lost = catch_unwind(AssertUnwindSafe(|| sample(tick, *dirty, walker)));
+    });
+}
+
+fn sample(tick: &Tick<'_>, dirty: bool, walker: &mut Walker) -> Option<()> {
+    let vm = VM.get()?;
+    let [rip, rsp, rbp] = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP]
+        .map(|register| tick.registers.uc_mcontext.gregs[register as usize] as usize);
+    let seen = vm.observe(Registers { rip, rsp, rbp }, dirty)?;
+    let (time, pid) = ((now_ns(), tick.weight_ns), seen.process.as_ref().map(|it| it.pid));
+    vm.erts.holding_code(dirty && pid.is_some(), || {
+        let frames = walker.walk(vm, &seen);
+        for sink in sinks().iter().filter(|sink| sink.journal.control() == Control::On) {
+            sink.write(&vm.erts, time, seen.activity, pid, frames);
+        }
+    });
+    Some(())
+}

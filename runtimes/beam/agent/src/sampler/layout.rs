@@ -1,0 +1,114 @@
+//! Finds the fields that the sampler reads, from inside a NIF call whose circumstances are known.
+
+use super::Rejected;
+use super::erts::{Erts, Term, is_local_pid};
+use super::machine::{self, SavedStack};
+use super::memory::{WORD, read_array, read_word, read_words};
+
+/// How far into a scheduler's data and into a process the fields are looked for.
+const SCHEDULER_WORDS: usize = 64;
+const PROCESS_WORDS: usize = 96;
+
+/// The Erlang function that calls the NIF. It has yielded just before, and does not call it last.
+pub struct Caller {
+    pub pid: Term,
+    pub module: Term,
+    /// The line of the call.
+    pub line: u32,
+    /// `erlang:system_info(atom_count)`.
+    pub atoms: usize,
+}
+
+/// Positions are in words.
+pub struct Layout {
+    current_process: usize,
+    stack_top: usize,
+    heap_end: usize,
+    resume: usize,
+    current: usize,
+    /// Where every NIF returns to on a normal scheduler.
+    pub nif_return: usize,
+}
+
+/// The running process, as far as it concerns the sampler.
+pub struct Process {
+    pub pid: Term,
+    /// The stack grows down from the end of the block that it shares with the heap.
+    pub heap: usize,
+    pub heap_end: usize,
+    /// Out of date while compiled code runs, and in most of its helpers.
+    pub stack_top: usize,
+    /// Where it goes on when it is scheduled in.
+    pub resume: usize,
+    /// The address of the name of the NIF or heavy BIF that it is in.
+    pub current: usize,
+}
+
+impl Layout {
+    pub fn calibrate(erts: &Erts, caller: &Caller) -> Result<Self, Rejected> {
+        let scheduler = erts.scheduler_data();
+        let fields: [usize; SCHEDULER_WORDS] =
+            read_array(scheduler).ok_or(Rejected::Layout("a scheduler's data"))?;
+        let current_process = (fields.iter())
+            .position(|&field| read_word(field) == Some(caller.pid) && is_local_pid(caller.pid))
+            .ok_or(Rejected::Layout("the running process"))?;
+        let process: [usize; PROCESS_WORDS] =
+            read_array(fields[current_process]).ok_or(Rejected::Layout("a process"))?;
+        let field = |what, is_it: &dyn Fn(usize) -> bool| {
+            process.iter().position(|&field| is_it(field)).ok_or(Rejected::Layout(what))
+        };
+        let in_caller = |address| erts.code_at(address).filter(|at| at.mfa.module == caller.module);
+        let is_the_call = |address: usize| {
+            let is_named = |at| erts.file_name(&at, &mut [0; 1024]).ends_with(b".erl");
+            in_caller(address.wrapping_sub(1))
+                .is_some_and(|at| at.line == caller.line && is_named(at))
+        };
+
+        let heap_end = field("the end of a process's stack", &|field| {
+            read_word(field.wrapping_sub(WORD)) == Some(erts.normal_exit)
+        })?;
+        // With `+JPperf` a frame pointer comes before the return address.
+        let stack_top = field("a process's stack and its lines", &|field| {
+            field < process[heap_end] && read_array::<2>(field).into_iter().flatten().any(is_the_call)
+        })?;
+        let resume = field("where a process goes on", &|field| in_caller(field).is_some())?;
+        let current = field("a process's current function", &|field| {
+            erts.code_at(field).is_some_and(|at| at.header == field && erts.is_atom(at.mfa.function))
+        })?;
+        let [heap, heap_top] = [heap_end, stack_top].map(|after| process[after.saturating_sub(1)]);
+        if !(heap..process[stack_top]).contains(&heap_top) || resume == current {
+            return Err(Rejected::Layout("a process's heap"));
+        }
+
+        let nif_return = read_word(c_stack_base(scheduler).wrapping_sub(WORD))
+            .filter(|&address| machine::saved_stack(address) == Some(SavedStack::InProcess))
+            .ok_or(Rejected::Layout("the switch between the Erlang and the C stack"))?;
+        Ok(Self { current_process, stack_top, heap_end, resume, current, nif_return })
+    }
+
+    /// `scheduler` is the calling thread's data.
+    pub fn running_process(&self, scheduler: usize) -> Option<Process> {
+        // SAFETY: every scheduler's data has this field, and lasts as long as the VM.
+        let address = unsafe { (scheduler as *const usize).add(self.current_process).read_volatile() };
+        if address == 0 {
+            return None;
+        }
+        let mut words = [0; PROCESS_WORDS];
+        let words = read_words(address, &mut words);
+        Some(Process {
+            pid: *words.first().filter(|&&pid| is_local_pid(pid))?,
+            heap: *words.get(self.heap_end - 1)?,
+            heap_end: *words.get(self.heap_end)?,
+            stack_top: *words.get(self.stack_top)?,
+            resume: *words.get(self.resume)?,
+            current: *words.get(self.current)?,
+        })
+    }
+}
+
+/// Where `rsp` points whenever a normal scheduler's compiled code calls C: at its registers,
+/// which are the first field of its data.
+pub fn c_stack_base(scheduler: usize) -> usize {
+    // SAFETY: a scheduler's data lasts as long as the VM.
+    unsafe { (scheduler as *const usize).read_volatile() }
+}

@@ -1,0 +1,72 @@
+//! The few x86-64 sequences of the JIT's that the sampler recognises, and its own stack switch.
+
+use vmscope_probe::memory::read_into;
+
+/// Where compiled code left the Erlang stack pointer before it called C.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SavedStack {
+    InProcess,
+    InRbp,
+}
+
+/// Looks at how the code after a call into C switches back.
+pub fn saved_stack(return_address: usize) -> Option<SavedStack> {
+    let mut code = [0; 96];
+    let length = read_into(return_address, &mut code);
+    code[..length].windows(3).find_map(|bytes| match bytes {
+        // mov rsp, [r13 + disp8]
+        [0x49, 0x8b, 0x65] => Some(SavedStack::InProcess),
+        // mov rsp, rbp
+        [0x48, 0x89, 0xec] | [0x48, 0x8b, 0xe5] => Some(SavedStack::InRbp),
+        _ => None,
+    })
+}
+
+/// Gives `identify` each number that may be the C function of a BIF called just before this address.
+pub fn called_bif<T>(return_address: usize, identify: impl Fn(usize) -> Option<T>) -> Option<T> {
+    let mut code = [0; 32];
+    let length = read_into(return_address.wrapping_sub(code.len()), &mut code);
+    (length == code.len()).then(|| bif_operands(&code).find_map(identify))?
+}
+
+/// A guard BIF is `mov rcx, BIF; call`. Others are `mov rax, BIF; lea rdx, [rip + N]; nop; call`.
+fn bif_operands(code: &[u8; 32]) -> impl Iterator<Item = usize> {
+    const MOV_RAX: u8 = 0xb8;
+    const MOV_RCX: u8 = 0xb9;
+    const LEA_RDX: [u8; 3] = [0x48, 0x8d, 0x15];
+    let guard = [5, 6].map(|call| (code.len() - call, MOV_RCX));
+    let light = (5..=9).map(|call_and_nop| (code.len() - call_and_nop - 7, MOV_RAX));
+    let ends = guard.into_iter().chain(light.filter(|&(end, _)| code[end..end + 3] == LEA_RDX));
+    // An executable that is not position-independent has addresses of four bytes.
+    ends.flat_map(move |(end, opcode)| {
+        [8, 4].into_iter().filter_map(move |size| {
+            let mut operand = [0; 8];
+            operand[..size].copy_from_slice(&code[end - size..end]);
+            let is_move = size == 4 || code[end - size - 1] == opcode;
+            is_move.then_some(usize::from_le_bytes(operand))
+        })
+    })
+}
+
+/// Runs `work` on another stack. A scheduler's signal stack has 8 KB, and the kernel takes half.
+/// `work` must not unwind.
+pub fn on_stack(stack: &mut [u128], mut work: &mut dyn FnMut()) {
+    extern "C" fn call(work: *mut &mut dyn FnMut()) {
+        // SAFETY: it points to the argument below, which outlives the call.
+        unsafe { (*work)() }
+    }
+    // SAFETY: the new stack is aligned and ours alone. The callee keeps r12, which restores `rsp`.
+    unsafe {
+        std::arch::asm!(
+            "mov r12, rsp",
+            "mov rsp, {top}",
+            "call {call}",
+            "mov rsp, r12",
+            top = in(reg) stack.as_mut_ptr_range().end,
+            call = sym call,
+            in("rdi") &raw mut work,
+            out("r12") _,
+            clobber_abi("C"),
+        );
+    }
+}

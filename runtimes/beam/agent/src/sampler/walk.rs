@@ -1,0 +1,161 @@
+//! Turns an Erlang stack into frames. It has no frame pointers, but its return addresses are the
+//! only words that are neither terms nor addresses in the stack itself.
+
+use super::erts::{Code, Mfa};
+use super::machine;
+use super::memory::{WORD, read_words};
+use super::observe::{Callee, Leaf, Observation, Vm};
+use crate::wire::sample::Language;
+
+/// Of a longer stack, this much is read at the top and at the bottom.
+const TOP_WORDS: usize = 4096;
+const BOTTOM_WORDS: usize = 1024;
+const TOP_FRAMES: usize = 384;
+pub const MOST_FRAMES: usize = 512;
+
+#[derive(Clone, Copy)]
+pub enum Frame {
+    /// The second line is the other end of a range.
+    Erlang(Code, u32),
+    Native(Mfa, Language),
+    Cut,
+}
+
+/// A thread's buffers.
+pub struct Walker {
+    words: Box<[usize]>,
+    /// Never grows beyond its first capacity.
+    frames: Vec<Frame>,
+}
+
+impl Walker {
+    pub fn new() -> Self {
+        Self { words: vec![0; TOP_WORDS].into(), frames: Vec::with_capacity(MOST_FRAMES) }
+    }
+
+    /// Innermost first, with direct recursion as one frame.
+    pub fn walk(&mut self, vm: &Vm, seen: &Observation) -> &[Frame] {
+        let mut frames = Frames { vm, list: &mut self.frames, recent: [0; 2] };
+        frames.list.clear();
+        let Some(process) = &seen.process else { return &self.frames };
+        let top = seen.stack.filter(|top| top.is_multiple_of(WORD));
+        // In the middle of a collection the two ends may belong to different copies.
+        let depth = top
+            .filter(|top| (process.heap..=process.heap_end).contains(top))
+            .map(|top| (process.heap_end - top) / WORD);
+        let wanted = depth.unwrap_or(TOP_WORDS).min(TOP_WORDS);
+        let words = top.map_or(&[][..], |top| read_words(top, &mut self.words[..wanted]));
+        let words = frames.push_innermost(seen, words);
+        if let Some(unread) = frames.push_callers(words)
+            && seen.leaf.is_some()
+            && depth != Some(0)
+        {
+            let cut_at = frames.list.len();
+            frames.list.push(Frame::Cut);
+            let rest = depth.map_or(0, |depth| (depth - wanted + unread).min(BOTTOM_WORDS));
+            let bottom = read_words(process.heap_end - rest * WORD, &mut self.words[..rest]);
+            frames.push_outermost(bottom, cut_at);
+        }
+        &self.frames
+    }
+}
+
+struct Frames<'a> {
+    vm: &'a Vm,
+    list: &'a mut Vec<Frame>,
+    /// Return addresses in the function that was pushed last, which recursion repeats.
+    recent: [usize; 2],
+}
+
+impl Frames<'_> {
+    /// Gives the words that are left to be searched.
+    fn push_innermost<'w>(&mut self, seen: &Observation, words: &'w [usize]) -> &'w [usize] {
+        let erts = &self.vm.erts;
+        if let Callee::Known(mfa, language) = seen.callee {
+            self.list.push(Frame::Native(mfa, language));
+        }
+        let (address, code) = match seen.leaf {
+            Some(Leaf::Running(address)) => (address, erts.code_at(address)),
+            Some(Leaf::Returning(address)) => (address, erts.code_at(address.wrapping_sub(1))),
+            None => return words,
+        };
+        if let Some(code) = code {
+            let is_running = matches!(seen.leaf, Some(Leaf::Running(_)));
+            let other_line = if is_running { self.next_line(address, &code) } else { code.line };
+            self.list.push(Frame::Erlang(code, other_line));
+            return words;
+        }
+        // This is code that all modules share. Its return address need not be aligned, and may
+        // lie under that of more shared code, or under a frame pointer.
+        for (position, &word) in words.iter().enumerate().take(3) {
+            if let Some(code) = erts.code_at(word.wrapping_sub(1)) {
+                let bif = matches!(seen.callee, Callee::SeeCaller)
+                    .then(|| machine::called_bif(word, |function| self.vm.bifs.at(function)));
+                self.list.extend(bif.flatten().map(|mfa| Frame::Native(mfa, Language::Bif)));
+                self.list.push(Frame::Erlang(code, code.line));
+                return &words[position + 1..];
+            }
+        }
+        words
+    }
+
+    /// The VM marks a line only where something can fail. What lies between two marks belongs
+    /// to either of them, or to a line between.
+    fn next_line(&self, address: usize, code: &Code) -> u32 {
+        const STEP: usize = 24;
+        const REACH: usize = 16 * STEP;
+        let ahead = (STEP..=REACH).step_by(STEP).map_while(|it| self.vm.erts.code_at(address + it));
+        ahead
+            .take_while(|next| next.header == code.header)
+            .find(|next| next.line != code.line && next.line != 0 && next.file == code.file)
+            .map_or(code.line, |next| next.line)
+    }
+
+    /// `None` if it came to the bottom of the stack, or else how many words it had no room for.
+    fn push_callers(&mut self, words: &[usize]) -> Option<usize> {
+        const TAG_BITS: usize = 0b11;
+        for (position, &word) in words.iter().enumerate() {
+            if word & TAG_BITS != 0 || self.recent.contains(&word) {
+                continue;
+            }
+            if word == self.vm.erts.normal_exit {
+                return None;
+            }
+            let Some(code) = self.vm.erts.code_at(word.wrapping_sub(1)) else { continue };
+            if self.list.last().is_some_and(|last| last.is_in(&code)) {
+                self.recent = [word, self.recent[0]];
+            } else if self.list.len() < TOP_FRAMES {
+                self.list.push(Frame::Erlang(code, code.line));
+                self.recent = [word; 2];
+            } else {
+                return Some(words.len() - position);
+            }
+        }
+        Some(0)
+    }
+
+    /// Adds the frames below the cut, which is dropped if one recursion runs through it.
+    fn push_outermost(&mut self, words: &[usize], cut_at: usize) {
+        // Read from the bottom, so that the root is kept when there is no room for all.
+        for &word in words.iter().rev().filter(|word| word.is_multiple_of(4)) {
+            let Some(code) = self.vm.erts.code_at(word.wrapping_sub(1)) else { continue };
+            let is_recursion = self.list.last().is_some_and(|last| last.is_in(&code));
+            if !is_recursion && self.list.len() < MOST_FRAMES {
+                self.list.push(Frame::Erlang(code, code.line));
+            }
+        }
+        self.list[cut_at + 1..].reverse();
+        if let [.., above] = self.list[..cut_at]
+            && let Some(Frame::Erlang(below, _)) = self.list.get(cut_at + 1)
+            && above.is_in(below)
+        {
+            self.list.drain(cut_at..cut_at + 2);
+        }
+    }
+}
+
+impl Frame {
+    fn is_in(&self, function: &Code) -> bool {
+        matches!(self, Self::Erlang(code, _) if code.header == function.header)
+    }
+}
