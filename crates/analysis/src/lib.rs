@@ -6,6 +6,7 @@
 
 mod aborts;
 mod filter;
+mod findings;
 mod group;
 mod hot;
 pub mod instructions;
@@ -14,6 +15,7 @@ mod tally;
 
 pub use aborts::*;
 pub use filter::*;
+pub use findings::*;
 pub use group::*;
 pub use hot::*;
 pub use position::*;

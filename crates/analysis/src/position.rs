@@ -1,6 +1,6 @@
 use std::fmt;
 
-use vmscope_model::{FunctionId, Lines, Place, Profile, SourceId, SourcePlace};
+use vmscope_model::{Finding, FunctionId, Lines, Place, Profile, SourceId, SourcePlace};
 
 /// A place as people write it, as far as it is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,6 +19,11 @@ impl<'a> Position<'a> {
     pub fn of_source(profile: &'a Profile, place: SourcePlace) -> Self {
         let definition = Self::of_function(profile, place.function);
         Self { line: place.line.or(definition.line), ..definition }
+    }
+
+    /// Nothing for a program-wide finding.
+    pub fn of_finding(profile: &'a Profile, finding: &Finding) -> Self {
+        finding.place.map(|place| Self::of_source(profile, place)).unwrap_or_default()
     }
 
     pub fn of_place(profile: &'a Profile, place: Place) -> Self {

@@ -1,0 +1,28 @@
+//! A profile as text, JSON or HTML. The findings are handed in: this crate knows no VM.
+//!
+//! This crate is a part of the `vmscope` binary and has no stable API.
+#![forbid(unsafe_code)]
+
+pub mod json;
+pub mod text;
+
+use vmscope_analysis::Hot;
+use vmscope_model::{Dialect, Finding, MetricId, Profile};
+
+/// What a report is about.
+#[derive(Clone, Copy)]
+pub struct Report<'a> {
+    pub profile: &'a Profile,
+    pub findings: &'a [Finding],
+    pub dialects: &'a [&'a dyn Dialect],
+    /// What rows are ranked by. `None` if the profile has no metric.
+    pub metric: Option<MetricId>,
+    /// The most rows of a list. `None` means a screenful in text, and all in JSON.
+    pub top: Option<usize>,
+}
+
+impl<'a> Report<'a> {
+    fn hot(&self) -> Hot<'a> {
+        Hot::new(self.profile, self.metric)
+    }
+}

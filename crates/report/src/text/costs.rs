@@ -1,0 +1,189 @@
+//! The tables that come from samples.
+
+use rustc_hash::FxHashMap;
+use vmscope_analysis::{ByState, Cost, Hot, Position, SourceLines, line_text};
+use vmscope_model::*;
+
+use super::page::{Column, Page, Table, shortened};
+use super::{Scale, overview, shown_of, units};
+use crate::Report;
+
+const BAR_WIDTH: f64 = 30.0;
+/// How many other metrics get a column in the table of functions.
+const OTHER_METRICS: usize = 3;
+
+pub fn write(page: &mut Page, report: &Report<'_>, scale: Scale<'_>) {
+    let states = report.hot().states();
+    let has_states = states.ranked().iter().any(|(state, _)| *state != State::Unknown);
+    if has_states {
+        write_states(page, &states, scale);
+    }
+    // With a single state, every row would say the same.
+    let shows_state = states.ranked().len() > 1;
+    write_functions(page, report, scale, shows_state);
+    write_lines(page, report, scale, "Hottest lines", shows_state);
+    let allocated =
+        report.profile.metric(Metric::ALLOCATED).filter(|id| Some(*id) != report.metric);
+    let report = Report { metric: allocated, ..*report };
+    if let Some(scale) = Scale::of(&report) {
+        write_lines(page, &report, scale, "Lines that allocate most", false);
+    }
+}
+
+fn meaning(state: State) -> &'static str {
+    match state {
+        State::Compiled => "running the JIT compiler's machine code",
+        State::Interpreted => "running bytecode",
+        State::Native => "in built-ins and foreign code",
+        State::Gc => "collecting garbage",
+        State::Compiling => "in the JIT compiler itself",
+        State::Waiting => "not running",
+        State::Unknown => "could not be told",
+    }
+}
+
+fn write_states(page: &mut Page, states: &ByState, scale: Scale<'_>) {
+    page.heading("States of the VM", &scale.label());
+    let mut table = Table::new(
+        [Column::figure, Column::figure, Column::text, Column::text, Column::text]
+            .map(|column| column("")),
+    );
+    for (state, tally) in states.ranked() {
+        let bar = "█".repeat((tally.share_of(scale.whole) * BAR_WIDTH).round() as usize);
+        table.row([
+            scale.share(tally),
+            scale.amount(tally),
+            state.name().into(),
+            bar,
+            meaning(state).into(),
+        ]);
+    }
+    page.table(table);
+}
+
+/// `compiled`, or `61% interpreted` if it is not nearly all.
+pub fn main_state(states: &ByState) -> String {
+    match states.ranked().first().map(|(state, tally)| (state.name(), tally.share_of(states.sum())))
+    {
+        Some((name, 0.95..)) => name.into(),
+        Some((name, share)) => format!("{} {name}", units::whole_percent(share)),
+        None => String::new(),
+    }
+}
+
+fn write_functions(page: &mut Page, report: &Report<'_>, scale: Scale<'_>, shows_state: bool) {
+    let profile = report.profile;
+    let functions = report.hot().functions();
+    if functions.is_empty() {
+        return;
+    }
+    let others: Vec<(&Metric, FxHashMap<FunctionId, Cost>)> = (profile.metrics.iter())
+        .filter(|(id, _)| Some(*id) != report.metric)
+        .map(|(id, metric)| (metric, FxHashMap::from_iter(Hot::new(profile, id).functions())))
+        .filter(|(_, costs)| !costs.is_empty())
+        .take(OTHER_METRICS)
+        .collect();
+    let shown = shown_of(report.rows(), functions.len());
+    let note = format!("{shown}{}; total includes what a function calls", scale.label());
+    page.heading("Hottest functions", &note);
+    let figures = ["self", "", "total"].into_iter().chain(others.iter().map(|it| &*it.0.name));
+    let words = [Column::text("state"), Column::text("function"), Column::place("")];
+    let mut table = Table::new(figures.map(Column::figure).chain(words));
+    for (id, Cost { own, total }) in functions.iter().take(report.rows()) {
+        let others = others.iter().map(|(metric, costs)| {
+            units::amount(metric, costs.get(id).map_or(0.0, |cost| cost.own.sum().amount))
+        });
+        let state = if shows_state { main_state(own) } else { String::new() };
+        let place = Position::of_function(profile, *id).to_string();
+        let name = profile.functions[*id].name.clone();
+        let place = if place == name { String::new() } else { place };
+        let figures = [scale.share(own.sum()), scale.amount(own.sum()), scale.share(*total)];
+        table.row(figures.into_iter().chain(others).chain([state, name, place]));
+    }
+    let stackless = report.hot().by(|context| context.stack.is_none().then_some(()));
+    if let Some(tally) = stackless.first().map(|(_, states)| states.sum()) {
+        let figures = [scale.share(tally), scale.amount(tally)];
+        let blanks = std::iter::repeat_n(String::new(), others.len() + 2);
+        table.row(figures.into_iter().chain(blanks).chain(["(no stack)".into()]));
+    }
+    page.table(table);
+}
+
+fn write_lines(
+    page: &mut Page,
+    report: &Report<'_>,
+    scale: Scale<'_>,
+    title: &str,
+    shows_state: bool,
+) {
+    let profile = report.profile;
+    let mut rows = report.hot().lines();
+    rows.retain(|(_, cost)| cost.own.sum().amount > 0.0);
+    if rows.is_empty() {
+        return;
+    }
+    let mut note = format!("{}{}", shown_of(report.rows(), rows.len()), scale.label());
+    rows.truncate(report.rows());
+    if rows.iter().any(|(key, _)| key.lines.first < key.lines.last) {
+        note += "; a range is compiled code that cannot be told apart";
+    }
+    page.heading(title, &note);
+    let figures = ["self", ""].map(Column::figure).into_iter();
+    let words = [Column::text("state"), Column::place("line"), Column::text("")];
+    let mut table = Table::new(figures.chain(words));
+    for (SourceLines { source, lines: Lines { first, last } }, Cost { own, .. }) in rows {
+        let end = if first < last { format!("-{last}") } else { String::new() };
+        table.row([
+            scale.share(own.sum()),
+            scale.amount(own.sum()),
+            if shows_state { main_state(&own) } else { String::new() },
+            format!("{}:{first}{end}", profile.sources[source].name),
+            shortened(line_text(profile, source, first).unwrap_or_default().trim(), 70),
+        ]);
+    }
+    page.table(table);
+}
+
+pub fn write_threads(page: &mut Page, report: &Report<'_>, scale: Option<Scale<'_>>) {
+    let profile = report.profile;
+    let figures = |states: Option<&ByState>| match scale {
+        Some(scale) => {
+            let tally = states.map(ByState::sum).unwrap_or_default();
+            [scale.share(tally), scale.amount(tally)]
+        }
+        None => Default::default(),
+    };
+    let pid = |process: &Process| process.pid.map(|pid| pid.to_string()).unwrap_or_default();
+    let label = scale.map_or("no samples".into(), Scale::label);
+    let columns = |words: &[&str]| -> Vec<_> {
+        let figures = ["self", "", "pid"].map(Column::figure);
+        figures.into_iter().chain(words.iter().copied().map(Column::text)).collect()
+    };
+
+    if profile.processes.len() > 1 {
+        page.heading("Processes", &(shown_of(report.rows(), profile.processes.len()) + &label));
+        let hosts_differ = !profile.processes.values().is_sorted_by(|a, b| a.host == b.host);
+        let costs = FxHashMap::from_iter(report.hot().processes());
+        let amount = |id| costs.get(&id).map_or(0.0, |states| states.sum().amount);
+        let mut processes: Vec<_> = profile.processes.iter().collect();
+        processes.sort_by(|a, b| amount(b.0).total_cmp(&amount(a.0)));
+        let mut table = Table::new(columns(&["host", "runtime", "command"]));
+        for (id, process) in processes.into_iter().take(report.rows()) {
+            let host = if hosts_differ { process.host.clone() } else { String::new() };
+            let command = shortened(&process.command.join(" "), 80);
+            let words = [pid(process), host, overview::runtime(process), command];
+            table.row(figures(costs.get(&id)).into_iter().chain(words));
+        }
+        page.table(table);
+    }
+    let threads = report.hot().threads();
+    if threads.len() > report.hot().processes().len() {
+        page.heading("Threads", &(shown_of(report.rows(), threads.len()) + &label));
+        let mut table = Table::new(columns(&["thread"]));
+        for (id, states) in threads.iter().take(report.rows()) {
+            let words = [pid(profile.process_of(*id)), profile.threads[*id].name.clone()];
+            table.row(figures(Some(states)).into_iter().chain(words));
+        }
+        page.table(table);
+    }
+}

@@ -1,0 +1,54 @@
+use vmscope_analysis::{Position, line_text};
+use vmscope_model::{Finding, Profile};
+
+use super::page::{ALERT, BOLD, DIM, PLACE, PLAIN, Page, shortened};
+use super::{shown_of, units};
+use crate::Report;
+
+const INDENT: &str = "        ";
+
+pub fn write(page: &mut Page, report: &Report<'_>) {
+    if report.findings.is_empty() {
+        let mut processes = report.profile.processes.values();
+        let advised =
+            processes.any(|it| report.dialects.iter().any(|by| it.runtime == by.runtime()));
+        if advised && !report.profile.samples.is_empty() {
+            page.heading("Findings", "none: no known cause of lost time stands out");
+        }
+        return;
+    }
+    let shown = shown_of(report.rows(), report.findings.len());
+    page.heading("Findings", &format!("{shown}each with the share of time at stake"));
+    for (position, finding) in report.findings.iter().take(report.rows()).enumerate() {
+        if position > 0 {
+            page.blank_line();
+        }
+        write_finding(page, report.profile, finding);
+    }
+}
+
+fn write_finding(page: &mut Page, profile: &Profile, finding: &Finding) {
+    let share = format!("  {:>4}  ", units::whole_percent(finding.share));
+    page.paragraph((ALERT, &share), BOLD, &finding.title);
+    if let Some(place) = finding.place {
+        let position = Position::of_source(profile, place);
+        let function = &profile.functions[place.function];
+        let name = format!(" in {}", shortened(&function.name, 80));
+        page.line(&[(PLAIN, INDENT), (PLACE, &position.to_string()), (PLAIN, &name)]);
+        let text =
+            function.source.zip(position.line).and_then(|(it, at)| line_text(profile, it, at));
+        if let Some(text) = text {
+            page.line(&[(PLAIN, INDENT), (DIM, "| "), (PLAIN, &shortened(text.trim(), 90))]);
+        }
+    }
+    let bullet = format!("{INDENT}- ");
+    for evidence in &finding.evidence {
+        page.paragraph((PLAIN, &bullet), PLAIN, evidence);
+    }
+    for (place, note) in &finding.related {
+        let position = Position::of_source(profile, *place);
+        page.paragraph((PLAIN, &bullet), PLAIN, &format!("{position}: {note}"));
+    }
+    page.paragraph((PLAIN, INDENT), PLAIN, &finding.advice);
+    page.line(&[(PLAIN, INDENT), (DIM, &format!("rule: {}", finding.rule))]);
+}

@@ -1,0 +1,80 @@
+//! Reports for a terminal. No control character of the users' text reaches it.
+
+mod costs;
+mod findings;
+mod jit;
+mod overview;
+mod page;
+mod summary;
+pub mod units;
+
+use vmscope_analysis::{Hot, Tally};
+use vmscope_model::{Metric, Profile};
+
+pub(crate) use self::page::is_unprintable;
+use self::page::{DIM, PLAIN, Page};
+pub use self::page::{printable, shortened};
+pub use self::summary::summary;
+use crate::Report;
+
+/// The rows of a list, unless the user asks for more or fewer.
+const DEFAULT_ROWS: usize = 10;
+
+pub fn report(report: &Report<'_>, colour: bool) -> String {
+    let mut page = Page::new(colour);
+    let scale = Scale::of(report);
+    overview::write(&mut page, report, scale);
+    findings::write(&mut page, report);
+    if let Some(scale) = scale {
+        costs::write(&mut page, report, scale);
+    }
+    jit::write(&mut page, report, scale);
+    costs::write_threads(&mut page, report, scale);
+    page.blank_line();
+    let hint = "--top N shows more rows. `vmscope view` shows everything, beside the source.";
+    page.paragraph((PLAIN, ""), DIM, hint);
+    page.finish()
+}
+
+impl Report<'_> {
+    fn rows(&self) -> usize {
+        self.top.unwrap_or(DEFAULT_ROWS)
+    }
+}
+
+/// `10 of 230; `, or nothing if that is all of them.
+fn shown_of(shown: usize, all: usize) -> String {
+    if shown < all { format!("{shown} of {}; ", units::count(all as u64)) } else { String::new() }
+}
+
+/// The metric that rows are ranked by, and the whole that their shares are of.
+#[derive(Clone, Copy)]
+struct Scale<'a> {
+    metric: &'a Metric,
+    whole: Tally,
+}
+
+impl<'a> Scale<'a> {
+    /// `None` if nothing was measured.
+    fn of(report: &Report<'a>) -> Option<Self> {
+        let scale = Self::new(report.profile, report.metric?);
+        (scale.whole.amount > 0.0).then_some(scale)
+    }
+
+    fn new(profile: &'a Profile, metric: vmscope_model::MetricId) -> Self {
+        Self { metric: &profile.metrics[metric], whole: Hot::new(profile, metric).total() }
+    }
+
+    fn amount(self, tally: Tally) -> String {
+        units::amount(self.metric, tally.amount)
+    }
+
+    fn share(self, tally: Tally) -> String {
+        units::percent(tally.share_of(self.whole))
+    }
+
+    /// `time, sampled`
+    fn label(self) -> String {
+        format!("{}, {}", self.metric.name, units::method(self.metric.method))
+    }
+}

@@ -1,0 +1,86 @@
+//! What was recorded, how, and how far it can be trusted.
+
+use vmscope_model::*;
+
+use super::page::{ALERT, BOLD, PLAIN, Page, shortened};
+use super::{Scale, units};
+use crate::Report;
+
+/// With fewer samples, a share of a half is uncertain by more than ten points.
+const FEW_SAMPLES: u64 = 100;
+
+pub fn write(page: &mut Page, report: &Report<'_>, scale: Option<Scale<'_>>) {
+    let profile = report.profile;
+    page.line(&[(BOLD, &title(profile))]);
+    let mut setting: Vec<String> = profile.processes.values().map(runtime).collect();
+    setting.sort();
+    setting.dedup();
+    if profile.duration_ns > 0 {
+        setting.push(format!("recorded for {}", units::time(profile.duration_ns as f64)));
+    }
+    setting.extend(profile.run.labels.iter().map(|(key, value)| format!("{key}={value}")));
+    setting.retain(|part| !part.is_empty());
+    page.paragraph((PLAIN, ""), PLAIN, &setting.join(", "));
+
+    let others = profile.metrics.iter().filter(|(id, _)| Some(*id) != report.metric);
+    let others = others.map(|(id, _)| Scale::new(profile, id)).filter(|it| it.whole.amount > 0.0);
+    page.line(&[(PLAIN, &measured(profile, scale))]);
+    for other in others {
+        page.line(&[(PLAIN, &measured(profile, Some(other)))]);
+    }
+    for warning in warnings(profile, scale) {
+        page.paragraph((ALERT, "warning: "), PLAIN, &warning);
+    }
+}
+
+pub fn title(profile: &Profile) -> String {
+    match profile.run.command.as_slice() {
+        [] => units::counted(profile.processes.len() as u64, "process"),
+        command => shortened(&command.join(" "), 200),
+    }
+}
+
+/// `LuaJIT 2.1.0`, where the version names the runtime, else both.
+pub fn runtime(process: &Process) -> String {
+    match process.version.to_lowercase().contains(&process.runtime.to_lowercase()) {
+        true => process.version.clone(),
+        false => format!("{} {}", process.runtime, process.version).trim().into(),
+    }
+}
+
+/// `1.20 s of CPU time (1,200 samples)`
+pub fn measured(profile: &Profile, scale: Option<Scale<'_>>) -> String {
+    let Some(scale @ Scale { metric, whole }) = scale else {
+        return "no samples".into();
+    };
+    let amount = scale.amount(whole);
+    let what = match (metric.name.as_str(), metric.unit.as_str(), profile.run.clock) {
+        (Metric::TIME, "ns", Clock::Cpu) => format!("{amount} of CPU time"),
+        (Metric::TIME, "ns", Clock::Wall) => format!("{amount} of wall-clock time"),
+        (name, "ns" | "bytes" | "count", _) => format!("{amount} {name}"),
+        (name, unit, _) if unit.is_empty() || unit == name => format!("{amount} {name} in all"),
+        (name, unit, _) => format!("{amount} {unit} of {name}"),
+    };
+    match metric.method {
+        Method::Sampled if whole.count > 0 => {
+            format!("{what} ({})", units::counted(whole.count, "sample"))
+        }
+        method => format!("{what} ({})", units::method(method)),
+    }
+}
+
+pub fn warnings(profile: &Profile, scale: Option<Scale<'_>>) -> Vec<String> {
+    let mut warnings: Vec<_> = profile.warnings.iter().map(|it| it.message.clone()).collect();
+    let is_said = |code: &str| profile.warnings.iter().any(|warning| warning.code == code);
+    if profile.lost_samples > 0 && !is_said("lost-samples") {
+        warnings.push(format!("Lost {}.", units::counted(profile.lost_samples, "sample")));
+    }
+    let sampled = scale.filter(|scale| scale.metric.method == Method::Sampled);
+    let is_rough = sampled.is_some_and(|scale| (1..FEW_SAMPLES).contains(&scale.whole.count));
+    if is_rough && profile.run.rate_hz.is_some() {
+        warnings.push(
+            "So few samples give only rough shares. Record for longer, or raise --rate.".into(),
+        );
+    }
+    warnings
+}

@@ -1,0 +1,81 @@
+//! What `record` says at its end.
+
+use vmscope_analysis::Position;
+use vmscope_model::State;
+
+use super::page::{ALERT, BOLD, DIM, PLACE, PLAIN, Page, shortened};
+use super::{Scale, jit, overview, units};
+use crate::Report;
+
+const LINES: usize = 10;
+const MOST_FINDINGS: usize = 3;
+const MOST_WARNINGS: usize = 2;
+const MOST_FUNCTIONS: usize = 5;
+
+/// At most ten lines about the recording that is in `file`.
+pub fn summary(report: &Report<'_>, file: &str, colour: bool) -> String {
+    let profile = report.profile;
+    let scale = Scale::of(report);
+    let mut page = Page::new(colour);
+    let measured = overview::measured(profile, scale);
+    page.line(&[(BOLD, "vmscope: "), (PLAIN, &measured), (PLAIN, &states(report))]);
+
+    let findings = &report.findings[..report.findings.len().min(MOST_FINDINGS)];
+    for finding in findings {
+        let share = format!("{:>4}  ", units::whole_percent(finding.share));
+        let place = Position::of_finding(profile, finding).to_string();
+        let title = shortened(&finding.title, 160) + "  ";
+        page.line(&[(ALERT, "  finding "), (PLAIN, &share), (BOLD, &title), (PLACE, &place)]);
+    }
+
+    let counts = jit::counts(profile);
+    let mut warnings = overview::warnings(profile, scale);
+    if warnings.len() > MOST_WARNINGS {
+        let more = warnings.drain(MOST_WARNINGS..).count();
+        warnings[MOST_WARNINGS - 1] += &format!(" (The report has {more} more.)");
+    }
+    let taken = 3 + findings.len() + warnings.len() + usize::from(!counts.is_empty());
+    if let Some(scale) = scale {
+        let functions = report.hot().functions().into_iter();
+        let functions = functions.filter(|(_, cost)| cost.own.sum().amount > 0.0);
+        for (id, cost) in functions.take(MOST_FUNCTIONS.min(LINES - taken)) {
+            let share =
+                format!("{:>4}  ", units::whole_percent(cost.own.sum().share_of(scale.whole)));
+            let name = shortened(&profile.functions[id].name, 80) + "  ";
+            let place = Position::of_function(profile, id).to_string();
+            page.line(&[(DIM, "  hot     "), (PLAIN, &share), (PLAIN, &name), (PLACE, &place)]);
+        }
+    }
+    if !counts.is_empty() {
+        page.line(&[(DIM, "  JIT      "), (PLAIN, &counts)]);
+    }
+    for warning in &warnings {
+        page.line(&[(ALERT, "  warning  "), (PLAIN, warning)]);
+    }
+    page.line(&[(DIM, "  saved    "), (PLAIN, file)]);
+    let next = format!("vmscope view {}", shell_word(file));
+    page.line(&[(DIM, "  next     "), (BOLD, &next), (PLAIN, "   (as text: vmscope report)")]);
+    page.finish()
+}
+
+/// `: 70% compiled, 30% gc`
+fn states(report: &Report<'_>) -> String {
+    let states = report.hot().states();
+    let mut ranked = states.ranked();
+    ranked.retain(|(_, tally)| tally.share_of(states.sum()) >= 0.005);
+    if ranked.iter().all(|(state, _)| *state == State::Unknown) {
+        return String::new();
+    }
+    let shares = ranked.iter().map(|(state, tally)| {
+        format!("{} {}", units::whole_percent(tally.share_of(states.sum())), state.name())
+    });
+    format!(": {}", shares.collect::<Vec<_>>().join(", "))
+}
+
+fn shell_word(file: &str) -> String {
+    let file = if file.starts_with('-') { format!("./{file}") } else { file.into() };
+    match file.chars().all(|it| it.is_alphanumeric() || "-_./@+:,=".contains(it)) {
+        true => file,
+        false => format!("'{}'", file.replace('\'', r"'\''")),
+    }
+}
