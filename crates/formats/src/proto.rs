@@ -109,3 +109,4 @@ pub struct Function {
 pub const SAMPLE_TAG: u64 = 2;
 pub const THREAD_LABEL: &str = "thread";
 pub const STATE_LABEL: &str = "state";
+pub const ALLOCATED: &str = "alloc_space";

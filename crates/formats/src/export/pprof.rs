@@ -71,7 +71,7 @@ fn columns<'a>(profile: &'a Profile, metrics: &[MetricId]) -> Vec<Column<'a>> {
         let name = match (name.as_str(), profile.run.clock) {
             (Metric::TIME, Clock::Cpu) => "cpu",
             (Metric::TIME, Clock::Wall) => "wall",
-            (Metric::ALLOCATED, _) => "alloc_space",
+            (Metric::ALLOCATED, _) => proto::ALLOCATED,
             (name, _) => name,
         };
         let scale = Scale::of(profile, metric);
@@ -167,11 +167,15 @@ fn message(profile: &Profile, columns: &[Column<'_>], rows: &[Row]) -> proto::Pr
         has_filenames: true,
         has_line_numbers: true,
     };
+    let period_type = sample_type.first().map(|&first| match columns[0].name {
+        proto::ALLOCATED => proto::ValueType { name: text("space"), ..first },
+        _ => first,
+    });
     let is_time = columns.first().is_some_and(|it| Some(it.metric) == profile.metric(Metric::TIME));
     let period = profile.run.rate_hz.filter(|_| is_time).map(|hz| 1e9 / f64::from(hz.max(1)));
     proto::Profile {
         default_sample_type: sample_type.first().map_or(0, |first| first.name),
-        period_type: sample_type.first().copied(),
+        period_type,
         period: period.map_or(1, |period| period as i64),
         time_nanos: profile.run.started_unix_ns.try_into().unwrap_or(0),
         duration_nanos: profile.duration_ns.try_into().unwrap_or(0),

@@ -136,7 +136,7 @@ fn columns(tables: &proto::Profile) -> Result<(Vec<Column>, Clock), ImportError>
                 clock = if name == "wall" { Clock::Wall } else { Clock::Cpu };
                 Metric::TIME
             }
-            ("alloc_space", _) if unit == "bytes" => Metric::ALLOCATED,
+            (proto::ALLOCATED, _) if unit == "bytes" => Metric::ALLOCATED,
             (name, _) => name,
         };
         let name = if is_taken(known) { format!("{known}-{position}") } else { known.into() };
