@@ -4,6 +4,7 @@
 mod bundle;
 mod duration;
 mod error;
+mod reading;
 #[cfg(can_record)]
 mod recorder;
 mod runtimes;

@@ -64,8 +64,10 @@ pub fn record(args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 fn present(args: &Args, path: &Path) {
-    if !args.quiet {
-        error::note(format!("saved {}", path.display()));
+    if !args.quiet
+        && let Err(cause) = crate::reading::print_summary(path)
+    {
+        error::warn(format!("saved {}, but {cause:#}", path.display()));
     }
     if args.open {
         // A process of its own, so that the browser gets signals as vmscope's parent left them.

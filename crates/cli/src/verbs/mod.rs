@@ -5,7 +5,10 @@ use std::process::ExitCode;
 
 mod completions;
 mod install;
+mod merge;
 pub mod record;
+mod report;
+mod view;
 
 macro_rules! verbs {
     ($($verb:ident => $module:ident,)*) => {
@@ -27,6 +30,9 @@ macro_rules! verbs {
 // In the order of `--help`.
 verbs! {
     Record => record,
+    Report => report,
+    View => view,
+    Merge => merge,
     Install => install,
     Completions => completions,
 }

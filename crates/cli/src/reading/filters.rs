@@ -1,0 +1,123 @@
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use vmscope_analysis::{Filter, FilterError, Grouping, Regex, default_metric, findings};
+use vmscope_model::{MetricId, Profile};
+use vmscope_recording::Bodies;
+use vmscope_report::text::units;
+
+use super::input::{Loaded, name_of, read_profile};
+use super::progress::Progress;
+use crate::error::{Help, fail};
+use crate::runtimes;
+
+/// How many of a recording's pids an error lists.
+const PIDS_LISTED: usize = 20;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Filters")]
+pub struct Filters {
+    /// Keep only the stacks with a function whose name or path matches
+    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    focus: Option<Regex>,
+
+    /// Drop the stacks with a function whose name or path matches
+    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    ignore: Option<Regex>,
+
+    /// Keep only this process; may be repeated
+    #[arg(long, value_name = "PID")]
+    process: Vec<u32>,
+
+    /// Drop what came before this time of the recording, such as 1.5s or 200ms
+    #[arg(long, value_name = "TIME", value_parser = crate::duration::parse)]
+    from: Option<Duration>,
+
+    /// Drop what came from this time on
+    #[arg(long, value_name = "TIME", value_parser = crate::duration::parse)]
+    to: Option<Duration>,
+
+    /// What to rank by, such as allocated or calls [default: time]
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
+
+    /// Add up by function, by file, or by folder
+    #[arg(long, value_enum, default_value_t, value_name = "WHAT")]
+    group_by: GroupBy,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum GroupBy {
+    #[default]
+    Function,
+    File,
+    Dir,
+}
+
+impl Filters {
+    pub fn load(&self, path: &Path, bodies: Bodies) -> Result<Loaded> {
+        self.apply(path, read_profile(path, bodies)?)
+    }
+
+    pub fn apply(&self, path: &Path, profile: Profile) -> Result<Loaded> {
+        let _progress = Progress::start("Analysing", None);
+        let metric = self.metric(path, &profile)?;
+        let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
+        let filter = Filter {
+            focus: self.focus.clone(),
+            ignore: self.ignore.clone(),
+            pids: self.process.clone(),
+            from_ns: self.from.map(nanoseconds),
+            to_ns: self.to.map(nanoseconds),
+        };
+        let grouping = match self.group_by {
+            GroupBy::Function => Grouping::Function,
+            GroupBy::File => Grouping::File,
+            GroupBy::Dir => Grouping::Folder,
+        };
+        let profile = filter.apply(profile).or_else(|error| explain(path, error))?;
+        // Rules need to see functions, which grouping takes out of the stacks.
+        let findings = findings(&profile, &runtimes::dialects());
+        let profile = grouping.apply(profile).or_else(|error| explain(path, error))?;
+        Ok(Loaded { path: path.into(), profile, metric, findings })
+    }
+
+    fn metric(&self, path: &Path, profile: &Profile) -> Result<Option<MetricId>> {
+        let Some(name) = &self.metric else {
+            return Ok(default_metric(profile));
+        };
+        if let Some(metric) = profile.metric(name) {
+            return Ok(Some(metric));
+        }
+        let known: Vec<_> = profile.metrics.values().map(|metric| metric.name.as_str()).collect();
+        let mut help = match known.as_slice() {
+            [] => "it has none at all".to_owned(),
+            known => format!("choose one of: {}", known.join(", ")),
+        };
+        if name.starts_with("alloc") && !known.contains(&"allocated") {
+            help += "; or record again with --alloc";
+        }
+        fail(format!("{} has no metric called {name}", name_of(path)), help)
+    }
+}
+
+fn explain(path: &Path, error: FilterError) -> Result<Profile> {
+    let help = match &error {
+        FilterError::NoSuchProcess { known, .. } if known.is_empty() => {
+            "leave out --process".into()
+        }
+        FilterError::NoSuchProcess { known, .. } => {
+            let listed: Vec<_> = known.iter().take(PIDS_LISTED).map(u32::to_string).collect();
+            let more = if known.len() > PIDS_LISTED { ", and more" } else { "" };
+            format!("its pids are {}{more}", listed.join(", "))
+        }
+        FilterError::NoTimes => "leave out --from and --to".into(),
+        FilterError::EmptyRange { duration_ns } => {
+            let duration = units::time(*duration_ns as f64);
+            format!("times count from the start, and the recording lasts {duration}")
+        }
+        FilterError::NoFiles => "leave out --group-by".into(),
+    };
+    Err(error).with_context(|| format!("cannot filter {}", name_of(path))).help(help)
+}

@@ -1,0 +1,38 @@
+//! What the verbs that read a profile share.
+
+mod browser;
+mod filters;
+mod input;
+mod output;
+mod progress;
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use vmscope_analysis::{default_metric, findings};
+use vmscope_recording::Bodies;
+use vmscope_report::{Report, text};
+
+pub use self::browser::open_page;
+pub use self::filters::Filters;
+pub use self::input::{Input, Loaded, read_profile};
+pub use self::output::{Format, Rendering, replace, write_to};
+use crate::runtimes;
+
+/// Prints the ten lines with which `record` ends.
+pub fn print_summary(recording: &Path) -> anyhow::Result<()> {
+    let profile = read_profile(recording, Bodies::Sampled)?;
+    let dialects = runtimes::dialects();
+    let report = Report {
+        profile: &profile,
+        findings: &findings(&profile, &dialects),
+        dialects: &dialects,
+        metric: default_metric(&profile),
+        top: None,
+    };
+    let colour = output::has_colour(&io::stderr());
+    let summary = text::summary(&report, &recording.to_string_lossy(), colour);
+    // The recording is safe, whether or not anyone still listens.
+    let _ = io::stderr().write_all(summary.as_bytes());
+    Ok(())
+}

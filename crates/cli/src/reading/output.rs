@@ -1,0 +1,131 @@
+//! Where a result goes, and in which form.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
+use anyhow::{Context, Result};
+use vmscope_recording::is_recording;
+
+use super::input::{first_bytes, is_standard_stream};
+use super::progress::Progress;
+use crate::error::{Help, fail};
+
+const BUFFER_BYTES: usize = 1 << 16;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Html,
+}
+
+#[derive(clap::Args)]
+pub struct Rendering {
+    /// The form of the report [default: by the output's extension, else text]
+    #[arg(short, long, value_enum)]
+    format: Option<Format>,
+
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+
+    /// Show at most N rows of each list [default: 10 in text, all in JSON]
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
+}
+
+impl Rendering {
+    pub fn format(&self) -> Result<Format> {
+        let extension = self.output.as_deref().and_then(Path::extension);
+        let format = self.format.unwrap_or(match extension.and_then(|it| it.to_str()) {
+            Some("json") => Format::Json,
+            Some("html" | "htm") => Format::Html,
+            _ => Format::Text,
+        });
+        if format == Format::Html && self.output.is_none() && io::stdout().is_terminal() {
+            return fail("a terminal cannot show HTML", "add -o FILE.html, or use: vmscope view");
+        }
+        Ok(format)
+    }
+
+    pub fn has_colour(&self) -> bool {
+        self.output.as_deref().is_none_or(is_standard_stream) && has_colour(&io::stdout())
+    }
+
+    pub fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        write_to(self.output.as_deref(), write)
+    }
+}
+
+pub fn has_colour(stream: &impl RawStream) -> bool {
+    AutoStream::choice(stream) != ColorChoice::Never
+}
+
+/// Writes to the file, or else to standard output. It never replaces a recording, and replaces
+/// any other file only once the new one is whole.
+pub fn write_to(
+    output: Option<&Path>,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    let Some(path) = output.filter(|path| !is_standard_stream(path)) else {
+        return buffered(io::stdout().lock(), write).context("cannot write to standard output");
+    };
+    if path.is_file() && File::open(path).and_then(first_bytes).is_ok_and(|it| is_recording(&it)) {
+        let message = format!("{} is a recording, and would be lost", path.display());
+        return fail(message, "give -o another name");
+    }
+    replace(path, 0o666, write)
+}
+
+/// A new file gets this Unix `mode`, less the umask.
+pub fn replace(
+    path: &Path,
+    mode: u32,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    let written = match fs::symlink_metadata(path) {
+        // A link, a pipe or a device must stay what it is.
+        Ok(old) if !old.is_file() => File::create(path).and_then(|file| buffered(file, write)),
+        old => {
+            let _progress = Progress::start("Writing", None);
+            let mut builder = tempfile::Builder::new();
+            if let Some(permissions) = permissions(old.ok(), mode) {
+                builder.permissions(permissions);
+            }
+            let folder = path.parent().filter(|folder| *folder != Path::new(""));
+            // The temporary name would only confuse an error's reader.
+            let file = builder.tempfile_in(folder.unwrap_or(Path::new(".")));
+            file.map_err(|error| error.kind().into()).and_then(|file| {
+                buffered(file.as_file(), write)?;
+                file.persist(path).map(drop).map_err(|error| error.error)
+            })
+        }
+    };
+    written
+        .with_context(|| format!("cannot write {}", path.display()))
+        .help("give -o a file in a folder that exists, that you can write to, and that has room")
+}
+
+/// No more open than the file that is replaced.
+#[cfg(unix)]
+fn permissions(old: Option<fs::Metadata>, mode: u32) -> Option<fs::Permissions> {
+    use std::os::unix::fs::PermissionsExt;
+    Some(fs::Permissions::from_mode(old.map_or(mode, |old| old.permissions().mode() & mode)))
+}
+
+#[cfg(not(unix))]
+fn permissions(_old: Option<fs::Metadata>, _mode: u32) -> Option<fs::Permissions> {
+    None
+}
+
+fn buffered(
+    out: impl Write,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
+    write(&mut out)?;
+    out.flush()
+}
