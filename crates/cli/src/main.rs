@@ -4,6 +4,8 @@
 mod bundle;
 mod duration;
 mod error;
+#[cfg(can_record)]
+mod live;
 mod reading;
 #[cfg(can_record)]
 mod recorder;

@@ -84,10 +84,12 @@ fn unpack_under(base: &Path) -> anyhow::Result<Unpacked> {
 
 /// Whoever can write to a folder on the way can swap what is below it, unless it is sticky.
 fn check_guarded(base: &Path) -> anyhow::Result<()> {
+    // In a user namespace the system's own folders may seem to belong to `nobody`.
+    let system = fs::metadata("/")?.uid();
     for folder in base.ancestors() {
         let metadata = fs::metadata(folder)?;
         let mode = Mode::from_raw_mode(metadata.mode());
-        let trusted_owner = [0, geteuid().as_raw()].contains(&metadata.uid());
+        let trusted_owner = [0, system, geteuid().as_raw()].contains(&metadata.uid());
         let shields_entries = mode.contains(Mode::SVTX) && folder != base;
         let guarded = !mode.intersects(Mode::WGRP | Mode::WOTH) || shields_entries;
         ensure!(trusted_owner && guarded, "other users can write to {}", folder.display());

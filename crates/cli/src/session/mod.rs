@@ -188,10 +188,10 @@ impl Session {
             && matches!(&self.subject, Subject::Command(it) if !it.recorded_pids().is_empty())
     }
 
-    /// Sends a signal to the command and its daemons.
-    pub fn signal(&self, signal: Signal) {
+    /// Asks the command and every recorded process to end.
+    pub fn terminate(&self) {
         if let Subject::Command(launched) = &self.subject {
-            launched.program.signal(signal, &launched.recorded_pids());
+            launched.program.terminate(&launched.recorded_pids());
         }
     }
 
@@ -233,9 +233,14 @@ impl Session {
     /// Waits for the command, and gives its status. For after [`Session::stop`].
     pub fn finish(mut self) -> ExitCode {
         while self.has_command() && self.step().is_ok() {}
+        self.status().unwrap_or(0).into()
+    }
+
+    /// That of a command that has ended.
+    pub fn status(&self) -> Option<u8> {
         match &self.subject {
-            Subject::Command(launched) => launched.program.status().unwrap_or(0).into(),
-            Subject::Nodes(_) => ExitCode::SUCCESS,
+            Subject::Command(launched) => launched.program.status(),
+            Subject::Nodes(_) => None,
         }
     }
 }

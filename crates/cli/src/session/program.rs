@@ -68,25 +68,34 @@ impl Program {
         }
     }
 
-    pub fn signal(&self, signal: Signal, recorded: &[u32]) {
-        for pid in self.leaders(recorded) {
-            let _ = process::kill_process(pid, signal);
+    /// A shell does not pass SIGTERM on, so the recorded processes get one of their own.
+    pub fn terminate(&self, recorded: &[u32]) {
+        let ours = recorded.iter().filter(|pid| leader(pid).is_some());
+        let mut pids = self.leaders(recorded);
+        pids.extend(ours.filter_map(|pid| Pid::from_raw(*pid as i32)));
+        for pid in distinct(pids) {
+            let _ = process::kill_process(pid, Signal::TERM);
         }
     }
 
     /// The command and the recorded daemons: a server's master, not its workers. All are our own
     /// children, so that none of the ids can have passed to another process.
     fn leaders(&self, recorded: &[u32]) -> Vec<Pid> {
-        let leader = |pid: &u32| {
-            let mut ancestors = std::iter::successors(Pid::from_raw(*pid as i32), parent);
-            ancestors.find(|pid| parent(pid) == Some(process::getpid()))
-        };
-        let mut leaders: Vec<Pid> = recorded.iter().filter_map(leader).collect();
-        leaders.extend(self.status.is_none().then_some(self.pid));
-        leaders.sort_by_key(|pid| pid.as_raw_pid());
-        leaders.dedup();
-        leaders
+        let command = self.status.is_none().then_some(self.pid);
+        distinct(recorded.iter().filter_map(leader).chain(command).collect())
     }
+}
+
+fn distinct(mut pids: Vec<Pid>) -> Vec<Pid> {
+    pids.sort_by_key(|pid| pid.as_raw_pid());
+    pids.dedup();
+    pids
+}
+
+/// The child of ours that the process is, or descends from.
+fn leader(pid: &u32) -> Option<Pid> {
+    let mut ancestors = std::iter::successors(Pid::from_raw(*pid as i32), parent);
+    ancestors.find(|pid| parent(pid) == Some(process::getpid()))
 }
 
 fn parent(pid: &Pid) -> Option<Pid> {

@@ -5,9 +5,11 @@ use std::process::ExitCode;
 
 mod completions;
 mod install;
+mod man;
 mod merge;
 pub mod record;
 mod report;
+mod top;
 mod view;
 
 macro_rules! verbs {
@@ -33,17 +35,20 @@ verbs! {
     Report => report,
     View => view,
     Merge => merge,
+    Top => top,
     Install => install,
     Completions => completions,
+    Man => man,
 }
 
-/// The verbs that run a command pass its status on, so they fail with one that commands rarely use.
+pub const FAILED: u8 = 2;
+/// `record` passes the status of its command on, so it fails with one that commands rarely use.
 pub const FAILED_TO_RUN: u8 = 125;
 
 /// The exit status for vmscope's own errors.
 pub fn failure_status(verb: Option<&OsStr>) -> u8 {
     match verb.and_then(OsStr::to_str) {
-        Some("record" | "top") => FAILED_TO_RUN,
-        _ => 2,
+        Some("record") => FAILED_TO_RUN,
+        _ => FAILED,
     }
 }

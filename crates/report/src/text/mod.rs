@@ -13,6 +13,7 @@ use vmscope_model::{Metric, Profile};
 
 pub(crate) use self::page::is_unprintable;
 use self::page::{DIM, PLAIN, Page};
+pub use self::overview::runtime;
 pub use self::page::{printable, shortened};
 pub use self::summary::summary;
 use crate::Report;

@@ -1,0 +1,125 @@
+//! `vmscope top`: shows a session's facts as they come, and keeps only their sums.
+
+mod activity;
+mod output;
+mod screen;
+mod view;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use vmscope_collect::Periods;
+use vmscope_model::{Fact, Profile};
+use vmscope_report::text::units;
+
+use self::activity::Activity;
+use self::output::Output;
+use self::screen::{Key, Screen};
+use self::view::View;
+use crate::error::{self, Help, Status};
+use crate::session::{Session, Step};
+use crate::target::Target;
+use crate::verbs::FAILED;
+
+const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
+
+pub fn watch(target: &Target) -> anyhow::Result<ExitCode> {
+    let terminal = screen::open()
+        .context("top needs a terminal")
+        .help("without one, use `vmscope record` and then `vmscope report`")?;
+    let mut output = Output::new(&terminal).context("cannot take the program's output")?;
+    let mut request = target.request();
+    request.keep_source = false;
+    let mut watch = Watch {
+        session: Session::start(target, &request, Vec::new(), |command| output.attach(command))
+            .context(Status(FAILED))?,
+        periods: Periods::default(),
+        opening: Vec::new(),
+        activity: Activity::default(),
+    };
+    let shown = Screen::enter(terminal).context("cannot set up the terminal");
+    let shown = shown.and_then(|mut screen| watch.show(&mut screen, &mut output));
+
+    let stopped = watch.session.stop();
+    watch.refresh();
+    let Watch { mut session, activity, .. } = watch;
+    output.replay();
+    while session.has_command() {
+        session.step()?;
+        output.relay();
+    }
+    output.relay();
+    shown.and(stopped)?;
+    session.require_vm()?;
+    if let Some(hottest) = activity.hottest() {
+        error::note(hottest);
+    }
+    if let Some(status @ 1..) = session.status() {
+        error::note(format!("the command exited with status {status}"));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+struct Watch {
+    session: Session,
+    periods: Periods,
+    /// The first facts of the current period.
+    opening: Vec<Fact>,
+    activity: Activity,
+}
+
+impl Watch {
+    fn show(&mut self, screen: &mut Screen, output: &mut Output) -> anyhow::Result<()> {
+        let (mut whole_run, mut frozen) = (false, false);
+        let mut next_refresh = Duration::ZERO;
+        while self.session.step()? != Step::Ended {
+            output.hold();
+            // A terminal that has gone away takes the view with it.
+            let key = screen.key().unwrap_or(Some(Key::Quit));
+            match key {
+                Some(Key::Quit) => {
+                    self.session.terminate();
+                    break;
+                }
+                Some(Key::Span) => whole_run = !whole_run,
+                Some(Key::Freeze) => frozen = !frozen,
+                Some(Key::Redraw) | None => {}
+            }
+            let is_due = self.session.elapsed() >= next_refresh;
+            if is_due {
+                next_refresh = self.session.elapsed() + REFRESH_INTERVAL;
+                self.refresh();
+            }
+            if key.is_some() || (is_due && !frozen) {
+                let elapsed = units::time(self.session.elapsed().as_nanos() as f64);
+                let activity = &self.activity;
+                screen.draw(View {
+                    activity,
+                    output: &output.tail(),
+                    elapsed,
+                    whole_run,
+                    frozen,
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each interval is a small profile of its own, so that nothing grows with the run.
+    fn refresh(&mut self) {
+        let facts = self.session.take();
+        // The profile will also have the older traces that its samples are in.
+        let new_traces = facts.iter().filter(|fact| matches!(fact, Fact::Trace(..))).count();
+        let facts = self.periods.pass(facts);
+        let mut profile = Profile::default();
+        self.opening.drain(..).chain(facts).for_each(|fact| profile.apply(fact));
+        self.activity.add(&profile, new_traces as u64);
+        self.periods.skip(Vec::new());
+        if let Some(held) = self.session.held() {
+            self.periods.retain(held, &mut self.session.builder);
+        }
+        let now_ns = self.session.elapsed().as_nanos() as u64;
+        self.opening = self.periods.begin(now_ns, &mut self.session.builder);
+    }
+}
