@@ -1,0 +1,338 @@
+//! The calls that a VM makes while it runs.
+
+mod flush;
+mod step;
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+use std::{fmt, mem};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::step::Timer;
+use crate::output::Urgency;
+use crate::tally::{ENTRY, Edge, Site, Slot};
+use crate::tree::{CUT, Ledger, Node, Place, Tree};
+use crate::{CostId, Error, FunctionId, Level, Profiler};
+
+/// A value of `Recorder::at` that sends the next step down the slow path.
+const PARKED: usize = usize::MAX;
+pub(crate) const DEEPEST_STACK: usize = 512;
+pub(crate) const MOST_STACKS: usize = 1 << 17;
+
+/// Records what one thread of a VM executes. Recorders share nothing while they count; each hands
+/// its results to the [`Profiler`] when it is flushed or dropped.
+///
+/// Its methods never panic and never fail the VM. A call that makes no sense is ignored: the
+/// recording gets a warning, and [`Recorder::take_error`] tells what it was.
+pub struct Recorder {
+    /// The counters of the current function, by position.
+    pub(crate) slots: Vec<Slot>,
+    /// The current position, or `PARKED`.
+    pub(crate) at: usize,
+    pub(crate) level: Level,
+    /// The current position while `at` is `PARKED`.
+    parked: u32,
+    timer: Option<Timer>,
+    frames: Vec<Frame>,
+    /// By `FunctionId`, as far as ids have been checked.
+    functions: Vec<FunctionState>,
+    known_opcodes: FxHashSet<u32>,
+    known_costs: usize,
+    edges: Vec<Edge>,
+    /// By function, position and pc.
+    edge_rows: FxHashMap<(u32, u32, u32), usize>,
+    sites: Vec<Site>,
+    /// By function and pc.
+    site_rows: FxHashMap<(u32, u32), usize>,
+    tree: Tree,
+    /// For each node that has been handed over, its place in the profiler's tree.
+    shared_nodes: Vec<u32>,
+    ledger: Ledger,
+    /// Set while there are frames.
+    running_since: Option<Instant>,
+    elapsed: Duration,
+    /// The time measured on the slow path.
+    overhead: Duration,
+    /// When the recording in `VMSCOPE_OUTPUT_DIR` is next due.
+    next_update: Option<Instant>,
+    is_flushed: bool,
+    random: u64,
+    error: Option<Error>,
+    has_warned: bool,
+    thread: String,
+    profiler: Profiler,
+}
+
+struct Frame {
+    function: u32,
+    node: u32,
+    caller_position: u32,
+}
+
+#[derive(Default)]
+struct FunctionState {
+    /// Lent to `Recorder::slots` while it is the current function.
+    slots: Vec<Slot>,
+    /// How many frames it has.
+    depth: u32,
+}
+
+/// A call that [`Recorder::suspend`] has set aside.
+#[derive(Debug)]
+#[must_use]
+pub struct Suspended {
+    pub(crate) function: u32,
+    pub(crate) position: u32,
+}
+
+impl Recorder {
+    pub(crate) fn new(profiler: Profiler, thread: &str) -> Self {
+        let now = Instant::now();
+        Self {
+            slots: Vec::new(),
+            at: PARKED,
+            level: profiler.level(),
+            parked: ENTRY,
+            timer: None,
+            frames: Vec::new(),
+            functions: Vec::new(),
+            known_opcodes: FxHashSet::default(),
+            known_costs: 0,
+            edges: Vec::new(),
+            edge_rows: FxHashMap::default(),
+            sites: Vec::new(),
+            site_rows: FxHashMap::default(),
+            tree: Tree::default(),
+            shared_nodes: Vec::new(),
+            ledger: Ledger::default(),
+            running_since: None,
+            elapsed: Duration::ZERO,
+            overhead: Duration::ZERO,
+            next_update: profiler.0.output.as_ref().map(|_| now + flush::UPDATE_PERIOD),
+            is_flushed: true,
+            random: (now - profiler.0.started).as_nanos() as u64,
+            error: None,
+            has_warned: false,
+            thread: thread.into(),
+            profiler,
+        }
+    }
+
+    /// Says that the instruction at `pc` of the current function is about to run. The time until
+    /// the next step is its time. `pc` is an index or a byte offset, and keeps the opcode that
+    /// it is listed or first seen with.
+    #[inline(always)]
+    pub fn step(&mut self, pc: u32, opcode: u32) {
+        if let Some(Slot([first, second])) = self.slots.get_mut(self.at) {
+            if first.pc == pc {
+                first.left = first.left.wrapping_sub(1);
+                if first.left >= 0 {
+                    self.at = pc as usize + 1;
+                    return;
+                }
+            } else if second.pc == pc {
+                second.left = second.left.wrapping_sub(1);
+                if second.left >= 0 {
+                    self.at = pc as usize + 1;
+                    return;
+                }
+            }
+        } else if self.level == Level::None {
+            return;
+        }
+        self.step_slowly(pc, opcode);
+    }
+
+    /// Says that a function has been called.
+    #[inline]
+    pub fn enter(&mut self, function: FunctionId) {
+        if self.level != Level::None {
+            self.push(function.0, ENTRY, 1);
+        }
+    }
+
+    /// Says that the current function has returned, or that an error has unwound it.
+    #[inline]
+    pub fn leave(&mut self) {
+        if self.level != Level::None {
+            self.pop(false);
+        }
+    }
+
+    /// Takes the current function off the stack without ending its call, as a coroutine does
+    /// when it yields. Call it once for each of the coroutine's frames.
+    pub fn suspend(&mut self) -> Suspended {
+        self.suspend_as(false)
+    }
+
+    /// With `is_waiting`, the time until anything else runs is the suspending instruction's.
+    pub(crate) fn suspend_as(&mut self, is_waiting: bool) -> Suspended {
+        let popped = (self.level != Level::None).then(|| self.pop(is_waiting));
+        popped.flatten().unwrap_or(Suspended { function: CUT, position: ENTRY })
+    }
+
+    /// Puts a suspended call back on the stack of any recorder of the same profiler. A
+    /// coroutine's outermost frame goes first.
+    pub fn resume(&mut self, call: Suspended) {
+        if self.level != Level::None {
+            self.push(call.function, call.position, 0);
+        }
+    }
+
+    /// Adds to a cost of the instruction that was stepped to last.
+    #[inline]
+    pub fn charge(&mut self, cost: CostId, amount: u64) {
+        if self.level != Level::None {
+            self.add_cost(cost.0, amount);
+        }
+    }
+
+    /// Adds memory accesses to the instruction that was stepped to last, beyond those that its
+    /// [`Opcode`](crate::Opcode) always makes.
+    #[inline]
+    pub fn access(&mut self, reads: u64, writes: u64) {
+        if self.level != Level::None {
+            self.add_accesses(reads, writes);
+        }
+    }
+
+    /// Hands what it has recorded to the profiler, for [`Profiler::save`]. Call it before an exit
+    /// that drops nothing, such as [`std::process::exit`].
+    pub fn flush(&mut self) {
+        self.finish(Urgency::Now);
+    }
+
+    /// The first misuse since this was last called.
+    pub fn take_error(&mut self) -> Option<Error> {
+        self.error.take()
+    }
+
+    #[cold]
+    pub(crate) fn fail(&mut self, error: Error) {
+        if !mem::replace(&mut self.has_warned, true) {
+            let message = format!("The VM misused the SDK, so counts may be wrong: {error}.");
+            self.profiler.warn("sdk-misuse", &message);
+        }
+        self.error.get_or_insert(error);
+    }
+
+    fn position(&self) -> u32 {
+        if self.at == PARKED { self.parked } else { self.at as u32 }
+    }
+
+    fn set_position(&mut self, position: u32) {
+        self.parked = position;
+        self.at = if self.timer.is_some() { PARKED } else { position as usize };
+    }
+
+    fn mark_unflushed(&mut self) {
+        if mem::take(&mut self.is_flushed) {
+            self.profiler.0.unflushed.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// Swaps the current function's counters between their home and `self.slots`.
+    fn swap_slots(&mut self) {
+        if let Some(frame) = self.frames.last() {
+            mem::swap(&mut self.slots, &mut self.functions[frame.function as usize].slots);
+        }
+    }
+
+    fn push(&mut self, function: u32, position: u32, calls: u64) {
+        if function as usize >= self.functions.len() {
+            if function as usize >= self.profiler.0.book().functions.len() {
+                return self.fail(Error::UnknownFunction(function));
+            }
+            self.functions.resize_with(function as usize + 1, FunctionState::default);
+        }
+        self.mark_unflushed();
+        self.running_since.get_or_insert_with(Instant::now);
+        let node = self.callee_node(function);
+        self.ledger.at(Place { node, pc: None }).calls += calls;
+        self.swap_slots();
+        self.frames.push(Frame { function, node, caller_position: self.position() });
+        self.functions[function as usize].depth += 1;
+        self.swap_slots();
+        self.set_position(position);
+    }
+
+    fn callee_node(&mut self, function: u32) -> u32 {
+        let caller = self.frames.last();
+        // Under recursion, two call sites would double the tree at every level.
+        let is_outermost = |caller: &&Frame| self.functions[caller.function as usize].depth == 1;
+        let site = caller.filter(is_outermost).and(self.position().checked_sub(1));
+        let node = Node { caller: caller.map(|caller| caller.node), site, function };
+        match self.tree.find(node) {
+            Some(known) => known,
+            None if self.frames.len() < DEEPEST_STACK && self.tree.nodes.len() < MOST_STACKS => {
+                self.tree.intern(node)
+            }
+            None => {
+                let cut = self.tree.intern(Node { caller: None, site: None, function: CUT });
+                self.tree.intern(Node { caller: Some(cut), site: None, function })
+            }
+        }
+    }
+
+    fn pop(&mut self, is_waiting: bool) -> Option<Suspended> {
+        self.swap_slots();
+        let Some(frame) = self.frames.pop() else {
+            self.fail(Error::ReturnWithoutCall);
+            return None;
+        };
+        self.swap_slots();
+        self.mark_unflushed();
+        self.functions[frame.function as usize].depth -= 1;
+        let position = self.position();
+        if let (ENTRY, Some(timer)) = (position, &self.timer) {
+            // A built-in ran no instruction: in the tree, the call's time is its own.
+            self.edges[timer.edge].time_row = self.ledger.row(Place { node: frame.node, pc: None });
+        }
+        if self.frames.is_empty() && !is_waiting {
+            let now = Instant::now();
+            self.stop_timer(now);
+            self.elapsed += self.running_since.take().map_or(Duration::ZERO, |since| now - since);
+        }
+        self.set_position(frame.caller_position);
+        Some(Suspended { function: frame.function, position })
+    }
+
+    fn add_cost(&mut self, cost: u32, amount: u64) {
+        if cost as usize >= self.known_costs {
+            self.known_costs = self.profiler.0.book().costs.len();
+            if cost as usize >= self.known_costs {
+                return self.fail(Error::UnknownCost(cost));
+            }
+        }
+        let Some(frame) = self.frames.last() else { return self.fail(Error::OutsideFunction) };
+        let place = Place { node: frame.node, pc: self.position().checked_sub(1) };
+        self.ledger.at(place).charge(cost as usize, amount);
+        self.mark_unflushed();
+    }
+
+    fn add_accesses(&mut self, reads: u64, writes: u64) {
+        let Some(frame) = self.frames.last() else { return self.fail(Error::OutsideFunction) };
+        if let Some(pc) = self.position().checked_sub(1)
+            && let Some(row) = self.site_rows.get(&(frame.function, pc))
+        {
+            let site = &mut self.sites[*row];
+            site.reads = site.reads.saturating_add(reads);
+            site.writes = site.writes.saturating_add(writes);
+            self.mark_unflushed();
+        }
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        self.finish(Urgency::WithinBudget);
+    }
+}
+
+impl fmt::Debug for Recorder {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Recorder");
+        fields.field("thread", &self.thread).field("level", &self.level).finish_non_exhaustive()
+    }
+}
