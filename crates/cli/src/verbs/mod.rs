@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::process::ExitCode;
 
 mod completions;
+mod export;
 mod install;
 mod man;
 mod merge;
@@ -34,6 +35,7 @@ verbs! {
     Record => record,
     Report => report,
     View => view,
+    Export => export,
     Merge => merge,
     Top => top,
     Install => install,

@@ -19,6 +19,10 @@ pub struct Format {
     /// The word after `export -f`.
     pub name: &'static str,
     pub about: &'static str,
+    /// The endings of file names that stand for it.
+    pub extensions: &'static [&'static str],
+    /// It has no way to show an empty profile.
+    pub needs_samples: bool,
     /// It must not be written to a terminal.
     pub is_binary: bool,
     /// Formats that hold several metrics show the given one first. `None` is for a profile that
@@ -30,30 +34,40 @@ pub const FORMATS: &[Format] = &[
     Format {
         name: "collapsed",
         about: "A line of text for each stack, which flame graph tools read",
+        extensions: &[".collapsed", ".folded"],
+        needs_samples: false,
         is_binary: false,
         write: collapsed::write,
     },
     Format {
         name: "svg",
         about: "An interactive flame graph",
+        extensions: &[".svg"],
+        needs_samples: true,
         is_binary: false,
         write: svg::write,
     },
     Format {
         name: "pprof",
         about: "For Go's pprof, Pyroscope and Parca",
+        extensions: &[".pprof", ".pb.gz"],
+        needs_samples: false,
         is_binary: true,
         write: pprof::write,
     },
     Format {
         name: "speedscope",
         about: "For speedscope, in time order",
+        extensions: &[".speedscope.json"],
+        needs_samples: false,
         is_binary: false,
         write: speedscope::write,
     },
     Format {
         name: "callgrind",
         about: "For KCachegrind and callgrind_annotate, with lines, instructions and jumps",
+        extensions: &[".callgrind"],
+        needs_samples: false,
         is_binary: false,
         write: callgrind::write,
     },
