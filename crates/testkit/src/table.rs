@@ -32,6 +32,7 @@ pub const TOOLS: &[Tool] = &[
     row("node", "node", System(&["nodejs"])),
     row("npm", "npm", System(&["npm"])),
     row("tmux", "tmux", System(&["tmux"])),
+    row("openssl", "openssl", System(&["openssl"])),
 
     // Later versions of Go compile pprof on its first use, which takes a minute.
     row("pprof", "go/pkg/tool/linux_amd64/pprof", Conda(&["go-nocgo<1.25"])),

@@ -50,9 +50,10 @@ pub fn record(args: &Args) -> anyhow::Result<ExitCode> {
 
     let recorded = recorder.run();
     let saved = recorder.save();
-    let Recorder { session, series, .. } = recorder;
+    let Recorder { session, mut series, .. } = recorder;
     // Reported now, not when the command ends: that may be weeks away.
     let failure = recorded.and(saved).inspect_err(error::print).is_err();
+    series.close();
     if let Some(path) = series.last.filter(|path| path.is_file()) {
         present(args, &path);
     }

@@ -5,6 +5,9 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
+use vmscope_pyroscope::{Destination, Patience, Pusher};
+
 use super::file::RecordingFile;
 use crate::error::{self, fail};
 use crate::session::inbox;
@@ -21,6 +24,7 @@ pub struct Series {
     keep: Option<usize>,
     /// Oldest first, if there is a limit.
     kept: VecDeque<PathBuf>,
+    pusher: Option<Pusher>,
     pub last: Option<PathBuf>,
 }
 
@@ -45,6 +49,7 @@ impl Series {
             dated: Default::default(),
             keep: args.keep.map(|keep| keep as usize),
             kept: VecDeque::new(),
+            pusher: args.push.as_deref().map(|url| start_pusher(url, args)).transpose()?,
             last: None,
         })
     }
@@ -81,14 +86,46 @@ impl Series {
         {
             error::warn(format!("the enclosing recording misses this one's processes: {cause}"));
         }
-        if let Some(keep) = self.keep {
-            self.kept.push_back(path.clone());
-            for old in self.kept.drain(..self.kept.len().saturating_sub(keep)) {
-                let _already_gone = fs::remove_file(old);
-            }
+        if let Some(pusher) = &self.pusher {
+            pusher.send(&path);
         }
+        self.kept.extend(self.keep.map(|_| path.clone()));
+        self.delete_old();
         Ok(self.last.insert(path))
     }
+
+    fn delete_old(&mut self) {
+        let mut old = self.keep.map_or(0, |keep| self.kept.len().saturating_sub(keep));
+        self.kept.retain(|path| {
+            let goes = old > 0 && !self.pusher.as_ref().is_some_and(|it| it.is_undelivered(path));
+            old = old.saturating_sub(1);
+            if goes {
+                let _already_gone = fs::remove_file(path);
+            }
+            !goes
+        });
+    }
+
+    /// Gives the last pushes a few seconds, and tells of those that failed.
+    pub fn close(&mut self) {
+        let undelivered = self.pusher.as_ref().map(Pusher::finish).unwrap_or_default();
+        self.delete_old();
+        match undelivered.as_slice() {
+            [] => {}
+            [only] => error::warn(format!("{} was not pushed, and stays on disk", only.display())),
+            [first, ..] => error::warn(format!(
+                "{} recordings were not pushed, and stay on disk; the first is {}",
+                undelivered.len(),
+                first.display()
+            )),
+        }
+    }
+}
+
+fn start_pusher(url: &str, args: &Args) -> anyhow::Result<Pusher> {
+    Destination::new(url, &args.label, |name| std::env::var(name).ok())
+        .and_then(|destination| Pusher::start(destination, Patience::default(), error::warn))
+        .context("cannot use --push")
 }
 
 /// The script if the command has one, else the program or the node.

@@ -60,6 +60,13 @@ pub struct Args {
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     pub keep: Option<u32>,
 
+    /// Send each finished recording to this Grafana Pyroscope server; what fails stays on disk
+    ///
+    /// Credentials come from PYROSCOPE_BASIC_AUTH_USER and PYROSCOPE_BASIC_AUTH_PASSWORD, or from
+    /// PYROSCOPE_AUTH_TOKEN, and the tenant from PYROSCOPE_TENANT_ID.
+    #[arg(long, value_name = "URL", help_heading = "Servers")]
+    pub push: Option<String>,
+
     /// Store a label in the recording; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label, help_heading = "Servers")]
     pub label: Vec<(String, String)>,
