@@ -20,3 +20,16 @@ pub fn is_available() -> bool {
     let known = 1u64;
     read_u64(&raw const known as usize) == Some(known)
 }
+
+/// Whether the eight bytes at `address` can be read right now. Cheaper than [`read_into`], and no
+/// sandbox forbids it. Safe in a signal handler.
+pub fn is_readable(address: usize) -> bool {
+    const NO_SUCH_OPERATION: libc::c_int = -1;
+    // SAFETY: the kernel copies the mask in before it rejects the operation, and changes nothing.
+    unsafe {
+        let errno = libc::__errno_location();
+        let before = *errno;
+        libc::syscall(libc::SYS_rt_sigprocmask, NO_SUCH_OPERATION, address, 0usize, 8usize);
+        std::mem::replace(&mut *errno, before) == libc::EINVAL && address != 0
+    }
+}

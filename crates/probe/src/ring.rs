@@ -27,6 +27,7 @@ const RESERVED: u64 = 1 << 48;
 const COMMITTED: u64 = 1 << 49;
 /// Fills the end of the ring, where the next record did not fit.
 const PADDING: u64 = 1 << 50;
+const DISCARDED: u64 = 1 << 51;
 
 fn footprint(payload_bytes: usize) -> usize {
     WORD + payload_bytes.next_multiple_of(WORD)
@@ -123,7 +124,7 @@ impl Ring {
             if !ready || footprint(length) > self.capacity - self.offset(position) {
                 return None;
             }
-            let wanted = word & (COMMITTED | PADDING) == COMMITTED;
+            let wanted = word & (COMMITTED | PADDING | DISCARDED) == COMMITTED;
             let source = self.bytes(position).wrapping_add(WORD);
             if wanted {
                 payload.clear();
@@ -156,6 +157,17 @@ pub struct Record<'a> {
 }
 
 impl Record<'_> {
+    /// The next bytes, to fill in place.
+    #[inline]
+    pub fn take(&mut self, length: usize) -> Option<&mut [u8]> {
+        self.rest.split_off_mut(..length)
+    }
+
+    /// The reader will skip it.
+    pub fn discard(self) {
+        self.word.fetch_or(DISCARDED, Relaxed);
+    }
+
     #[inline]
     pub fn put(&mut self, bytes: &[u8]) -> &mut Self {
         if let Some(place) = self.rest.split_off_mut(..bytes.len()) {

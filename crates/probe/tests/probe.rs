@@ -117,5 +117,7 @@ mod linux {
     fn a_guarded_read_of_unmapped_memory_fails() {
         assert!(memory::is_available());
         assert_eq!(memory::read_u64(8), None);
+        assert!(memory::is_readable(&raw const *Box::new(1u64) as usize));
+        assert!(!memory::is_readable(0) && !memory::is_readable(4096));
     }
 }

@@ -1,0 +1,85 @@
+-- Runs in a scratch state. It puts the VM into known situations, where `look` finds and checks
+-- the agent's offsets, and returns what only Lua code can find out about the build.
+local look = ...
+local has_util, util = pcall(require, "jit.util")
+local has_jit = jit.opt ~= nil and has_util and jit.status()
+
+local function sample(first, second)
+  return first + 1.5, second.key
+end
+
+---@return string # lines of `id name`, from the live functions: a `jit.vmdef` may be another build's
+local function builtin_names()
+  local lines = {}
+  local function add(name, value)
+    local id = type(value) == "function" and look("builtin", value)
+    if id then lines[#lines + 1] = id .. " " .. name end
+  end
+  local function add_all(prefix, library)
+    for name, value in pairs(library or {}) do add(prefix .. name, value) end
+  end
+  local function optional(name)
+    local found, module = pcall(require, name)
+    return found and module or nil
+  end
+
+  add_all("", _G)
+  for _, name in ipairs({
+    "coroutine", "math", "bit", "string", "table", "io", "os", "debug", "jit",
+    "jit.opt", "jit.util", "jit.profile", "ffi", "string.buffer",
+  }) do
+    add_all(name == "string.buffer" and "buffer." or name .. ".", optional(name))
+  end
+  for name in pairs(package.preload) do add(name, optional(name)) end
+  add("ipairs iterator", (ipairs({})))
+  add("string.gmatch iterator", (("")):gmatch(""))
+  add("coroutine.wrap function", coroutine.wrap(sample))
+  add_all("file:", getmetatable(io.stdout))
+  local ffi, buffer = optional("ffi"), optional("string.buffer")
+  if ffi then
+    add_all("cdata:", debug.getmetatable(ffi.new("int")))
+    add_all("ffi.C:", debug.getmetatable(ffi.C))
+    add("callback:free", ffi.cast("void (*)(void)", 0).free)
+    add("callback:set", ffi.cast("void (*)(void)", 0).set)
+  end
+  if buffer then add_all("buffer:", debug.getmetatable(buffer.new())) end
+  return table.concat(lines, "\n")
+end
+
+---@return integer last_opcode the highest IR opcode of a trace that passes arguments to a helper
+local function look_at_jit()
+  jit.opt.start("maxtrace=1234", "maxrecord=4321", "hotloop=1", "maxmcode=789")
+  jit.on()
+  local function on_record() look("record") end
+  jit.attach(on_record, "record")
+  local sum = 0
+  for i = 1, 20 do sum = sum + math.atan2(i, sum) end
+  jit.attach(on_record)
+  look("on")
+  jit.off()
+  look("off")
+
+  local info = util.traceinfo(1)
+  local code, address, loop = util.tracemc(1)
+  local last = util.tracesnap(1, info.nexit - 1)
+  look("trace", address, #code, loop, info.nins, info.nk, info.nexit, info.link, last[0], last[1],
+    util.traceexitstub(0), jit.security and jit.security("mcode") or 1)
+  local last_opcode = 0
+  for reference = 1, info.nins do
+    last_opcode = math.max(last_opcode, bit.rshift(select(2, util.traceir(1, reference)), 8))
+  end
+  for index = 0, math.huge do
+    local helper = util.ircalladdr(index)
+    if not helper then break end
+    look("helper", helper)
+  end
+  return last_opcode
+end
+
+if has_jit then jit.off() end
+look("objects", sample, { key = sample }, debug.getinfo(sample, "S").linedefined)
+coroutine.wrap(function() look("coroutine") end)()
+local names = builtin_names()
+local compiled, last_opcode = false, 0
+if has_jit then compiled, last_opcode = pcall(look_at_jit) end
+return jit.version, names, compiled and last_opcode or 0, has_jit and 1 or 0

@@ -1,0 +1,192 @@
+//! The JIT's events. Their arguments are read straight from the stack, so that the VM
+//! allocates nothing for us and its collector runs as it would have.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use vmscope_probe::Priority;
+use vmscope_probe::clock::now_ns;
+
+use super::agent::Agent;
+use super::allocator::{self, Tap};
+use super::api::Lua;
+use super::layout::{Function, Prototype, Text, Thread, object};
+use super::state::State;
+use super::{code, output, threads, trace};
+use crate::protocol::{Callable, FunctionWord, NONE, Start, Step, kind};
+use crate::raw::{Bytecode, opcode};
+
+pub const TRACE: u8 = 0;
+pub const RECORD: u8 = 1;
+pub const EXIT: u8 = 2;
+
+/// The trace that is being recorded.
+#[derive(Default)]
+pub struct Attempt {
+    pub start: Start,
+    /// What stood at the start, to see whether an abort has blacklisted it.
+    first_instruction: Option<Bytecode>,
+    pub steps: Vec<u8>,
+    /// Of the latest step.
+    function: Option<(Callable, FunctionWord)>,
+    pub tap: Option<&'static Tap>,
+}
+
+struct Event<'a> {
+    agent: &'static Agent,
+    state: &'a State,
+    thread: Thread<'a>,
+}
+
+#[inline]
+pub fn handle(event: u8, agent: &'static Agent, state: &State, thread: Thread<'_>) -> Option<()> {
+    let this = Event { agent, state, thread };
+    match event {
+        TRACE => this.trace(),
+        _ if output::is_off() => None,
+        RECORD => this.record(),
+        _ => this.exit(),
+    }
+}
+
+impl Event<'_> {
+    #[inline]
+    fn integer(&self, index: usize) -> Option<i32> {
+        self.thread.argument(index)?.number().map(|number| number as i32)
+    }
+
+    #[inline]
+    fn callable(&self, index: usize) -> Option<Callable> {
+        let address = self.thread.argument(index)?.object(object::FUNCTION)?;
+        Function { address, memory: self.thread.memory }.callable()
+    }
+
+    fn function(&self, index: usize) -> FunctionWord {
+        let introduce =
+            |callable| code::introduce(self.agent, self.state, self.thread.memory, callable);
+        self.callable(index).and_then(introduce).unwrap_or_default()
+    }
+
+    fn text(&self, index: usize) -> Option<Text<'_>> {
+        Text::at(self.thread.memory, self.thread.argument(index)?.object(object::STRING)?)
+    }
+
+    fn instruction(&self, function: FunctionWord, pc: u32) -> Option<Bytecode> {
+        let Callable::Lua(address) = function.unpack()? else { return None };
+        Prototype { address: address as usize, memory: self.thread.memory }.instruction(pc)
+    }
+
+    fn trace(&self) -> Option<()> {
+        let mut attempt = self.state.attempt.try_borrow_mut().ok()?;
+        let lua = self.thread.address as Lua;
+        // SAFETY: the VM has called us on this thread.
+        let substitutions = unsafe { allocator::end_compilation(self.agent, &attempt, lua) };
+        if output::is_off() {
+            return None;
+        }
+        match self.text(0)?.read(&mut [0; 8])? {
+            b"start" => self.start(&mut attempt),
+            b"stop" => {
+                // The number may be that of a collected trace, whose counts are still held back.
+                self.state.exits.report(self.state.id);
+                let fresh = trace::Fresh {
+                    attempt: &attempt,
+                    last_function: self.function(2),
+                    substitutions,
+                };
+                trace::send_fresh(
+                    self.agent,
+                    self.state,
+                    self.thread.memory,
+                    self.integer(1)? as u16,
+                    &fresh,
+                )
+            }
+            b"abort" => self.abort(&attempt),
+            b"flush" => self.flush(),
+            _ => None,
+        }
+    }
+
+    fn start(&self, attempt: &mut Attempt) -> Option<()> {
+        threads::runs(self.agent, self.state);
+        self.state.report_parameters(self.agent, self.thread.memory);
+        let (function, pc) = (self.function(2), self.integer(3)? as u32);
+        let [parent, exit] = [4, 5].map(|index| self.integer(index).unwrap_or(0) as u16);
+        attempt.start = Start { function, pc, parent, exit };
+        attempt.first_instruction = self.instruction(function, pc);
+        attempt.function = None;
+        attempt.steps.clear();
+        if parent == 0 {
+            // SAFETY: the VM has called us on this thread.
+            unsafe {
+                allocator::begin_compilation(self.agent, attempt, self.thread.address as Lua)
+            };
+        }
+        trace::introduce(self.agent, self.state, parent)
+    }
+
+    #[inline]
+    fn record(&self) -> Option<()> {
+        let mut attempt = self.state.attempt.try_borrow_mut().ok()?;
+        let callable = self.callable(1)?;
+        let function = match attempt.function {
+            Some((latest, word)) if latest == callable => word,
+            _ => attempt.function.insert((callable, self.function(1))).1,
+        };
+        let pc = self.integer(2)? as u32;
+        let recorded =
+            self.state.global(self.thread.memory).current_trace(self.agent.layout().jit.as_ref()?);
+        let step = Step {
+            function,
+            pc,
+            instruction: self.instruction(function, pc).map_or(0, |instruction| instruction.0),
+            next_ir: recorded.next_reference()? as u16,
+            depth: self.integer(3)? as u16,
+        };
+        attempt.steps.try_reserve(Step::BYTES).ok()?;
+        attempt.steps.extend_from_slice(&step.to_bytes());
+        Some(())
+    }
+
+    fn abort(&self, attempt: &Attempt) -> Option<()> {
+        let start = attempt.start;
+        // The VM has already turned the start into its interpreted form, which is the next opcode.
+        let blacklisted =
+            (attempt.first_instruction.zip(self.instruction(start.function, start.pc)))
+                .is_some_and(|(before, now)| match before.opcode() {
+                    _ if start.parent != 0 => false,
+                    opcode::ITERN => now.opcode() == opcode::ITERC,
+                    hot => now.opcode() == hot.wrapping_add(1),
+                });
+        let (at, function, subject) = (now_ns(), self.function(2), self.function(5));
+        let number = |index| self.integer(index).map_or(NONE, |number| number as u32);
+        let message = self.text(4).and_then(|text| text.start(256)).unwrap_or_default();
+        output::emit(kind::ABORT, Priority::Event, |out| {
+            out.u32(self.state.id).u64(at).u16(number(1) as u16).put(&start.to_bytes());
+            out.u8(blacklisted.into()).u64(function.0).u32(number(3));
+            out.u32(number(4)).u32(number(5)).u64(subject.0);
+            out.copy(self.thread.memory, message.clone())?.bytes(&attempt.steps);
+            Some(())
+        })
+    }
+
+    fn flush(&self) -> Option<()> {
+        self.state.report_parameters(self.agent, self.thread.memory);
+        self.state.report_counts();
+        self.state.thunks.recycle();
+        self.state.flushes.fetch_add(1, Relaxed);
+        let at = now_ns();
+        output::emit(kind::FLUSH, Priority::Event, |out| {
+            out.u32(self.state.id).u64(at);
+            Some(())
+        })
+    }
+
+    fn exit(&self) -> Option<()> {
+        let (number, exit) = (self.integer(0)? as u16, self.integer(1)? as u16);
+        threads::runs(self.agent, self.state);
+        trace::introduce(self.agent, self.state, number)?;
+        self.state.exits.count(self.state.id, number, exit);
+        Some(())
+    }
+}

@@ -1,0 +1,106 @@
+//! Reads of the VM's memory, at the price that the situation calls for.
+
+use std::cell::Cell;
+
+use vmscope_probe::memory;
+
+const PAGE_SHIFT: u32 = 12;
+const USER_ADDRESSES: std::ops::Range<usize> = 1 << PAGE_SHIFT..1 << 47;
+
+/// The pages found readable during one sample.
+pub struct ReadablePages([Cell<usize>; 64]);
+
+impl ReadablePages {
+    pub fn new() -> Self {
+        Self([const { Cell::new(0) }; 64])
+    }
+
+    #[inline]
+    fn contain(&self, page: usize) -> bool {
+        let known = &self.0[page % self.0.len()];
+        if known.get() != page && memory::is_readable(page << PAGE_SHIFT) {
+            known.set(page);
+        }
+        known.get() == page
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Access<'a> {
+    Trusted,
+    Checked(&'a ReadablePages),
+    Concurrent,
+}
+
+#[derive(Clone, Copy)]
+pub struct Memory<'a>(Access<'a>);
+
+/// # Safety
+/// Any bits are a valid value.
+pub unsafe trait Plain: Copy {}
+// SAFETY: integers, and arrays of them, have no invalid values.
+unsafe impl Plain for u8 {}
+// SAFETY: as above.
+unsafe impl Plain for u16 {}
+// SAFETY: as above.
+unsafe impl Plain for u32 {}
+// SAFETY: as above.
+unsafe impl Plain for i32 {}
+// SAFETY: as above.
+unsafe impl Plain for u64 {}
+// SAFETY: as above.
+unsafe impl Plain for usize {}
+// SAFETY: as above.
+unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}
+
+impl<'a> Memory<'a> {
+    /// # Safety
+    /// Only for objects that the VM has just handed over, and what they refer to.
+    pub unsafe fn trusted() -> Self {
+        Self(Access::Trusted)
+    }
+
+    /// For any address, while the VM stands still beneath us on this thread.
+    pub fn checked(pages: &'a ReadablePages) -> Self {
+        Self(Access::Checked(pages))
+    }
+
+    /// For any address, while the VM may run. Each read is a system call.
+    pub fn concurrent() -> Self {
+        Self(Access::Concurrent)
+    }
+
+    #[inline]
+    pub fn read<T: Plain>(self, address: usize) -> Option<T> {
+        let mut value = std::mem::MaybeUninit::<T>::zeroed();
+        // SAFETY: the bytes of `value` are initialised, and any that replace them are valid.
+        unsafe {
+            let bytes = std::slice::from_raw_parts_mut(value.as_mut_ptr().cast(), size_of::<T>());
+            self.copy(address, bytes)?;
+            Some(value.assume_init())
+        }
+    }
+
+    #[inline]
+    pub fn copy(self, address: usize, into: &mut [u8]) -> Option<()> {
+        if into.is_empty() {
+            return Some(());
+        }
+        if !USER_ADDRESSES.contains(&address) {
+            return None;
+        }
+        match self.0 {
+            Access::Trusted => {}
+            Access::Checked(pages) => {
+                let last = (address + into.len() - 1) >> PAGE_SHIFT;
+                (address >> PAGE_SHIFT..last + 1).all(|page| pages.contain(page)).then_some(())?
+            }
+            Access::Concurrent => {
+                return (memory::read_into(address, into) == into.len()).then_some(());
+            }
+        }
+        // SAFETY: the range is readable, by the check above or by the contract of `trusted`.
+        unsafe { (address as *const u8).copy_to(into.as_mut_ptr(), into.len()) };
+        Some(())
+    }
+}

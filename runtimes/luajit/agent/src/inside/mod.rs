@@ -1,0 +1,25 @@
+//! The part that runs in the VM's process. It needs x86-64 Linux with glibc.
+
+mod agent;
+mod allocator;
+pub mod api;
+mod attach;
+mod calibrate;
+mod code;
+mod detour;
+mod events;
+mod exits;
+mod hooks;
+mod layout;
+mod memory;
+mod natives;
+mod output;
+mod sample;
+mod stack;
+mod state;
+mod threads;
+mod thunks;
+mod trace;
+mod waiting;
+
+pub use hooks::inject;

@@ -1,0 +1,250 @@
+//! One sample: what the VM was doing, and which frame was the innermost.
+
+use vmscope_probe::Priority;
+use vmscope_probe::clock::now_ns;
+
+use super::agent::Agent;
+use super::layout::*;
+use super::memory::Memory;
+use super::stack::{MOST_FRAMES, Position, Walker, caller_base, thread_above};
+use super::state::State;
+use super::{attach, code, output, trace};
+use crate::protocol::{Activity, Callable, Frame, Measure, Walk, kind};
+use crate::raw::FrameLink;
+
+/// What is known of the processor's registers. Zero is unknown.
+#[derive(Default)]
+pub struct Machine {
+    pub instruction: usize,
+    pub stack: usize,
+    /// The interpreter's registers: the frame's base, its PC, and where it keeps the base
+    /// during a call of a helper.
+    base: usize,
+    pc: usize,
+    spare_base: usize,
+}
+
+impl Machine {
+    pub fn interrupted(context: &libc::ucontext_t) -> Self {
+        let register = |number: libc::c_int| context.uc_mcontext.gregs[number as usize] as usize;
+        Self {
+            instruction: register(libc::REG_RIP),
+            stack: register(libc::REG_RSP),
+            base: register(libc::REG_RDX),
+            pc: register(libc::REG_RBX),
+            spare_base: register(libc::REG_RBP),
+        }
+    }
+
+    /// In C code, before which the VM has saved its registers.
+    pub fn in_helper(stack: usize) -> Self {
+        Self { stack, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Finding {
+    activity: Activity,
+    walk: Walk,
+    trace: u16,
+    return_address: usize,
+}
+
+impl Finding {
+    fn new(activity: Activity, walk: Option<Walk>) -> Self {
+        Self { activity, walk: walk.unwrap_or(Walk::Failed), trace: 0, return_address: 0 }
+    }
+}
+
+/// Holds the latest sample. Once it is made, it allocates nothing.
+#[derive(Default)]
+pub struct Sampler {
+    frames: Vec<Frame>,
+    latest: Option<(u32, usize, Finding)>,
+}
+
+impl Sampler {
+    pub fn new() -> Self {
+        Self { frames: Vec::with_capacity(MOST_FRAMES), latest: None }
+    }
+
+    pub fn take(&mut self, agent: &Agent, state: &State, memory: Memory<'_>, machine: &Machine) {
+        self.frames.clear();
+        let global = state.global(memory);
+        let mut walker = Walker { layout: agent.layout(), global, frames: &mut self.frames };
+        let mut finding =
+            look(&mut walker, machine).unwrap_or(Finding::new(Activity::Interpreting, None));
+        trace::introduce_checked(agent, state, memory, finding.trace);
+
+        // What runs in our event handlers is part of the cost of compiling.
+        let is_handler = |frame: &Frame| matches!(frame.function.unpack(), Some(Callable::Native(at)) if attach::is_event_handler(at));
+        self.frames.retain(|frame| !is_handler(frame));
+        let introduce =
+            |frame: &Frame| code::introduce(agent, state, memory, frame.function.unpack()?);
+        if !self.frames.iter().all(|frame| introduce(frame).is_some()) {
+            self.frames.clear();
+            finding.walk = Walk::Failed;
+        }
+        self.latest = Some((state.id, machine.instruction, finding));
+    }
+
+    /// Names the state that time outside any is charged to, until a sample finds another.
+    pub fn belong_to(&mut self, state: &State) {
+        self.latest = Some((state.id, 0, Finding::new(Activity::Host, Some(Walk::Whole))));
+    }
+
+    /// False also while the state is being closed, which turns its JIT off.
+    pub fn is_in_lua(&self) -> bool {
+        let running = |activity| matches!(activity, Activity::Interpreting | Activity::Trace);
+        !self.frames.is_empty()
+            && self.latest.is_some_and(|(.., finding)| running(finding.activity))
+    }
+
+    /// For a thread that has no state left.
+    pub fn take_outside(&mut self) {
+        self.frames.clear();
+        self.latest = self
+            .latest
+            .map(|(state, ..)| (state, 0, Finding::new(Activity::Host, Some(Walk::Whole))));
+    }
+
+    pub fn send(&self, measure: Measure, weight: u64) -> Option<()> {
+        let ((state, instruction, finding), at) = (self.latest?, now_ns());
+        output::emit(kind::SAMPLE, Priority::Sample, |out| {
+            out.u32(state).u8(measure as u8).u64(at).u64(weight);
+            out.u8(finding.activity as u8).u8(finding.walk as u8).u16(finding.trace);
+            out.u64(instruction as u64).u64(finding.return_address as u64);
+            self.frames.iter().for_each(|frame| _ = out.put(&frame.to_bytes()));
+            Some(())
+        })
+    }
+}
+
+/// The coroutine that runs, or has called the C code that does. `None` in the host.
+pub fn running_thread<'a>(layout: &Layout, global: Global<'a>, stack: usize) -> Option<Thread<'a>> {
+    // After a coroutine has yielded to C code, the VM still names it as the current one.
+    let current = global.current_thread(layout).filter(|thread| thread.c_frame().is_some());
+    current.or_else(|| thread_above(global, stack))
+}
+
+fn look(walker: &mut Walker<'_, '_>, machine: &Machine) -> Option<Finding> {
+    let (layout, global) = (walker.layout, walker.global);
+    let (vm_state, hooks) = (global.vm_state()?, global.hook_mask()?);
+    let Some(thread) = running_thread(layout, global, machine.stack) else {
+        return Some(Finding::new(Activity::Host, Some(Walk::Whole)));
+    };
+    if let Some(base) = global.trace_base(layout) {
+        return in_trace(walker, thread, base, vm_state, machine);
+    }
+    let compiler = layout.jit.as_ref().filter(|jit| global.is_compiling(jit));
+    let activity = match compiler {
+        _ if vm_state == vm_state::COLLECTOR || hooks & hook::FINALISER != 0 => {
+            Activity::Collecting
+        }
+        Some(_) => Activity::Compiling,
+        None => Activity::Interpreting,
+    };
+    // Some builds run event handlers on a thread of their own, which leads nowhere.
+    let event = layout.jit.as_ref().filter(|_| hooks & hook::EVENT != 0);
+    if let Some(thread) = event.and_then(|jit| global.compiling_thread(jit)) {
+        return Some(Finding::new(activity, walker.walk(thread, thread.base()?, Position::Saved)));
+    }
+    let mut walk = None;
+    if layout.interpreter.contains(&machine.instruction) {
+        walk = in_interpreter(walker, thread, machine);
+    } else if vm_state == vm_state::INTERPRETER && machine.instruction != 0 {
+        walk = in_helper(walker, thread, machine);
+    }
+    Some(Finding::new(
+        activity,
+        walk.or_else(|| walker.walk(thread, thread.base()?, Position::Saved)),
+    ))
+}
+
+/// The frame that a base and a PC of the interpreter stand for, also half-way through a call.
+fn from_registers<'a>(
+    walker: &mut Walker<'a, '_>,
+    thread: Thread<'a>,
+    base: usize,
+    pc: usize,
+) -> Option<Walk> {
+    thread.bases()?.contains(&base).then_some(())?;
+    walker.walk(thread, base, Position::Before(pc)).or_else(|| {
+        // Built-ins, and functions that have just been entered, still have their caller's PC.
+        let link: usize = thread.memory.read(base - SLOT_BYTES)?;
+        (link == pc).then(|| walker.walk(thread, base, Position::Entered))?
+    })
+}
+
+fn in_interpreter<'a>(
+    walker: &mut Walker<'a, '_>,
+    thread: Thread<'a>,
+    machine: &Machine,
+) -> Option<Walk> {
+    let Machine { base, pc, spare_base, .. } = *machine;
+    from_registers(walker, thread, base, pc)
+        .or_else(|| match FrameLink::new(pc as u64) {
+            // The callee's frame is not built yet, or already overwritten by its results.
+            FrameLink::Lua(_) => {
+                walker.walk(thread, caller_base(thread, base, pc)?, Position::Before(pc))
+            }
+            FrameLink::C(distance)
+            | FrameLink::Continuation(distance)
+            | FrameLink::Vararg(distance)
+            | FrameLink::ProtectedCall(distance) => {
+                walker.walk(thread, base.checked_sub(distance as usize)?, Position::Unknown)
+            }
+        })
+        .or_else(|| from_registers(walker, thread, spare_base, pc))
+        .or_else(|| walker.walk(thread, thread.base()?, Position::Before(pc)))
+        .or_else(|| walker.walk(thread, base, Position::Unknown))
+}
+
+/// The interpreter calls its quickest helpers without saving its base or PC. Both are then still
+/// in their registers, or among those that the helper has pushed.
+fn in_helper<'a>(
+    walker: &mut Walker<'a, '_>,
+    thread: Thread<'a>,
+    machine: &Machine,
+) -> Option<Walk> {
+    const PUSHED: usize = 8;
+    let end = thread.c_frame()?.0.address.checked_sub(8)?;
+    let pushed =
+        (1..=PUSHED).map(|back| end.wrapping_sub(8 * back)).take_while(|at| *at >= machine.stack);
+    let pushed = pushed.filter_map(|address| thread.memory.read::<usize>(address));
+    let (bases, saved_base) = (thread.bases()?, thread.base()?);
+    let candidates = pushed.clone().chain([machine.spare_base, saved_base]);
+    candidates.filter(|base| bases.contains(base)).find_map(|base| {
+        pushed.clone().chain([machine.pc]).find_map(|pc| from_registers(walker, thread, base, pc))
+    })
+}
+
+fn in_trace<'a>(
+    walker: &mut Walker<'a, '_>,
+    thread: Thread<'a>,
+    base: usize,
+    vm_state: i32,
+    machine: &Machine,
+) -> Option<Finding> {
+    const MOST_STACK_ADJUSTMENT: u16 = 1024;
+    let (memory, (c_frame, _)) = (thread.memory, thread.c_frame()?);
+    let returns_to = |adjustment| {
+        let slot = c_frame.trace_return_slot(adjustment);
+        (slot >= machine.stack).then(|| memory.read::<usize>(slot))?
+    };
+    let mut finding = Finding::new(Activity::Trace, walker.walk(thread, base, Position::Unknown));
+    if vm_state == vm_state::COLLECTOR {
+        // The trace's number is gone, but its call of the collector is followed by `test eax, eax`.
+        let tests_result = |address: &usize| {
+            matches!(memory.read::<[u8; 3]>(*address), Some([0x85, 0xc0, _] | [0x90, 0x85, 0xc0]))
+        };
+        let mut candidates = (0..=MOST_STACK_ADJUSTMENT).step_by(16).map_while(returns_to);
+        finding.activity = Activity::CollectingForTrace;
+        finding.return_address = candidates.find(tests_result).unwrap_or(0);
+    } else if let (Ok(number), Some(jit)) = (u16::try_from(vm_state), &walker.layout.jit) {
+        let adjustment = walker.global.trace(jit, number).and_then(Trace::stack_adjustment);
+        finding.trace = number;
+        finding.return_address = adjustment.and_then(returns_to).unwrap_or(0);
+    }
+    Some(finding)
+}

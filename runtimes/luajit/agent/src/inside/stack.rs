@@ -1,0 +1,158 @@
+//! Follows Lua frames from a given one down to the root, through the resumers of coroutines.
+//! The VM may have been stopped anywhere, so every step is checked.
+
+use super::layout::*;
+use crate::protocol::{Callable, Frame, FunctionWord, NONE, Walk};
+use crate::raw::{Bytecode, FrameLink};
+
+pub const MOST_FRAMES: usize = 1024;
+/// A function that keeps calling itself from one place is shown at most this many times in a row.
+const MOST_REPEATS: u32 = 64;
+const MOST_C_FRAMES: usize = 256;
+
+/// Where a frame stands in its function.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Position {
+    /// The interpreter's PC, which must lie in the function.
+    Before(usize),
+    Entered,
+    /// As one of the thread's C frames has it, if one does.
+    Saved,
+    Unknown,
+}
+
+pub struct Walker<'a, 'b> {
+    pub layout: &'b Layout,
+    pub global: Global<'a>,
+    /// Never grows past its capacity.
+    pub frames: &'b mut Vec<Frame>,
+}
+
+fn c_frames(thread: Thread<'_>) -> impl Iterator<Item = (CFrame<'_>, bool)> {
+    std::iter::successors(thread.c_frame(), |(frame, _)| frame.previous()).take(MOST_C_FRAMES)
+}
+
+/// The base of the frame whose call returns to `next`, from that of the callee.
+pub fn caller_base(thread: Thread<'_>, base: usize, next: usize) -> Option<usize> {
+    let call = Bytecode(thread.memory.read(next.checked_sub(4)?)?);
+    base.checked_sub(FRAME_BYTES + SLOT_BYTES * usize::from(call.a()))
+}
+
+/// The innermost thread that has entered the VM above `from` on the machine's stack.
+pub fn thread_above(global: Global<'_>, from: usize) -> Option<Thread<'_>> {
+    const MOST_SEARCHED_BYTES: usize = 16 << 10;
+    let main = global.main_thread()?;
+    let end = main.c_frame()?.0.address;
+    let owner = |address: usize| {
+        let frame = CFrame { address, memory: global.memory };
+        let previous = frame.tagged_previous()?;
+        (previous == 0 || (address..=end + 3).contains(&previous)).then_some(())?;
+        let thread = global.thread_at(frame.thread_address()?)?;
+        (thread.c_frame()?.0.address == address).then_some(thread)
+    };
+    let places =
+        from.checked_next_multiple_of(16)?..end.min(from.saturating_add(MOST_SEARCHED_BYTES));
+    places.step_by(16).find_map(owner).or((from <= end).then_some(main))
+}
+
+impl<'a> Walker<'a, '_> {
+    /// `None`, with no frames left behind, if this is not the innermost frame of a sound stack.
+    pub fn walk(&mut self, thread: Thread<'a>, base: usize, position: Position) -> Option<Walk> {
+        self.frames.clear();
+        let Some(mut walk) = self.walk_thread(thread, base, position) else {
+            self.frames.clear();
+            return None;
+        };
+        let mut thread = thread;
+        for _ in 0..MOST_C_FRAMES {
+            let Some(resumer) = self.resumer(thread).filter(|_| walk == Walk::Whole) else { break };
+            let rest =
+                resumer.base().and_then(|base| self.walk_thread(resumer, base, Position::Saved));
+            (thread, walk) = (resumer, rest.unwrap_or(Walk::Cut));
+        }
+        Some(walk)
+    }
+
+    fn resumer(&self, thread: Thread<'a>) -> Option<Thread<'a>> {
+        let (entry, _) = c_frames(thread).find(|(_, resumed)| *resumed)?;
+        let above = entry.address + self.layout.c_frame_bytes;
+        if self.layout.interpreter.contains(&thread.memory.read(above - 8)?) {
+            self.global
+                .thread_at(CFrame { address: above, memory: thread.memory }.thread_address()?)
+        } else {
+            thread_above(self.global, above)
+        }
+    }
+
+    fn walk_thread(
+        &mut self,
+        thread: Thread<'a>,
+        mut base: usize,
+        mut position: Position,
+    ) -> Option<Walk> {
+        let (memory, bases) = (thread.memory, thread.bases()?);
+        let (mut previous, mut repeats) = ([0; 2], 0);
+        while base != bases.start {
+            (bases.contains(&base) && base.is_multiple_of(SLOT_BYTES)).then_some(())?;
+            let words @ [function, link]: [u64; 2] = memory.read(base - FRAME_BYTES)?;
+            repeats = if words == previous { repeats + 1 } else { 0 };
+            previous = words;
+            let link = FrameLink::new(link);
+            // A vararg function has two frames: its own, and below that the one it was called with.
+            if repeats < MOST_REPEATS && !matches!(link, FrameLink::Vararg(_)) {
+                if self.frames.len() == self.frames.capacity() {
+                    return Some(Walk::Cut);
+                }
+                self.frames.extend(frame(thread, Value(function), position)?);
+            }
+            let below =
+                |distance: u64| base.checked_sub(distance as usize).filter(|_| distance > 0);
+            (base, position) = match link {
+                FrameLink::Lua(next) => {
+                    (caller_base(thread, base, next as usize)?, Position::Before(next as usize))
+                }
+                FrameLink::Vararg(distance) => (below(distance)?, position),
+                FrameLink::C(distance) | FrameLink::ProtectedCall(distance) => {
+                    (below(distance)?, Position::Saved)
+                }
+                FrameLink::Continuation(distance) => {
+                    let [continuation, next]: [usize; 2] = memory.read(base - 2 * FRAME_BYTES)?;
+                    // The first two are no code: they mark a tail call from C, and an FFI callback.
+                    (
+                        below(distance)?,
+                        if continuation > 1 { Position::Before(next) } else { Position::Saved },
+                    )
+                }
+            };
+        }
+        Some(Walk::Whole)
+    }
+}
+
+/// The inner `None` is for a frame that the VM has put there for its own ends.
+fn frame(thread: Thread<'_>, function: Value, position: Position) -> Option<Option<Frame>> {
+    let memory = thread.memory;
+    if function.address() == thread.address {
+        return Some(None);
+    }
+    let callable = Function::at(memory, function.object(object::FUNCTION)?)?.callable()?;
+    let function = FunctionWord::pack(callable);
+    let Callable::Lua(address) = callable else {
+        return (!matches!(position, Position::Before(_))).then_some(Some(Frame {
+            function,
+            pc: NONE,
+            jit_off: 0,
+        }));
+    };
+    let prototype = Prototype::at(memory, address as usize)?;
+    let pc = match position {
+        Position::Before(next) if next == prototype.code() => 0,
+        Position::Before(next) => prototype.pc_before(next)?,
+        Position::Entered => 0,
+        Position::Saved => c_frames(thread)
+            .find_map(|(frame, _)| prototype.pc_before(frame.saved_pc()?))
+            .unwrap_or(NONE),
+        Position::Unknown => NONE,
+    };
+    Some(Some(Frame { function, pc, jit_off: prototype.is_jit_off().into() }))
+}

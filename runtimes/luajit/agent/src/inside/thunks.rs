@@ -1,0 +1,147 @@
+//! `--count-exits`. The VM reports no exit that has a side trace, so the jumps that lead there
+//! are sent through a thunk that counts them.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use vmscope_probe::Priority;
+
+use super::detour::{EXECUTABLE, displacement, map_near, protect};
+use super::output;
+use crate::protocol::kind;
+
+const THUNKS_PER_BLOCK: usize = 4096;
+/// Enough for the 65,535 traces that the VM can number, twice over.
+const MOST_BLOCKS: usize = 32;
+const THUNK_BYTES: usize = 16;
+const CODE_BYTES: usize = THUNKS_PER_BLOCK * THUNK_BYTES;
+const BLOCK_BYTES: usize = CODE_BYTES + THUNKS_PER_BLOCK * size_of::<Counter>();
+
+/// A block has the code of its thunks, which never changes, and then one of these for each.
+#[repr(C)]
+struct Counter {
+    count: AtomicU64,
+    target: AtomicUsize,
+    parent_address: AtomicU64,
+    exit: AtomicU64,
+}
+
+#[derive(Default)]
+pub struct Thunks {
+    blocks: [AtomicUsize; MOST_BLOCKS],
+    used: AtomicUsize,
+}
+
+fn counter_address(block: usize, index: usize) -> usize {
+    block + CODE_BYTES + index * size_of::<Counter>()
+}
+
+fn new_block(near: usize) -> Option<usize> {
+    let block = map_near(near, BLOCK_BYTES)?;
+    for index in 0..THUNKS_PER_BLOCK {
+        let (thunk, counter) = (block + index * THUNK_BYTES, counter_address(block, index));
+        let [a, b, c, d] = displacement(thunk + 7, counter)?;
+        let [e, f, g, h] =
+            displacement(thunk + 13, counter + std::mem::offset_of!(Counter, target))?;
+        // `inc qword [count]; jmp [target]`. No trace reads the flags that it is entered with.
+        let code = [0x48, 0xff, 0x05, a, b, c, d, 0xff, 0x25, e, f, g, h];
+        // SAFETY: inside the new mapping.
+        unsafe { (thunk as *mut [u8; 13]).write(code) };
+    }
+    // SAFETY: the code is finished, and ends on a page boundary.
+    unsafe { protect(block, CODE_BYTES, EXECUTABLE) }.map(|()| block)
+}
+
+impl Thunks {
+    /// Only for a thunk whose block exists.
+    fn counter(&self, number: usize) -> &Counter {
+        let block = self.blocks[number / THUNKS_PER_BLOCK].load(Relaxed);
+        // SAFETY: the block is mapped until `self` is dropped, and any bits are a counter.
+        unsafe { &*(counter_address(block, number % THUNKS_PER_BLOCK) as *const Counter) }
+    }
+
+    fn counters(&self) -> impl Iterator<Item = &Counter> {
+        (0..self.used.load(Acquire)).map(|number| self.counter(number))
+    }
+
+    /// Counts the jumps from `parent` to `side` from now on.
+    ///
+    /// # Safety
+    /// Both are the machine code of live traces, and no trace of their state is running.
+    pub unsafe fn divert(
+        &self,
+        parent: Range<usize>,
+        exit: u16,
+        side: usize,
+        protected: bool,
+    ) -> Option<()> {
+        let number = self.used.load(Relaxed);
+        let block = self.blocks.get(number / THUNKS_PER_BLOCK)?;
+        if block.load(Relaxed) == 0 {
+            block.store(new_block(parent.start)?, Relaxed);
+        }
+        let thunk = block.load(Relaxed) + number % THUNKS_PER_BLOCK * THUNK_BYTES;
+        // SAFETY: by this function's contract.
+        let code = unsafe { std::slice::from_raw_parts(parent.start as *const u8, parent.len()) };
+        let jumps = code.windows(6).zip(parent.start + 6..).filter(|(bytes, end)| {
+            matches!(bytes, [0x0f, 0x80..=0x8f, ..] | [_, 0xe9, ..])
+                && displacement(*end, side).is_some_and(|expected| bytes[2..] == expected)
+        });
+        let patches: Vec<_> = jumps
+            .map(|(_, end)| Some((end - 4, displacement(end, thunk)?)))
+            .collect::<Option<_>>()?;
+
+        let counter = self.counter(number);
+        counter.count.store(0, Relaxed);
+        counter.target.store(side, Relaxed);
+        counter.parent_address.store(parent.start as u64, Relaxed);
+        counter.exit.store(exit.into(), Relaxed);
+        self.used.store(number + 1, Release);
+        // SAFETY: nothing runs this code now, and it gets back the protection that the VM expects.
+        unsafe {
+            if protected {
+                protect(parent.start, parent.len(), libc::PROT_READ | libc::PROT_WRITE)?;
+            }
+            patches.iter().for_each(|(at, bytes)| (*at as *mut [u8; 4]).write(*bytes));
+            if protected {
+                protect(parent.start, parent.len(), EXECUTABLE)?;
+            }
+        }
+        Some(())
+    }
+
+    /// Safe in a signal handler.
+    pub fn report(&self, state: u32) {
+        for counter in self.counters().filter(|counter| counter.count.load(Relaxed) > 0) {
+            let count = counter.count.swap(0, Relaxed);
+            output::emit(kind::COUNTED_EXIT, Priority::Event, |out| {
+                out.u32(state).u64(counter.parent_address.load(Relaxed));
+                out.u16(counter.exit.load(Relaxed) as u16).u64(count);
+                Some(())
+            });
+        }
+    }
+
+    pub fn discard(&self) {
+        self.counters().for_each(|counter| counter.count.store(0, Relaxed));
+    }
+
+    /// After a flush no trace jumps to a thunk.
+    pub fn recycle(&self) {
+        self.used.store(0, Release);
+    }
+}
+
+impl Drop for Thunks {
+    fn drop(&mut self) {
+        // A finaliser that runs after ours may still enter a trace, so blocks in use stay mapped.
+        let in_use = self.used.get_mut().div_ceil(THUNKS_PER_BLOCK);
+        for block in
+            self.blocks[in_use..].iter_mut().map(AtomicUsize::get_mut).filter(|block| **block != 0)
+        {
+            // SAFETY: ours, and no trace refers to it.
+            unsafe { libc::munmap(*block as _, BLOCK_BYTES) };
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The journal's records, as the agent writes and the decoder reads them.
+//!
+//! Numbers are little-endian, and `bytes` follow their `u32` length. `state` is a `u32` that names
+//! a Lua state. Code is known by its address, and is sent before whatever refers to it.
+
+/// The runtime's name in journals and recordings.
+pub const RUNTIME: &str = "luajit";
+
+pub mod kind {
+    /// version bytes, folder bytes, opcode of `FUNCF` u8, last IR opcode u8,
+    /// helper addresses bytes, built-ins bytes (lines of `id name`)
+    pub const HELLO: u16 = 1;
+    /// code bytes, message bytes
+    pub const WARNING: u16 = 2;
+    /// key bytes, value bytes
+    pub const SETTING: u16 = 3;
+    /// state, inherited through a fork u8
+    pub const OPEN: u16 = 4;
+    /// state
+    pub const CLOSE: u16 = 5;
+    /// state, flags u32, parameters u32 each
+    pub const PARAMETERS: u16 = 6;
+    /// chunk name bytes, text bytes, then prototypes, each parent before its children:
+    /// address u64, parameters u8, first line u32, lines u32, code bytes, numbers bytes,
+    /// line table bytes, upvalue names bytes, variables bytes, count u32, [`super::constant`]s
+    pub const CODE: u16 = 7;
+    /// address u64, then the keys that lead to it, as bytes each (none if it was not found)
+    pub const NATIVE: u16 = 8;
+    /// state, time u64, number u16, [`super::Start`], fresh u8, counted u8, link u16, link type u8,
+    /// last function u64, machine address u64, loop offset u32, machine code bytes,
+    /// constants bytes, IR bytes, snapshots bytes, snapshot map bytes, exit stub groups bytes,
+    /// steps bytes, loop substitutions bytes, count u32 of (reference u16, value u64, text bytes)
+    /// for string and function constants, then (address u64, name bytes) for foreign calls
+    pub const TRACE: u16 = 9;
+    /// state, time u64, number u16, [`super::Start`], blacklisted u8, function u64, pc u32,
+    /// error u32, its number u32, its function u64, its text bytes, steps bytes
+    pub const ABORT: u16 = 10;
+    /// state, time u64
+    pub const FLUSH: u16 = 11;
+    /// state, trace u16, exit u16, count u32
+    pub const EXIT: u16 = 12;
+    /// state, the trace's machine address u64, exit u16, count u64
+    pub const COUNTED_EXIT: u16 = 13;
+    /// state, [`super::Measure`] u8, time u64, weight u64, [`super::Activity`] u8,
+    /// [`super::Walk`] u8, trace u16, instruction pointer u64, return address u64,
+    /// then [`super::Frame`]s, innermost first
+    pub const SAMPLE: u16 = 14;
+}
+
+/// The tag of a prototype's collectable constant.
+pub mod constant {
+    pub const OTHER: u8 = 0;
+    /// whole length u32, its start bytes
+    pub const STRING: u8 = 1;
+    /// address u64, first line u32
+    pub const PROTOTYPE: u8 = 2;
+}
+
+/// Stands for a `u32` that is absent.
+pub const NONE: u32 = u32::MAX;
+
+/// A function, packed into a word. Zero is none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct FunctionWord(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Callable {
+    /// The address of its prototype.
+    Lua(u64),
+    Builtin(u8),
+    /// The address of its machine code.
+    Native(u64),
+}
+
+impl FunctionWord {
+    const BUILTIN: u64 = 1 << 62;
+    const NATIVE: u64 = 1 << 63;
+
+    pub fn pack(callable: Callable) -> Self {
+        Self(match callable {
+            Callable::Lua(address) => address,
+            Callable::Builtin(id) => Self::BUILTIN | u64::from(id),
+            Callable::Native(address) => Self::NATIVE | address,
+        })
+    }
+
+    pub fn unpack(self) -> Option<Callable> {
+        match self.0 {
+            0 => None,
+            word if word & Self::NATIVE != 0 => Some(Callable::Native(word & !Self::NATIVE)),
+            word if word & Self::BUILTIN != 0 => Some(Callable::Builtin(word as u8)),
+            word => Some(Callable::Lua(word)),
+        }
+    }
+}
+
+/// Where an attempt to compile began.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Start {
+    pub function: FunctionWord,
+    pub pc: u32,
+    /// Zero for a root trace.
+    pub parent: u16,
+    /// [`Start::STITCH`] after a stitch.
+    pub exit: u16,
+}
+
+/// One recorded bytecode instruction or built-in.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Step {
+    pub function: FunctionWord,
+    pub pc: u32,
+    /// As it stood in memory, patches included.
+    pub instruction: u32,
+    /// The first IR reference that it may emit.
+    pub next_ir: u16,
+    pub depth: u16,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Frame {
+    pub function: FunctionWord,
+    pub pc: u32,
+    /// Non-zero if the JIT is off for this function.
+    pub jit_off: u32,
+}
+
+/// Gives a struct of words its place in a record.
+macro_rules! fixed_size {
+    ($name:ident, $bytes:literal, $($field:ident: $word:ident),*) => {
+        impl $name {
+            pub const BYTES: usize = $bytes;
+
+            #[inline]
+            pub fn to_bytes(self) -> [u8; $bytes] {
+                let mut bytes = [0; $bytes];
+                bytes[..8].copy_from_slice(&self.function.0.to_le_bytes());
+                let mut at = 8;
+                $(
+                    at += size_of::<$word>();
+                    bytes[at - size_of::<$word>()..at].copy_from_slice(&self.$field.to_le_bytes());
+                )*
+                bytes
+            }
+
+            #[inline]
+            pub fn read(cursor: &mut vmscope_probe::Cursor<'_>) -> Option<Self> {
+                Some(Self { function: FunctionWord(cursor.u64()?), $($field: cursor.$word()?),* })
+            }
+        }
+    };
+}
+
+fixed_size!(Start, 16, pc: u32, parent: u16, exit: u16);
+fixed_size!(Step, 20, pc: u32, instruction: u32, next_ir: u16, depth: u16);
+fixed_size!(Frame, 16, pc: u32, jit_off: u32);
+
+impl Start {
+    pub const STITCH: u16 = u16::MAX;
+}
+
+macro_rules! byte_enum {
+    ($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $variant:ident),* $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name { $($(#[$note])* $variant),* }
+
+        impl $name {
+            pub fn from_byte(byte: u8) -> Option<Self> {
+                [$(Self::$variant),*].get(usize::from(byte)).copied()
+            }
+        }
+    };
+}
+
+byte_enum!(
+    /// What a sample's weight is.
+    Measure { CpuNs, WaitingNs, AllocatedBytes }
+);
+byte_enum!(Activity {
+    /// The host runs, and no Lua code has called it.
+    Host,
+    Interpreting,
+    /// In a trace or its helper. The innermost frame is the one that the trace started in.
+    Trace,
+    Collecting,
+    CollectingForTrace,
+    Compiling,
+});
+byte_enum!(
+    /// How far the stack could be followed.
+    Walk { Whole, Cut, Failed }
+);
