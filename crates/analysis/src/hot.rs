@@ -87,7 +87,15 @@ impl<'a> Hot<'a> {
     }
 
     pub fn functions(self) -> Vec<(FunctionId, Cost)> {
-        self.costs(&self.keys(|stack| Some(stack.frame.function)))
+        self.functions_by(|function| function)
+    }
+
+    /// Takes the functions with the same key as one.
+    pub(crate) fn functions_by<K: Copy + Ord + Hash>(
+        self,
+        key: impl Fn(FunctionId) -> K,
+    ) -> Vec<(K, Cost)> {
+        self.costs(&self.keys(|stack| Some(key(stack.frame.function))))
     }
 
     /// A line's own amount includes the built-ins that it calls, which have no lines.

@@ -5,8 +5,10 @@
 #![forbid(unsafe_code)]
 
 mod aborts;
+mod diff;
 mod filter;
 mod findings;
+mod gates;
 mod group;
 mod hot;
 pub mod instructions;
@@ -14,8 +16,10 @@ mod position;
 mod tally;
 
 pub use aborts::*;
+pub use diff::*;
 pub use filter::*;
 pub use findings::*;
+pub use gates::*;
 pub use group::*;
 pub use hot::*;
 pub use position::*;

@@ -40,7 +40,7 @@ pub struct Filters {
 
     /// What to rank by, such as allocated or calls [default: time]
     #[arg(long, value_name = "NAME")]
-    metric: Option<String>,
+    pub metric: Option<String>,
 
     /// Add up by function, by file, or by folder
     #[arg(long, value_enum, default_value_t, value_name = "WHAT")]

@@ -1,6 +1,7 @@
 //! What the verbs that read a profile share.
 
 mod browser;
+mod comparison;
 mod filters;
 mod input;
 mod output;
@@ -14,8 +15,9 @@ use vmscope_recording::Bodies;
 use vmscope_report::{Report, text};
 
 pub use self::browser::open_page;
+pub use self::comparison::{compare, require_distinct_inputs};
 pub use self::filters::Filters;
-pub use self::input::{Input, Loaded, read_profile};
+pub use self::input::{Input, Loaded, name_of, read_profile};
 pub use self::output::{Format, Rendering, replace, write_to};
 use crate::runtimes;
 

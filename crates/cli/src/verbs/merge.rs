@@ -5,7 +5,7 @@ use vmscope_model::Profile;
 use vmscope_recording::{Bodies, write_profile};
 
 use crate::error::{fail, warn};
-use crate::reading::{Filters, read_profile, replace, write_to};
+use crate::reading::{Filters, read_profile, replace, require_distinct_inputs, write_to};
 
 /// Add up the recordings of many workers, hosts or runs
 #[derive(clap::Args)]
@@ -31,6 +31,7 @@ pub fn run(Args { files, output, force, filters }: Args) -> anyhow::Result<ExitC
         let message = format!("{} exists already", output.display());
         return fail(message, "choose another name, or add --force to replace it");
     }
+    require_distinct_inputs(files.iter().map(PathBuf::as_path))?;
     let profiles = files.iter().map(|file| read_profile(file, Bodies::All));
     let profiles = profiles.collect::<anyhow::Result<Vec<_>>>()?;
     for (file, profile) in files.iter().zip(&profiles) {

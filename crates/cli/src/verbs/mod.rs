@@ -3,7 +3,9 @@
 use std::ffi::OsStr;
 use std::process::ExitCode;
 
+mod check;
 mod completions;
+mod diff;
 mod export;
 mod install;
 mod man;
@@ -36,6 +38,8 @@ verbs! {
     Report => report,
     View => view,
     Export => export,
+    Diff => diff,
+    Check => check,
     Merge => merge,
     Top => top,
     Install => install,

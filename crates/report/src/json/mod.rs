@@ -1,6 +1,7 @@
 //! The JSON report. Its keys are a contract: docs/reports.md lists them.
 
 mod costs;
+mod diff;
 mod jit;
 mod layout;
 
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 use vmscope_analysis::Position;
 use vmscope_model::*;
 
+pub use self::diff::write_diff;
 use crate::Report;
 
 const SCHEMA: u32 = 1;
@@ -27,7 +29,7 @@ pub fn write(out: impl Write, report: &Report<'_>) -> io::Result<()> {
         clock: if profile.run.clock == Clock::Wall { "wall" } else { "cpu" },
         duration_ns: (profile.duration_ns > 0).then_some(profile.duration_ns),
         metrics: profile.metrics.values().map(MetricRow::of).collect(),
-        warnings: warnings(profile),
+        warnings: warnings(&profile.warnings),
         findings: report
             .findings
             .iter()
@@ -102,8 +104,8 @@ struct WarningRow<'a> {
     message: &'a str,
 }
 
-fn warnings(profile: &Profile) -> Vec<WarningRow<'_>> {
-    profile.warnings.iter().map(|Warning { code, message }| WarningRow { code, message }).collect()
+fn warnings(warnings: &[Warning]) -> Vec<WarningRow<'_>> {
+    warnings.iter().map(|Warning { code, message }| WarningRow { code, message }).collect()
 }
 
 #[derive(Serialize)]

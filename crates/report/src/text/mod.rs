@@ -1,7 +1,9 @@
 //! Reports for a terminal. No control character of the users' text reaches it.
 
 mod costs;
+mod diff;
 mod findings;
+mod gates;
 mod jit;
 mod overview;
 mod page;
@@ -11,9 +13,11 @@ pub mod units;
 use vmscope_analysis::{Hot, Tally};
 use vmscope_model::{Metric, Profile};
 
+pub use self::diff::diff;
+pub use self::gates::Outcome;
+pub use self::overview::runtime;
 pub(crate) use self::page::is_unprintable;
 use self::page::{DIM, PLAIN, Page};
-pub use self::overview::runtime;
 pub use self::page::{printable, shortened};
 pub use self::summary::summary;
 use crate::Report;

@@ -58,7 +58,11 @@ pub fn bytes(bytes: f64) -> String {
 
 /// Without its unit, unless that is one of time or size.
 pub fn amount(metric: &Metric, amount: f64) -> String {
-    match metric.unit.as_str() {
+    in_unit(&metric.unit, amount)
+}
+
+pub(super) fn in_unit(unit: &str, amount: f64) -> String {
+    match unit {
         "ns" => time(amount),
         "bytes" => bytes(amount),
         _ if amount >= u64::MAX as f64 => format!("{amount:.3e}"),

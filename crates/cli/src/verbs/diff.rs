@@ -1,0 +1,38 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use vmscope_recording::Bodies;
+use vmscope_report::{json, text};
+
+use crate::reading::{Filters, Format, Rendering, compare, require_distinct_inputs};
+
+/// Show what changed between two profiles
+#[derive(clap::Args)]
+pub struct Args {
+    /// The profile from before the change; - for standard input
+    old: PathBuf,
+
+    /// The profile from after it
+    new: PathBuf,
+
+    #[command(flatten)]
+    rendering: Rendering,
+
+    #[command(flatten)]
+    filters: Filters,
+}
+
+pub fn run(Args { old, new, rendering, filters }: Args) -> anyhow::Result<ExitCode> {
+    let format = rendering.format()?;
+    require_distinct_inputs([&*old, &*new])?;
+    let files = [&*old.to_string_lossy(), &*new.to_string_lossy()];
+    let (old, new) = (filters.load(&old, Bodies::Sampled)?, filters.load(&new, Bodies::Sampled)?);
+    let diff = compare(&old, &new)?;
+    let (top, colour) = (rendering.top, rendering.has_colour());
+    rendering.write(|out| match format {
+        Format::Text => out.write_all(text::diff(&diff, files, top, colour).as_bytes()),
+        Format::Json => json::write_diff(out, &diff, files, top),
+        Format::Html => Err(std::io::Error::other("this build has no HTML report")),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}

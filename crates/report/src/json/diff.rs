@@ -1,0 +1,132 @@
+//! The JSON of `diff`. Its keys are a contract: docs/diff-and-check.md lists them.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use vmscope_analysis::{Change, Diff, Pair, Position};
+use vmscope_model::Profile;
+
+use super::jit::AbortRow;
+use super::{Amount, FindingRow, MetricRow, Object, SCHEMA, WarningRow, layout, warnings};
+
+/// `files` are the names of the old and the new profile.
+pub fn write_diff(
+    out: impl Write,
+    diff: &Diff<'_>,
+    files: [&str; 2],
+    top: Option<usize>,
+) -> io::Result<()> {
+    let top = top.unwrap_or(usize::MAX);
+    let (old, new) = (diff.old.profile, diff.new.profile);
+    let caveats = diff.caveats();
+    let functions = diff.functions.iter().take(top).map(|function| {
+        let (name, Position { file, line }) = diff.describe(function);
+        FunctionRow { name, file, line, own: function.own.into(), total: function.total.into() }
+    });
+    let opcodes = diff.opcodes.iter().flat_map(|changes| {
+        changes.opcodes.iter().take(top).map(|(opcode, change)| OpcodeRow {
+            opcode: opcode.as_str(),
+            measure: changes.measure,
+            change: (*change).into(),
+        })
+    });
+    let findings =
+        diff.findings.iter().take(top).map(|pair| {
+            PairRow::of(*pair, |it| FindingRow::of(old, it), |it| FindingRow::of(new, it))
+        });
+    let abort = |row| AbortRow::of(&row);
+    let document = Document {
+        schema: SCHEMA,
+        old: SideRow::of(old, files[0]),
+        new: SideRow::of(new, files[1]),
+        warnings: warnings(&caveats),
+        metric: diff.metric().map(MetricRow::of),
+        total: diff.total.into(),
+        totals: Object(
+            diff.metrics.iter().map(|(it, change)| (&*it.name, (*change).into())).collect(),
+        ),
+        by_state: Object(
+            diff.states.iter().map(|(it, change)| (it.name(), (*change).into())).collect(),
+        ),
+        findings: findings.collect(),
+        functions: functions.collect(),
+        aborts: diff.aborts.iter().take(top).map(|pair| PairRow::of(*pair, abort, abort)).collect(),
+        opcodes: opcodes.collect(),
+    };
+    layout::write(out, &document)
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    schema: u32,
+    old: SideRow<'a>,
+    new: SideRow<'a>,
+    warnings: Vec<WarningRow<'a>>,
+    metric: Option<MetricRow<'a>>,
+    total: ChangeRow,
+    totals: Object<&'a str, ChangeRow>,
+    by_state: Object<&'static str, ChangeRow>,
+    findings: Vec<PairRow<FindingRow<'a>>>,
+    functions: Vec<FunctionRow<'a>>,
+    aborts: Vec<PairRow<AbortRow<'a>>>,
+    opcodes: Vec<OpcodeRow<'a>>,
+}
+
+#[derive(Serialize)]
+struct SideRow<'a> {
+    file: &'a str,
+    complete: bool,
+    warnings: Vec<WarningRow<'a>>,
+}
+
+impl<'a> SideRow<'a> {
+    fn of(profile: &'a Profile, file: &'a str) -> Self {
+        Self { file, complete: profile.complete, warnings: warnings(&profile.warnings) }
+    }
+}
+
+#[derive(Serialize)]
+struct ChangeRow {
+    old: Amount,
+    new: Amount,
+    delta: Amount,
+    noise: bool,
+}
+
+impl From<Change> for ChangeRow {
+    fn from(change: Change) -> Self {
+        let [old, new, delta] = [change.old.amount, change.new.amount, change.delta()].map(Amount);
+        Self { old, new, delta, noise: change.is_noise() }
+    }
+}
+
+#[derive(Serialize)]
+struct FunctionRow<'a> {
+    name: &'a str,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    #[serde(rename = "self")]
+    own: ChangeRow,
+    total: ChangeRow,
+}
+
+#[derive(Serialize)]
+struct OpcodeRow<'a> {
+    opcode: &'static str,
+    measure: &'a str,
+    #[serde(flatten)]
+    change: ChangeRow,
+}
+
+#[derive(Serialize)]
+struct PairRow<Row> {
+    status: &'static str,
+    old: Option<Row>,
+    new: Option<Row>,
+}
+
+impl<Row> PairRow<Row> {
+    fn of<T: Copy>(pair: Pair<T>, old: impl Fn(T) -> Row, new: impl Fn(T) -> Row) -> Self {
+        Self { status: pair.status(), old: pair.before().map(old), new: pair.after().map(new) }
+    }
+}
