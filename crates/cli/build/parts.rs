@@ -15,6 +15,7 @@ pub const LIBRARIES: &[Library] = &[
 #[rustfmt::skip]
 pub const FOLDERS: &[Folder] = &[
     Folder { package: "vmscope-beam-apps", home: "runtimes/beam/apps", from: "vmscope/ebin", to: "erlang/vmscope/ebin" },
+    Folder { package: "vmscope-beam-apps", home: "runtimes/beam/apps", from: "eflambe/ebin", to: "erlang/eflambe/ebin" },
     // Folder { package: "vmscope-luajit-module", home: "runtimes/luajit/module", from: "lua", to: "lua" },
 ];
 

@@ -10,6 +10,7 @@ mod recorder;
 )]
 mod sampler;
 mod session;
+mod tracer;
 pub mod wire;
 
 pub use session::Session;

@@ -1,10 +1,12 @@
 //! The native side of `vmscope_session`.
 
 use std::panic::RefUnwindSafe;
+use std::sync::Arc;
 
 use rustler::{Atom, Binary, Env, NewBinary, Resource, ResourceArc, Term};
 
 use crate::sampler::Sampler;
+use crate::tracer::Run;
 use crate::wire::Batch;
 
 /// One profile in the making.
@@ -12,6 +14,7 @@ pub struct Session(Source);
 
 enum Source {
     Sampler(Sampler),
+    Tracer(Arc<Run>),
 }
 
 #[rustler::resource_impl]
@@ -21,22 +24,36 @@ impl Resource for Session {}
 impl RefUnwindSafe for Session {}
 
 impl Session {
+    pub(crate) fn tracing(run: Arc<Run>) -> Self {
+        Self(Source::Tracer(run))
+    }
+
+    pub(crate) fn run(&self) -> Option<&Arc<Run>> {
+        match &self.0 {
+            Source::Sampler(_) => None,
+            Source::Tracer(run) => Some(run),
+        }
+    }
+
     /// Appends the records made since the last call.
     pub fn drain(&self, out: &mut Batch) {
         match &self.0 {
             Source::Sampler(sampler) => sampler.drain(out),
+            Source::Tracer(run) => run.drain(out),
         }
     }
 
     pub fn set_paused(&self, paused: bool) {
         match &self.0 {
             Source::Sampler(sampler) => sampler.set_paused(paused),
+            Source::Tracer(run) => run.set_paused(paused),
         }
     }
 
     pub fn stop(&self) {
         match &self.0 {
             Source::Sampler(sampler) => sampler.stop(),
+            Source::Tracer(run) => run.stop(),
         }
     }
 }
@@ -52,7 +69,7 @@ fn start_sampler(options: Term<'_>) -> Result<ResourceArc<Session>, String> {
     Ok(ResourceArc::new(Session(Source::Sampler(Sampler::start(options)?))))
 }
 
-#[rustler::nif(schedule = "DirtyCpu")]
+#[rustler::nif(schedule = "DirtyIo")]
 fn drain(env: Env<'_>, session: ResourceArc<Session>) -> Binary<'_> {
     let mut batch = Batch::default();
     session.drain(&mut batch);
@@ -63,7 +80,6 @@ fn drain(env: Env<'_>, session: ResourceArc<Session>) -> Binary<'_> {
 
 #[rustler::nif]
 fn unnamed_processes(env: Env<'_>, session: ResourceArc<Session>) -> Vec<(usize, Term<'_>)> {
-    #[allow(irrefutable_let_patterns)]
     let Source::Sampler(sampler) = &session.0 else { return Vec::new() };
     sampler.take_unnamed(env)
 }
@@ -74,7 +90,7 @@ fn set_paused(session: ResourceArc<Session>, paused: bool) -> Atom {
     rustler::types::atom::ok()
 }
 
-#[rustler::nif]
+#[rustler::nif(schedule = "DirtyIo")]
 fn stop(session: ResourceArc<Session>) -> Atom {
     session.stop();
     rustler::types::atom::ok()

@@ -84,7 +84,8 @@ impl Engine {
         let Some(rate_hz) = self.sinks.iter().map(|sink| sink.rate_hz).max() else { return Ok(()) };
         for (thread, dirty) in schedulers()? {
             let stack = vec![0; HANDLER_STACK_BYTES / size_of::<u128>()].into();
-            let state = Box::new(UnsafeCell::new(ThreadState { dirty, walker: Walker::new(), stack }));
+            let state =
+                Box::new(UnsafeCell::new(ThreadState { dirty, walker: Walker::new(), stack }));
             let timer = ThreadTimer::start(thread, rate_hz, state.get() as usize);
             self.threads.push(Thread { timer: timer.map_err(Rejected::Timer)?, _state: state });
         }
@@ -105,7 +106,9 @@ fn schedulers() -> Result<Vec<(Tid, bool)>, Rejected> {
     let tasks = std::fs::read_dir("/proc/self/task").map_err(Rejected::Timer)?;
     let mut threads: Vec<_> = tasks.flatten().filter_map(kind).collect();
     let mut expected = 0;
-    for count in [c"erts_no_schedulers", c"erts_no_dirty_cpu_schedulers", c"erts_no_dirty_io_schedulers"] {
+    for count in
+        [c"erts_no_schedulers", c"erts_no_dirty_cpu_schedulers", c"erts_no_dirty_io_schedulers"]
+    {
         expected += memory::read_u64(required(count)?).unwrap_or(0) as usize;
     }
     if threads.len() < expected {

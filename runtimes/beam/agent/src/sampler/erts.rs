@@ -202,10 +202,14 @@ fn find_atom_count(atoms: usize) -> Result<usize, Rejected> {
     const ADDED_SINCE: usize = 512;
     let table = required(c"erts_atom_table")?;
     let is_count = |&address: &usize| {
-        read_word(address).is_some_and(|word| (word as u32 as usize).wrapping_sub(atoms) < ADDED_SINCE)
+        read_word(address)
+            .is_some_and(|word| (word as u32 as usize).wrapping_sub(atoms) < ADDED_SINCE)
     };
     // The last word is a pointer.
-    (table..table + TABLE_BYTES - WORD).step_by(4).rfind(is_count).ok_or(Rejected::Layout("its atom table"))
+    (table..table + TABLE_BYTES - WORD)
+        .step_by(4)
+        .rfind(is_count)
+        .ok_or(Rejected::Layout("its atom table"))
 }
 
 /// The BIFs, by the address of their C function.

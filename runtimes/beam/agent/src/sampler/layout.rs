@@ -69,11 +69,13 @@ impl Layout {
         })?;
         // With `+JPperf` a frame pointer comes before the return address.
         let stack_top = field("a process's stack and its lines", &|field| {
-            field < process[heap_end] && read_array::<2>(field).into_iter().flatten().any(is_the_call)
+            field < process[heap_end]
+                && read_array::<2>(field).into_iter().flatten().any(is_the_call)
         })?;
         let resume = field("where a process goes on", &|field| in_caller(field).is_some())?;
         let current = field("a process's current function", &|field| {
-            erts.code_at(field).is_some_and(|at| at.header == field && erts.is_atom(at.mfa.function))
+            erts.code_at(field)
+                .is_some_and(|at| at.header == field && erts.is_atom(at.mfa.function))
         })?;
         let [heap, heap_top] = [heap_end, stack_top].map(|after| process[after.saturating_sub(1)]);
         if !(heap..process[stack_top]).contains(&heap_top) || resume == current {
@@ -89,7 +91,8 @@ impl Layout {
     /// `scheduler` is the calling thread's data.
     pub fn running_process(&self, scheduler: usize) -> Option<Process> {
         // SAFETY: every scheduler's data has this field, and lasts as long as the VM.
-        let address = unsafe { (scheduler as *const usize).add(self.current_process).read_volatile() };
+        let address =
+            unsafe { (scheduler as *const usize).add(self.current_process).read_volatile() };
         if address == 0 {
             return None;
         }

@@ -60,8 +60,12 @@ impl Vm {
     pub fn observe(&self, registers: Registers, dirty: bool) -> Option<Observation> {
         let scheduler = Some(self.erts.scheduler_data()).filter(|&data| data != 0)?;
         let process = self.layout.running_process(scheduler);
-        let bare = |activity, process| {
-            Observation { activity, process, callee: Callee::None, leaf: None, stack: None }
+        let bare = |activity, process| Observation {
+            activity,
+            process,
+            callee: Callee::None,
+            leaf: None,
+            stack: None,
         };
         if process.as_ref().is_some_and(|it| (it.heap..=it.heap_end).contains(&registers.rsp)) {
             let (leaf, stack) = (Some(Leaf::Running(registers.rip)), Some(registers.rsp));
@@ -86,7 +90,8 @@ impl Vm {
             } else if !unwound.passed(Landmark::HeavyBif) {
                 seen.activity = Activity::Scheduling;
             }
-            (seen.leaf, seen.stack) = (Some(Leaf::Running(process.resume)), Some(process.stack_top));
+            (seen.leaf, seen.stack) =
+                (Some(Leaf::Running(process.resume)), Some(process.stack_top));
         } else {
             let in_compiled_code = registers.rsp == base;
             let caller = if in_compiled_code { registers.rip } else { read_word(base - WORD)? };

@@ -55,7 +55,8 @@ impl Sink {
         let mut text = [0; 48];
         let process = pid.map_or(NO_PROCESS, |pid| pid as u64);
         let pid = pid.map_or(&[][..], |pid| erts.print(pid, &mut text));
-        Sample { at_ns, weight_ns, activity, process, pid }.write(&ids[..frames.len()], &self.journal);
+        Sample { at_ns, weight_ns, activity, process, pid }
+            .write(&ids[..frames.len()], &self.journal);
     }
 
     /// The processes that have been sampled for the first time since the last call.
@@ -67,7 +68,9 @@ impl Sink {
     /// An address means something else once its module is purged, so an id is a hash of names.
     fn define(&self, erts: &Erts, frame: &Frame) -> Option<u64> {
         let (mfa, language, lines, code) = match *frame {
-            Frame::Erlang(code, other) => (code.mfa, Language::Erlang, [code.line, other], Some(code)),
+            Frame::Erlang(code, other) => {
+                (code.mfa, Language::Erlang, [code.line, other], Some(code))
+            }
             Frame::Native(mfa, language) => (mfa, language, [0; 2], None),
             Frame::Cut => return Some(CUT),
         };

@@ -125,7 +125,9 @@ impl Unwinder {
             };
             let Some(entry) = object.index.table().and_then(|table| {
                 let find_common = EhFrame::cie_from_offset;
-                table.fde_for_address(&object.frames, &object.bases, address as u64, find_common).ok()
+                table
+                    .fde_for_address(&object.frames, &object.bases, address as u64, find_common)
+                    .ok()
             }) else {
                 break;
             };
@@ -133,8 +135,12 @@ impl Unwinder {
             for (_, landmark) in self.landmarks.iter().filter(|(address, _)| *address == start) {
                 unwound.landmarks |= 1 << *landmark as u16;
             }
-            let row = entry
-                .unwind_info_for_address(&object.frames, &object.bases, &mut context, address as u64);
+            let row = entry.unwind_info_for_address(
+                &object.frames,
+                &object.bases,
+                &mut context,
+                address as u64,
+            );
             match row.ok().and_then(|row| caller(row, unwound.last, &mut stack)) {
                 Some(caller) if caller.rsp > unwound.last.rsp => unwound.last = caller,
                 _ => break,
@@ -171,7 +177,11 @@ fn caller(
 }
 
 /// The loader lists itself after the libraries that the executable needs, and before all others.
-unsafe extern "C" fn add_object(info: *mut libc::dl_phdr_info, _: usize, list: *mut c_void) -> c_int {
+unsafe extern "C" fn add_object(
+    info: *mut libc::dl_phdr_info,
+    _: usize,
+    list: *mut c_void,
+) -> c_int {
     // SAFETY: the loader passes a valid description, and the list that `Unwinder::new` gave it.
     unsafe {
         (*list.cast::<Vec<Object>>()).extend(read_object(&*info));
@@ -196,7 +206,8 @@ unsafe fn read_object(info: &libc::dl_phdr_info) -> Option<Object> {
         Some(unsafe { std::slice::from_raw_parts(address as *const u8, segment.end - address) })
     };
     let code = loaded().find(|header| header.p_flags & libc::PF_X != 0).map(range)?;
-    let index_at = range(headers.iter().find(|header| header.p_type == libc::PT_GNU_EH_FRAME)?).start;
+    let index_at =
+        range(headers.iter().find(|header| header.p_type == libc::PT_GNU_EH_FRAME)?).start;
     let bases = BaseAddresses::default().set_eh_frame_hdr(index_at as u64);
     let index = EhFrameHdr::new(to_segment_end(index_at)?, LittleEndian).parse(&bases, 8).ok()?;
     let frames_at = index.eh_frame_ptr().direct().ok()?;

@@ -7,13 +7,30 @@ pub const KIND: u16 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Note<'a> {
-    Vm { version: &'a str, folder: &'a str, otp_libraries: &'a str },
-    Setting { key: &'a str, value: &'a str },
+    Vm {
+        version: &'a str,
+        folder: &'a str,
+        otp_libraries: &'a str,
+    },
+    Setting {
+        key: &'a str,
+        value: &'a str,
+    },
     /// Either path may be empty, or stale.
-    Module { name: &'a str, source: &'a str, beam: &'a str },
+    Module {
+        name: &'a str,
+        source: &'a str,
+        beam: &'a str,
+    },
     /// What a sampled process is known as.
-    Process { process: u64, name: &'a str },
-    Warning { code: &'a str, message: &'a str },
+    Process {
+        process: u64,
+        name: &'a str,
+    },
+    Warning {
+        code: &'a str,
+        message: &'a str,
+    },
     /// Every module that earlier records refer to has had its note.
     UpToDate,
 }

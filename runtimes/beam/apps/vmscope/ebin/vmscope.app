@@ -3,7 +3,9 @@
               {vsn,"0.1.0"},
               {registered,[vmscope_server]},
               {applications,[kernel,stdlib]},
-              {modules,[vmscope_launch,vmscope_nif,vmscope_node,vmscope_notes,
+              {modules,[vmscope_calibration,vmscope_capture,vmscope_janitor,
+                        vmscope_launch,vmscope_nif,vmscope_node,vmscope_notes,
                         vmscope_reach,vmscope_relay,vmscope_request,
-                        vmscope_sampler,vmscope_session,vmscope_upload]},
+                        vmscope_sampler,vmscope_server,vmscope_session,
+                        vmscope_trace,vmscope_upload,vmscope_worker]},
               {licenses,["MIT"]}]}.

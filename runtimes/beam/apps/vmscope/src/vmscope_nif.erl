@@ -4,10 +4,16 @@
 -export([load/0, load/1]).
 -export([start_sampler/1, drain/1, set_paused/2, stop/1, now_ns/0]).
 -export([unnamed_processes/1, connect/0, forward/2]).
+-export([enabled/3, trace/5, start_tracer/2, follow/3, enter/1, leave/1, shows/2, take_strays/1]).
+-export([warn/3, take_rows/2, forget_retired/0]).
+-export([observe_layout/3, adopt_layout/1, distrust_layout/0, has_layout/0]).
 
--export_type([handle/0]).
+-export_type([handle/0, row/0, frame/0]).
 
 -type handle() :: reference().
+%% A stretch of one process's time. Its stack is innermost first.
+-type row() :: {pid(), [frame()], Microseconds :: pos_integer()}.
+-type frame() :: mfa() | sleep | preempted | garbage_collect | untraced | truncated.
 
 -define(NATIVE, erlang:nif_error(not_loaded)).
 
@@ -32,6 +38,54 @@ load(Library) ->
 
 -spec start_sampler(vmscope_session:options()) -> {ok, handle()} | {error, binary()}.
 start_sampler(_Options) -> ?NATIVE.
+
+-spec start_tracer(Id :: pos_integer(), map()) -> handle().
+start_tracer(_Id, _Options) -> ?NATIVE.
+
+-spec enabled(atom(), integer(), pid() | port() | undefined) -> trace | discard | remove.
+enabled(_Tag, _State, _Tracee) -> ?NATIVE.
+
+-spec trace(atom(), integer(), pid(), term(), map()) -> ok.
+trace(_Tag, _State, _Tracee, _Subject, _Options) -> ?NATIVE.
+
+-spec follow(handle(), pid(), RegisteredName :: [atom()]) -> ok.
+follow(_Handle, _Pid, _Name) -> ?NATIVE.
+
+%% @doc What the session's `process' does counts only between this and `leave/1'.
+-spec enter(handle()) -> ok.
+enter(_Handle) -> ?NATIVE.
+
+-spec leave(handle()) -> ok.
+leave(_Handle) -> ?NATIVE.
+
+-spec shows(handle(), module()) -> boolean().
+shows(_Handle, _Module) -> ?NATIVE.
+
+%% @doc The modules that were called since the last time, and that the session does not show.
+-spec take_strays(handle()) -> [module()].
+take_strays(_Handle) -> ?NATIVE.
+
+-spec warn(handle(), Code :: binary(), Message :: binary()) -> ok.
+warn(_Handle, _Code, _Message) -> ?NATIVE.
+
+%% @doc The timeline of a captured call that has ended, or with 0, of a session that has.
+-spec take_rows(handle(), Call :: non_neg_integer()) -> [row()].
+take_rows(_Handle, _Call) -> ?NATIVE.
+
+-spec forget_retired() -> ok.
+forget_retired() -> ?NATIVE.
+
+-spec observe_layout(pos_integer(), 0..3, non_neg_integer()) -> boolean().
+observe_layout(_ProcessBytes, _Priority, _StackWords) -> ?NATIVE.
+
+-spec adopt_layout(pos_integer()) -> boolean().
+adopt_layout(_MarkerWords) -> ?NATIVE.
+
+-spec distrust_layout() -> boolean().
+distrust_layout() -> ?NATIVE.
+
+-spec has_layout() -> boolean().
+has_layout() -> ?NATIVE.
 
 -spec drain(handle()) -> binary().
 drain(_Handle) -> ?NATIVE.

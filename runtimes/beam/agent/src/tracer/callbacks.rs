@@ -1,0 +1,264 @@
+//! `enabled/3` and `trace/5` of the `erl_tracer` behaviour.
+//!
+//! The tracer's state is 0 for a traced process, a run's id for a capture's meta pattern, and
+//! negative for a meta pattern that only has side effects.
+
+use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::slice;
+
+use rustler::codegen_runtime::inventory;
+use rustler::sys::{ERL_NIF_TERM, ErlNifEnv, enif_consume_timeslice};
+use rustler::types::atom::ok;
+use rustler::{Atom, Encoder, Env, Nif, Term};
+use vmscope_probe::clock::now_ns;
+
+use super::layout::Layout;
+use super::stack::Position;
+use super::terms::{Mfa, Word, atoms};
+use super::view::{Role, Step, View};
+use super::{capture, run, stream, tracees};
+use crate::wire::tree::Marker;
+
+// These run several times for each traced call. `rustler::nif` would allocate each time.
+inventory::submit!(Nif { name: c"enabled".as_ptr(), arity: 3, flags: 0, raw_func: enabled });
+inventory::submit!(Nif { name: c"trace".as_ptr(), arity: 5, flags: 0, raw_func: trace });
+
+pub struct Event<'a> {
+    pub env: Env<'a>,
+    pub tag: Word,
+    pub pid: Word,
+    arguments: &'a [ERL_NIF_TERM],
+}
+
+unsafe extern "C" fn enabled(
+    env: *mut ErlNifEnv,
+    count: c_int,
+    arguments: *const ERL_NIF_TERM,
+) -> ERL_NIF_TERM {
+    // SAFETY: these are a native call's own.
+    let event = unsafe { Event::new(&env, count, arguments) };
+    let answer = catch_unwind(AssertUnwindSafe(|| event.is_wanted()));
+    answer.unwrap_or_else(|_| atoms::discard()).as_c_arg()
+}
+
+unsafe extern "C" fn trace(
+    env: *mut ErlNifEnv,
+    count: c_int,
+    arguments: *const ERL_NIF_TERM,
+) -> ERL_NIF_TERM {
+    // SAFETY: these are a native call's own.
+    let event = unsafe { Event::new(&env, count, arguments) };
+    let _ = catch_unwind(AssertUnwindSafe(|| match event.capture_id() {
+        None => event.handle(),
+        Some(id) => event.handle_meta(id),
+    }));
+    ok().as_c_arg()
+}
+
+impl<'a> Event<'a> {
+    /// # Safety
+    /// The arguments must be those of a running call of either callback.
+    #[inline]
+    unsafe fn new(env: &'a *mut ErlNifEnv, count: c_int, arguments: *const ERL_NIF_TERM) -> Self {
+        // SAFETY: they last as long as that call, and so does `env`.
+        unsafe {
+            let arguments = slice::from_raw_parts(arguments, count as usize);
+            let env = Env::new(env, *env);
+            let word = |index: usize| Word::of(Term::new(env, arguments[index]));
+            Self { env, tag: word(0), pid: word(2), arguments }
+        }
+    }
+
+    #[inline]
+    fn argument(&self, index: usize) -> Term<'a> {
+        // SAFETY: the arguments belong to the call's environment.
+        unsafe { Term::new(self.env, self.arguments[index]) }
+    }
+
+    #[inline]
+    pub fn is(&self, tag: Atom) -> bool {
+        self.tag == tag.into()
+    }
+
+    #[inline]
+    fn capture_id(&self) -> Option<u64> {
+        self.argument(1).decode().ok().filter(|&id| id != 0)
+    }
+
+    #[inline]
+    fn subject(&self) -> Term<'a> {
+        self.argument(3)
+    }
+
+    pub fn option(&self, key: Atom) -> Option<Term<'a>> {
+        self.argument(4).map_get(key).ok()
+    }
+
+    /// Whether a garbage collection starts or ends, if this is about one.
+    fn collecting(&self) -> Option<bool> {
+        let starts = self.is(atoms::gc_minor_start()) || self.is(atoms::gc_major_start());
+        let ends = self.is(atoms::gc_minor_end()) || self.is(atoms::gc_major_end());
+        (starts || ends).then_some(starts)
+    }
+
+    #[inline]
+    fn is_wanted(&self) -> Atom {
+        if self.is(atoms::trace_status()) {
+            let is_dismissed = tracees::any_retired()
+                && self.argument(1).decode().is_ok_and(|state: i64| state == 0)
+                && tracees::dismiss(self.pid);
+            return if is_dismissed { atoms::remove() } else { atoms::trace() };
+        }
+        let is_wanted = if self.is(atoms::call()) {
+            // Refusing a call here also keeps the match specification from running.
+            self.capture_id().is_none_or(|id| {
+                let runs = run::find(|run| run.id == id);
+                runs.iter().any(|run| capture::begin(run, self.pid, Role::Captured))
+            })
+        } else if let Some(is_collecting) = self.collecting() {
+            // Handled here, so that the VM builds no statistics: from OTP 27 on, it hands a
+            // second session the ones that it has freed after the first.
+            self.step(Step::Collecting(is_collecting));
+            run::any_streams() && !stream::listeners(self.pid, true, None).is_empty()
+        } else {
+            true
+        };
+        if is_wanted { atoms::trace() } else { atoms::discard() }
+    }
+
+    #[inline]
+    fn handle(&self) {
+        if self.is(atoms::call()) {
+            let Some(function) = Mfa::read(self.subject()) else { return };
+            if run::any_captures_locally() {
+                self.begin_local_captures(function);
+            }
+            let caller = || self.option(atoms::match_spec_result()).and_then(Mfa::read);
+            self.step(Step::Call(function, self.position(caller)));
+            if function.module == atoms::vmscope_nif().into() {
+                return;
+            }
+        } else if self.is(atoms::return_to()) {
+            let function = Mfa::read(self.subject());
+            self.step(Step::ReturnTo(function, self.position(|| function)));
+            if run::any_captures_locally() {
+                self.end_capture(View::has_returned, atoms::unknown().encode(self.env));
+            }
+        } else if self.is(atoms::in_()) {
+            self.step(Step::In(Mfa::read(self.subject())));
+        } else if self.is(atoms::out()) {
+            self.step(self.departure());
+        } else if self.is(atoms::spawned()) {
+            self.inherit_views();
+        } else if self.is(atoms::register()) {
+            let name = Some(Word::of(self.subject()));
+            let mut shard = tracees::shard(self.pid);
+            shard.views(self.pid).iter_mut().for_each(|view| view.identity.name = name);
+        }
+        if run::any_streams() {
+            let listeners = stream::listeners(self.pid, self.collecting().is_some(), None);
+            stream::send(self, self.subject(), listeners);
+        }
+        if self.is(atoms::exit()) {
+            self.close_views();
+        }
+    }
+
+    /// The subject of a meta call event holds the arguments, of which nothing may be kept.
+    fn handle_meta(&self, id: u64) {
+        if self.is(atoms::call()) {
+            let runs = run::find(|run| run.id == id);
+            if let Some(capture) = runs.first().and_then(|run| run.capture.as_ref()) {
+                let listeners = stream::listeners(self.pid, false, Some(id));
+                stream::send(self, capture.function.encode(self.env), listeners);
+            }
+        } else if let Some(result) = self.option(atoms::extra()) {
+            let outcome = match result.decode::<(Term<'_>, Term<'_>)>() {
+                Ok((class, reason)) if self.is(atoms::exception_from()) => {
+                    (atoms::raised(), class, reason).encode(self.env)
+                }
+                _ => (atoms::returned(), result).encode(self.env),
+            };
+            self.end_capture(|view| view.run.id == id && view.role == Role::Captured, outcome);
+        }
+    }
+
+    #[inline]
+    fn step(&self, step: Step) {
+        let now_ns = now_ns();
+        for view in tracees::shard(self.pid).views(self.pid) {
+            view.step(self.env, step, now_ns);
+        }
+    }
+
+    #[inline]
+    fn position(&self, returns_to: impl FnOnce() -> Option<Mfa>) -> Position {
+        match Layout::get() {
+            // SAFETY: calls, returns and scheduling are reported by the tracee itself.
+            Some(layout) => unsafe { layout.position(self.env) },
+            None => Position::Named(returns_to().map_or(0, Mfa::key)),
+        }
+    }
+
+    fn departure(&self) -> Step {
+        // SAFETY: scheduling is reported by the tracee itself, whose time slice is over anyway.
+        let is_runnable = unsafe {
+            match Layout::get() {
+                Some(layout) => layout.is_runnable(self.env),
+                None => enif_consume_timeslice(self.env.as_c_arg(), 1) != 0,
+            }
+        };
+        let why = if is_runnable { Marker::Preempted } else { Marker::Sleep };
+        let depth = match self.position(|| None) {
+            Position::Measured { depth, .. } => Some(depth),
+            Position::Named(_) => None,
+        };
+        Step::Out { at: Mfa::read(self.subject()), why, depth }
+    }
+
+    fn begin_local_captures(&self, function: Mfa) {
+        for run in run::find(|run| run.captures(function)) {
+            if run.capture.as_ref().is_some_and(|capture| capture.is_local) {
+                capture::begin(&run, self.pid, Role::CapturedLocally);
+            }
+        }
+    }
+
+    fn end_capture(&self, which: impl Fn(&View) -> bool, outcome: Term<'a>) {
+        let now_ns = now_ns();
+        let view = tracees::shard(self.pid).remove(self.pid, which);
+        if let Some(view) = view {
+            capture::end(self.env, view, outcome, now_ns);
+        }
+    }
+
+    fn inherit_views(&self) {
+        let parent = Word::of(self.subject());
+        let mut runs: Vec<_> = (tracees::shard(parent).views(parent).iter())
+            .filter(|view| view.role != Role::Dormant)
+            .map(|view| (view.run.clone(), view.identity.call))
+            .collect();
+        runs.extend(run::find(|run| run.everyone).into_iter().map(|run| (run, 0)));
+        for (run, call) in runs {
+            run.follow(self.pid, None, call, Role::Spawned);
+        }
+    }
+
+    fn close_views(&self) {
+        let (now_ns, mut shard) = (now_ns(), tracees::shard(self.pid));
+        let mut captured = Vec::new();
+        for view in shard.forget(self.pid) {
+            match view.role {
+                Role::Captured | Role::CapturedLocally => captured.push(view),
+                // Under the shard's lock, so that a run which stops now cannot miss it.
+                _ => view.run.clone().close(view, now_ns),
+            }
+        }
+        drop(shard);
+        for view in captured {
+            let outcome = (atoms::raised(), atoms::exit(), self.subject());
+            capture::end(self.env, view, outcome.encode(self.env), now_ns);
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Capturing calls of one function, with the processes that they spawn.
+
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use rustler::{Encoder, Env, LocalPid, Term};
+use vmscope_probe::clock::now_ns;
+
+use super::run::Run;
+use super::terms::{Mfa, Word, atoms};
+use super::view::{Increment, Role, View};
+use super::{lock, tracees};
+
+pub struct Capture {
+    pub function: Mfa,
+    pub wanted: u32,
+    pub slower_than_ns: u64,
+    /// Calls also begin at ordinary call events. The function's module was not loaded at the
+    /// start, and its first calls come sooner than a meta pattern can be set.
+    pub is_local: bool,
+    /// Is told of the last call.
+    pub server: LocalPid,
+    /// The profiler's own processes, which may call the function too.
+    pub except: Vec<Word>,
+    /// Is told of each call that is kept.
+    pub report_to: Option<LocalPid>,
+    /// The report holds the call's result, which is a copy that may be large.
+    pub with_result: bool,
+    pub calls: Mutex<Calls>,
+}
+
+#[derive(Default)]
+pub struct Calls {
+    begun: u32,
+    kept: u32,
+    unfinished: usize,
+    open: FxHashMap<u32, Call>,
+}
+
+struct Call {
+    began_ns: u64,
+    /// The processes that are still followed.
+    members: FxHashSet<Word>,
+    closed: Vec<Increment>,
+}
+
+impl Capture {
+    /// A new call's number, unless enough are under way.
+    fn admit(&self, pid: Word, now_ns: u64) -> Option<u32> {
+        let mut calls = lock(&self.calls);
+        let promised = if self.slower_than_ns == 0 { calls.begun } else { calls.kept };
+        if promised >= self.wanted || self.except.contains(&pid) {
+            return None;
+        }
+        calls.begun = calls.begun.checked_add(1).unwrap_or(1);
+        let (number, members) = (calls.begun, [pid].into_iter().collect());
+        calls.open.insert(number, Call { began_ns: now_ns, members, closed: Vec::new() });
+        Some(number)
+    }
+
+    /// False if the call has ended.
+    pub fn join(&self, call: u32, pid: Word) -> bool {
+        lock(&self.calls).open.get_mut(&call).map(|call| call.members.insert(pid)).is_some()
+    }
+
+    /// Keeps an increment until its call has ended. The result is what to keep for good.
+    pub fn hold(&self, increment: Increment) -> Option<Increment> {
+        let mut calls = lock(&self.calls);
+        let Some(call) = calls.open.get_mut(&increment.identity.call) else {
+            return (self.slower_than_ns == 0).then_some(increment);
+        };
+        call.members.remove(&increment.identity.pid);
+        call.closed.push(increment);
+        None
+    }
+
+    /// Counts the call if it is to be kept.
+    fn keeps(&self, kept: &mut u32, call: &Call, now_ns: u64) -> bool {
+        let is_slow = now_ns.saturating_sub(call.began_ns) >= self.slower_than_ns;
+        let is_kept = is_slow && *kept < self.wanted;
+        *kept += u32::from(is_kept);
+        is_kept
+    }
+
+    /// The calls that are still under way, as far as they have come. The one that never returns
+    /// may be the very one that was wanted.
+    pub fn cut_short(&self, now_ns: u64) -> Vec<Increment> {
+        let calls = &mut *lock(&self.calls);
+        let mut open: Vec<Call> = calls.open.drain().map(|(_, call)| call).collect();
+        open.sort_by_key(|call| call.began_ns);
+        open.retain(|call| self.keeps(&mut calls.kept, call, now_ns));
+        calls.unfinished += open.len();
+        open.into_iter().flat_map(|call| call.closed).collect()
+    }
+
+    /// Tells the user why there is less than was asked for, if there is.
+    pub fn shortfall(&self) -> Option<String> {
+        let Calls { begun, kept, unfinished, .. } = *lock(&self.calls);
+        let mut message = format!("Captured {kept} of {} calls.", self.wanted);
+        if begun == 0 {
+            message += " The function was not called: check its module, name and arity.";
+        } else if begun > kept && kept < self.wanted {
+            message += &format!(" Quicker than the limit: {}.", begun - kept);
+        }
+        if unfinished > 0 {
+            message += &format!(" Still running when the recording ended: {unfinished}.");
+        }
+        (kept < self.wanted || unfinished > 0).then_some(message)
+    }
+}
+
+/// False if the call is not wanted, or the process is a part of a captured call already.
+pub fn begin(run: &Arc<Run>, pid: Word, role: Role) -> bool {
+    let Some(capture) = run.capture.as_ref().filter(|_| !run.is_paused()) else { return false };
+    let (mut shard, now_ns) = (tracees::shard(pid), now_ns());
+    let call = run.may_follow(&mut shard, pid).then(|| capture.admit(pid, now_ns)).flatten();
+    call.map(|call| shard.add(View::new(run, pid, call, role, now_ns))).is_some()
+}
+
+/// Ends the call that `view` made. `outcome` is `{returned, Value}`, `{raised, Class, Reason}`
+/// or `unknown`.
+pub fn end<'a>(env: Env<'a>, view: View, outcome: Term<'a>, now_ns: u64) {
+    let (run, identity) = (view.run.clone(), view.identity);
+    let Some(capture) = &run.capture else { return };
+    let (call, is_kept, is_last) = {
+        let calls = &mut *lock(&capture.calls);
+        let Some(call) = calls.open.remove(&identity.call) else { return };
+        let is_kept = capture.keeps(&mut calls.kept, &call, now_ns);
+        (call, is_kept, calls.kept == capture.wanted)
+    };
+    let is_member = |view: &View| run.owns(view) && view.identity.call == identity.call;
+    let spawned = call.members.iter().filter_map(|&pid| tracees::shard(pid).remove(pid, is_member));
+    let views: Vec<View> = [view].into_iter().chain(spawned).collect();
+    if !is_kept {
+        return;
+    }
+    run.keep(views.into_iter().map(|view| view.close(now_ns)).chain(call.closed));
+    // A receiver that has died has stopped the run, or is about to.
+    if let Some(to) = &capture.report_to {
+        let outcome = if capture.with_result { outcome } else { atoms::unknown().encode(env) };
+        let _ = env.send(to, (atoms::vmscope_call(), identity.call, identity.pid, outcome));
+    }
+    if is_last {
+        let _ = env.send(&capture.server, (atoms::captured(), run.id));
+    }
+}
