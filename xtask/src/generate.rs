@@ -13,6 +13,7 @@ type Generator = (&'static [&'static str], Step);
 #[rustfmt::skip]
 const GENERATORS: &[(&str, Generator)] = &[
     ("beam", (&["runtimes/beam/apps/*/ebin/*"], || shell::run(shell::program("otp25", "escript")?.arg("runtimes/beam/apps/compile.escript")))),
+    ("viewer", (&["crates/report/src/html/generated/*"], || shell::npm_script("viewer", "build"))),
 ];
 
 pub fn run(names: &[&str]) -> Result<()> {

@@ -7,6 +7,7 @@ const LINTERS: &[(&str, Step)] = &[
     ("rustfmt", || shell::run(&mut cargo(&["fmt", "--all", "--check"]))),
     ("clippy", || shell::run(&mut cargo(&["clippy", "--workspace", "--all-targets", "--", "-Dwarnings"]))),
     ("luacheck", || on_files("luacheck", &["luacheck", "-q", "--no-cache"], &["*.lua"])),
+    ("viewer", || shell::npm_script("viewer", "lint")),
 ];
 
 /// Runs a tool's program on the files that match the git pathspecs, if there are any.

@@ -29,6 +29,12 @@ pub fn program(tool: &str, program: &str) -> Result<Command> {
     Ok(vmscope_testkit::tool(tool).command(program))
 }
 
+/// Runs a script of an npm project, whose folder has the name of its tool.
+pub fn npm_script(project: &str, script: &str) -> Result<()> {
+    install::run(&["node", "npm", project])?;
+    run(vmscope_testkit::command("npm").args(["run", "--silent", script]).current_dir(project))
+}
+
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot start {}", words(command)))?;
     ensure!(status.success(), "{} failed: {status}", words(command));

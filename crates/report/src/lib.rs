@@ -3,6 +3,7 @@
 //! This crate is a part of the `vmscope` binary and has no stable API.
 #![forbid(unsafe_code)]
 
+pub mod html;
 pub mod json;
 pub mod text;
 

@@ -31,6 +31,7 @@ pub const TOOLS: &[Tool] = &[
     row("chromium", "chromium", System(&["chromium"])),
     row("node", "node", System(&["nodejs"])),
     row("npm", "npm", System(&["npm"])),
+    row("viewer", "node_modules/.bin/tsc", NpmProject("viewer")),
     row("tmux", "tmux", System(&["tmux"])),
     row("openssl", "openssl", System(&["openssl"])),
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use vmscope_model::{Finding, MetricId, Profile};
 use vmscope_recording::{Bodies, HEADER_BYTES, is_recording};
+use vmscope_report::{Report, html};
 
 use super::Filters;
 use super::progress::Progress;
@@ -32,8 +33,10 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    pub fn write_html(&self, _out: &mut dyn io::Write) -> io::Result<()> {
-        Err(io::Error::other("this build has no HTML report"))
+    pub fn write_html(&self, out: &mut dyn io::Write) -> io::Result<()> {
+        let Self { profile, metric, findings, .. } = self;
+        let dialects = &crate::runtimes::dialects();
+        html::write(out, &Report { profile, findings, dialects, metric: *metric, top: None })
     }
 }
 

@@ -1,0 +1,142 @@
+//! The listings of traces and aborted attempts, a few dozen to a block.
+
+use std::io;
+
+use serde::Serialize;
+use vmscope_model::{IrRow, Profile, Step, TraceId};
+
+use super::page::Page;
+use super::shape::{Dictionary, index};
+use super::{Limits, Subject};
+
+/// The viewer finds a trace's block by this number.
+const PER_BLOCK: usize = 64;
+/// Stands for a reference in an IR instruction's operands, so that more of them are equal.
+const REFERENCE: char = '\u{fffc}';
+
+type Words = Dictionary<String>;
+
+/// Returns how many of the hottest traces are in the page.
+pub fn write_traces(
+    page: &mut Page<'_>,
+    subject: &Subject<'_>,
+    limits: &Limits,
+) -> io::Result<usize> {
+    let traces = &subject.ranking.traces;
+    let written = write_blocks(page, "traces", limits.traces_until, traces, |id, words| {
+        trace(subject, id, words)
+    })?;
+    let omitted = traces[written..].iter().filter(|id| subject.profile.traces[**id].body.is_some());
+    match omitted.count() {
+        0 => {}
+        count => page.omit(format!(
+            "The {count} coldest traces, of {}, have a summary but no listing, and bytecode does \
+             not link to them. Filters such as --focus and --from choose others.",
+            traces.len()
+        )),
+    }
+    Ok(written)
+}
+
+pub fn write_aborts(page: &mut Page<'_>, subject: &Subject<'_>, limits: &Limits) -> io::Result<()> {
+    let Subject { profile, ranking, .. } = subject;
+    let written =
+        write_blocks(page, "aborts", limits.aborts_until, &ranking.aborts, |id, words| {
+            steps(profile, &profile.aborts[id].steps, words)
+        })?;
+    if written < ranking.aborts.len() {
+        let count = ranking.aborts.len() - written;
+        page.omit(format!("The {count} rarest aborts do not show the bytecode they recorded."));
+    }
+    Ok(())
+}
+
+fn write_blocks<I: Copy, T: Serialize>(
+    page: &mut Page<'_>,
+    name: &str,
+    limit: u64,
+    ids: &[I],
+    list: impl Fn(I, &mut Words) -> T,
+) -> io::Result<usize> {
+    for (number, ids) in ids.chunks(PER_BLOCK).enumerate() {
+        let mut words = Words::default();
+        let items: Vec<T> = ids.iter().map(|id| list(*id, &mut words)).collect();
+        let block = object! { words: words, items: items };
+        if !page.block_within(limit, &format!("{name}-{number}"), &block)? {
+            return Ok(number * PER_BLOCK);
+        }
+    }
+    Ok(ids.len())
+}
+
+fn steps(profile: &Profile, steps: &[Step], words: &mut Words) -> impl Serialize + use<> {
+    columns!(for step in steps => {
+        function: index(&profile.functions, step.place.function),
+        pc: step.place.pc,
+        depth: step.depth,
+        patch: step.patch.map(|(opcode, number)| (words.number(opcode.as_str()), number)),
+    })
+}
+
+fn trace(subject: &Subject<'_>, id: TraceId, words: &mut Words) -> Option<impl Serialize + use<>> {
+    let profile = subject.profile;
+    let trace = &profile.traces[id];
+    let body = trace.body.as_deref()?;
+    let dialect = subject.dialect(profile.process_of(trace.thread));
+    let listing = dialect.map(|dialect| dialect.list_trace(profile, id)).unwrap_or_default();
+    let mut template = String::new();
+    let mut last_step = 0;
+    let mut last_end = 0;
+    let rows = (1..).zip(body.ir.iter().zip(&listing.ir));
+    Some(object! {
+        steps: steps(profile, &body.steps, words),
+        ir: columns!(for (number, (instruction, row)) in rows => {
+            opcode: words.number(instruction.opcode.as_str()),
+            kind: words.number(instruction.kind.as_str()),
+            flags: u8::from(instruction.guard) | u8::from(instruction.phi) << 1 | u8::from(row.hidden) << 2,
+            location: words.number(row.location.as_str()),
+            operands: words.number(without_references(row, &mut template)),
+            uses_back: row.uses.iter().map(|used| number - i64::from(*used)).collect::<Vec<_>>(),
+            step_change: instruction.step.map(|step| advance(&mut last_step, step, 0)),
+        }),
+        snapshots: columns!(for (snapshot, text) in body.snapshots.iter().zip(&listing.snapshots) => {
+            ir: snapshot.ir,
+            text: words.number(text.as_str()),
+            resume: snapshot.resume.map(|place| {
+                (index(&profile.functions, place.function), place.pc, profile.line(place))
+            }),
+        }),
+        machine: columns!(for row in &listing.machine => {
+            gap: advance(&mut last_end, row.offset, row.length),
+            length: row.length,
+            text: words.number(row.text.as_str()),
+            exit: row.exit,
+            trace: subject.ranking.trace(profile, row.trace),
+            snapshot: row.snapshot,
+        }),
+        address: format!("{:x}", body.machine.address),
+        loop_offset: body.machine.loop_offset,
+    })
+}
+
+/// How far `value` is from `last`, which then moves to `length` past it.
+fn advance(last: &mut i64, value: u32, length: u8) -> i64 {
+    i64::from(value) - std::mem::replace(last, i64::from(value) + i64::from(length))
+}
+
+/// The operands with [`REFERENCE`] for each of the row's uses, as far as they appear in order.
+fn without_references<'a>(row: &IrRow, template: &'a mut String) -> &'a str {
+    template.clear();
+    let mut uses = row.uses.iter().peekable();
+    for word in row.operands.split_inclusive([' ', '(', ')']) {
+        let (digits, rest) = word.split_at(word.bytes().take_while(u8::is_ascii_digit).count());
+        let stands_alone = digits.len() >= 4 && rest.trim_matches([' ', '(', ')']).is_empty();
+        if stands_alone && uses.next_if(|used| digits.parse() == Ok(**used)).is_some() {
+            template.push(REFERENCE);
+            template.push_str(rest);
+        } else {
+            template.extend(word.chars().map(|c| if c == REFERENCE { '\u{fffd}' } else { c }));
+        }
+    }
+    template
+}

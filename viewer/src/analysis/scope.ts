@@ -1,0 +1,185 @@
+import { addAt, addTo, at, entry, lazy, sum } from "../collections";
+import { type Metric, type Report, STATES } from "../data/report";
+import { amount } from "../format";
+import type { Route } from "../route";
+import { functionCosts } from "./functions";
+
+export interface Filter {
+  metric: Metric;
+  process: number | null;
+  thread: number | null;
+  /** Ticks, the first included and the second not. */
+  range: [number, number] | null;
+  without: string[];
+}
+
+const NO_METRIC: Metric = { id: 0, name: "time", unit: "ns", method: "sampled" };
+
+export function filterOf(report: Report, route: Route): Filter {
+  const tick = (key: string) => {
+    const ms = route.number(key);
+    return ms === null || report.ticks === 0 ? null : Math.round((ms * 1e6) / report.data.tickNs);
+  };
+  const [from, to] = [tick("from"), tick("to")];
+  return {
+    metric:
+      report.metrics.find((metric) => metric.name === route.text("metric")) ??
+      report.metrics[report.data.firstMetric] ??
+      NO_METRIC,
+    process: route.row("process", report.processes)?.id ?? null,
+    thread: route.row("thread", report.threads)?.id ?? null,
+    range: from === null && to === null ? null : [from ?? 0, to ?? report.ticks],
+    without: route.text("without").split(".").filter(Boolean),
+  };
+}
+
+/** Amounts for a number of rows, each split by VM state. */
+export class Amounts {
+  readonly totals: Float64Array;
+  private readonly split: Float64Array;
+
+  constructor(rows: number) {
+    this.totals = new Float64Array(rows);
+    this.split = new Float64Array(rows * STATES.length);
+  }
+
+  add(row: number, state: number, amount: number): void {
+    addAt(this.totals, row, amount);
+    addAt(this.split, row * STATES.length + state, amount);
+  }
+
+  addRow(row: number, other: Amounts, otherRow: number): void {
+    if (other.of(otherRow) === 0) return;
+    for (let state = 0; state < STATES.length; state++) {
+      this.add(row, state, at(other.split, otherRow * STATES.length + state));
+    }
+  }
+
+  of(row: number): number {
+    return at(this.totals, row);
+  }
+
+  states(row: number): Float64Array {
+    return this.split.subarray(row * STATES.length, (row + 1) * STATES.length);
+  }
+}
+
+/** The samples that pass the filters, and sums over them, each worked out when first asked for. */
+export class Scope {
+  /** By context. */
+  readonly weights: Float64Array;
+  readonly total: number;
+  readonly samples: number = 0;
+  private readonly siblings = new Map<number, Scope>();
+
+  constructor(
+    readonly report: Report,
+    readonly filter: Filter,
+  ) {
+    const { samples, contexts } = report.data;
+    this.weights = new Float64Array(contexts.thread.length);
+    for (let row = 0; row < samples.tick.length; row++) {
+      if (this.passes(row) && this.hasTick(at(samples.tick, row))) {
+        addAt(this.weights, at(samples.context, row), at(samples.amount, row));
+        this.samples += at(samples.count, row);
+      }
+    }
+    this.total = sum(this.weights);
+  }
+
+  private passes(row: number): boolean {
+    const { samples, contexts } = this.report.data;
+    const context = at(samples.context, row);
+    return (
+      samples.metric[row] === this.filter.metric.id &&
+      this.hasThread(at(contexts.thread, context)) &&
+      !this.filter.without.includes(at(STATES, at(contexts.state, context)))
+    );
+  }
+
+  hasThread(id: number): boolean {
+    const { process, thread } = this.filter;
+    return (thread ?? id) === id && (process === null || this.report.threads[id]?.process === process);
+  }
+
+  hasTick(tick: number): boolean {
+    const { range } = this.filter;
+    return !range || (tick >= range[0] && tick < range[1]);
+  }
+
+  hasEvent({ thread, atUs }: { thread: number; atUs: number }): boolean {
+    return this.hasThread(thread) && this.hasTick(this.tickOf(atUs));
+  }
+
+  tickOf(atUs: number): number {
+    return Math.floor((atUs * 1000) / this.report.data.tickNs);
+  }
+
+  get filtered(): boolean {
+    const { process, thread, range, without } = this.filter;
+    return process !== null || thread !== null || range !== null || without.length > 0;
+  }
+
+  share(value: number): number {
+    return this.total > 0 ? value / this.total : 0;
+  }
+
+  format(value: number): string {
+    return amount(value, this.filter.metric.unit);
+  }
+
+  /** The same filters, for another metric. */
+  in(metric: Metric): Scope {
+    return entry(this.siblings, metric.id, () => new Scope(this.report, { ...this.filter, metric }));
+  }
+
+  private byContext(rows: number, rowOf: (context: number) => number | null): Amounts {
+    const amounts = new Amounts(rows);
+    this.weights.forEach((weight, context) => {
+      const row = weight > 0 ? rowOf(context) : null;
+      if (row !== null) amounts.add(row, at(this.report.data.contexts.state, context), weight);
+    });
+    return amounts;
+  }
+
+  private byColumn(rows: number, column: "thread" | "stack" | "trace"): Amounts {
+    return this.byContext(rows, (context) => at(this.report.data.contexts[column], context));
+  }
+
+  readonly states = lazy(() => this.byContext(1, () => 0).states(0));
+  readonly threads = lazy(() => this.byColumn(this.report.threads.length, "thread"));
+  readonly traces = lazy(() => this.byColumn(this.report.traces.length, "trace"));
+  readonly stackSelf = lazy(() => this.byColumn(this.report.data.stacks.caller.length, "stack"));
+  readonly functions = lazy(() => functionCosts(this));
+
+  readonly stackTotal = lazy(() => {
+    const { caller } = this.report.data.stacks;
+    const total = this.byColumn(caller.length, "stack");
+    for (let stack = caller.length - 1; stack >= 0; stack--) {
+      const outer = at(caller, stack);
+      if (outer !== null) total.addRow(outer, total, stack);
+    }
+    return total;
+  });
+
+  /** By tick, over the whole run: the range is chosen from this. */
+  readonly timeline = lazy(() => {
+    const { samples, contexts } = this.report.data;
+    const amounts = new Amounts(this.report.ticks);
+    samples.tick.forEach((tick, row) => {
+      if (this.passes(row)) amounts.add(tick, at(contexts.state, at(samples.context, row)), at(samples.amount, row));
+    });
+    return amounts;
+  });
+
+  /** Attempts by abort. */
+  readonly aborts = lazy(() => {
+    const { abort, tick, count } = this.report.data.jit.attempts;
+    const attempts = new Map<number, number>();
+    abort.forEach((id, row) => {
+      const passes = this.hasTick(at(tick, row)) && this.hasThread(at(this.report.aborts, id).thread);
+      if (passes) addTo(attempts, id, at(count, row));
+    });
+    return attempts;
+  });
+}

@@ -1,0 +1,129 @@
+import { at, groupBy, lazy } from "../collections";
+import { printable, shortPath } from "../format";
+import type { Execution } from "./execution";
+import { rows } from "./wire";
+import type * as wire from "./wire";
+
+type Row<Fields> = Fields & { id: number };
+export type Fn = Row<wire.Fn>;
+export type Trace = Row<wire.Trace>;
+export type Abort = Row<wire.Abort>;
+export type Finding = Row<wire.Finding>;
+export type Metric = Row<wire.Metric>;
+export type Process = Row<wire.Process>;
+
+/** In the order of a context's `state`. */
+export const STATES = ["compiled", "interpreted", "native", "gc", "compiling", "waiting", "unknown"];
+export const STATE_LABELS = ["Compiled", "Interpreted", "Native", "GC", "Compiling", "Waiting", "Unknown"];
+
+/** A hue that depends on the text alone, so that it is the same on every run. */
+export function hueOf(text: string): number {
+  let hash = 0x811c9dc5;
+  for (let position = 0; position < text.length; position++) {
+    hash = Math.imul(hash ^ text.charCodeAt(position), 0x01000193);
+  }
+  return (hash >>> 8) % 360;
+}
+
+function named<Item extends { name: string }>(item: Item): Item {
+  item.name = printable(item.name);
+  return item;
+}
+
+/** The whole recording, whatever the filters say. */
+export class Report {
+  readonly run;
+  readonly metrics;
+  readonly processes;
+  readonly threads;
+  readonly sources;
+  readonly functions: Fn[];
+  readonly traces: Trace[];
+  readonly aborts: Abort[];
+  readonly flushes;
+  readonly findings: Finding[];
+  readonly glossary;
+  readonly ticks: number;
+  /** The states that any sample is in. */
+  readonly states: number[];
+
+  constructor(
+    readonly data: wire.Overview,
+    readonly omissions: string[],
+    readonly execution: Execution | null,
+  ) {
+    this.run = data.run;
+    this.metrics = rows(data.metrics);
+    this.processes = rows(data.run.processes);
+    this.threads = rows(data.threads).map(named);
+    this.sources = rows(data.sources).map(named);
+    this.functions = rows(data.functions).map(named);
+    this.traces = rows(data.jit.traces);
+    this.aborts = rows(data.jit.aborts);
+    this.flushes = rows(data.jit.flushes);
+    this.findings = rows(data.findings);
+    const { opcodes, ir, aborts } = data.glossary;
+    this.glossary = { opcodes: new Map(opcodes), ir: new Map(ir), aborts: new Map(aborts) };
+    const sampled = data.tickNs > 0 && data.samples.tick.length > 0;
+    this.ticks = sampled ? Math.floor(data.run.durationNs / data.tickNs) + 1 : 0;
+    this.states = [...new Set(data.contexts.state)].sort();
+  }
+
+  readonly exits = lazy(() => groupBy(rows(this.data.jit.exits), (exit) => exit.trace));
+  readonly sideTraces = lazy(() => groupBy(this.traces, (trace) => trace.parent));
+  readonly functionsBySource = lazy(() => groupBy(this.functions, (fn) => fn.source));
+  /** The stacks that each stack calls; outermost ones are under null. */
+  readonly callees = lazy(() => {
+    const { caller } = this.data.stacks;
+    return groupBy(caller.keys(), (stack) => at(caller, stack));
+  });
+
+  /** False for imported profiles, whose every sample is in the unknown state. */
+  get knowsStates(): boolean {
+    return this.states.some((state) => STATES[state] !== "unknown");
+  }
+
+  fn(id: number): Fn {
+    return at(this.functions, id);
+  }
+
+  trace(id: number): Trace {
+    return at(this.traces, id);
+  }
+
+  file(fn: Fn): string {
+    return fn.source === null ? "" : at(this.sources, fn.source).name;
+  }
+
+  /** `file:line`, or the kind of a function that has no source. */
+  where(fn: Fn, line: number | null = null, path = shortPath): string {
+    if (fn.source === null) return { script: "", builtin: "built-in", native: "native", marker: "" }[fn.kind];
+    const number = line ?? fn.first;
+    return path(this.file(fn)) + (number ? `:${number}` : "");
+  }
+
+  functionHue(fn: Fn): number {
+    return hueOf(`${fn.name} ${shortPath(this.file(fn))}`);
+  }
+
+  /** By where it starts, since a trace's number differs from run to run. */
+  traceHue({ kind, start: [fn, pc] }: Trace): number {
+    return hueOf(`${kind} ${pc ?? ""} ${this.functionHue(this.fn(fn))}`);
+  }
+
+  rootOf(trace: Trace): Trace {
+    while (trace.parent !== null) trace = this.trace(trace.parent);
+    return trace;
+  }
+
+  exit(trace: number, number: number | null): wire.Exit | undefined {
+    return this.exits()
+      .get(trace)
+      ?.find((exit) => exit.number === number);
+  }
+
+  processName({ runtime, pid, host }: Process): string {
+    const manyHosts = this.processes.some((other) => other.host !== host);
+    return printable([runtime, pid, manyHosts ? `on ${host}` : null].filter((part) => part !== null).join(" "));
+  }
+}

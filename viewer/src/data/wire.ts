@@ -1,0 +1,262 @@
+/** The blocks that crates/report/src/html writes. A number that refers to a row is its position. */
+
+export type Columns<Row> = { [Key in keyof Row]: Row[Key][] };
+
+export function rows<Row>(columns: Columns<Row>): (Row & { id: number })[] {
+  const entries = Object.entries<unknown[]>(columns);
+  return Array.from({ length: entries[0]?.[1].length ?? 0 }, (_, id) => {
+    const row: Record<string, unknown> = { id };
+    for (const [key, column] of entries) row[key] = column[id];
+    return row as Row & { id: number };
+  });
+}
+
+export type Pairs = [string, string][];
+export type Place = [fn: number, pc: number | null, line: number | null];
+
+export interface Process {
+  host: string;
+  pid: number | null;
+  runtime: string;
+  version: string;
+  command: string[];
+  settings: Pairs;
+}
+
+export interface Run {
+  version: string;
+  command: string[];
+  startedMs: number;
+  exact: boolean;
+  wall: boolean;
+  rateHz: number | null;
+  labels: Pairs;
+  complete: boolean;
+  durationNs: number;
+  lostSamples: number;
+  warnings: string[];
+  processes: Columns<Process>;
+}
+
+export interface Metric {
+  name: string;
+  unit: string;
+  method: "sampled" | "counted" | "estimated";
+}
+
+export interface Fn {
+  name: string;
+  kind: "script" | "builtin" | "native" | "marker";
+  source: number | null;
+  first: number | null;
+  last: number | null;
+  instructions: number;
+  marks: string[];
+}
+
+/** A caller always comes before its callees. */
+export interface Stack {
+  caller: number | null;
+  function: number;
+  pc: number | null;
+  first: number | null;
+  last: number | null;
+}
+
+export interface Context {
+  thread: number;
+  stack: number | null;
+  state: number;
+  trace: number | null;
+  snapshot: number | null;
+  offset: number | null;
+}
+
+export interface Sample {
+  tick: number;
+  metric: number;
+  context: number;
+  amount: number;
+  count: number;
+}
+
+export interface Trace {
+  thread: number;
+  number: number;
+  atUs: number;
+  kind: "root" | "side" | "stitch";
+  parent: number | null;
+  parentExit: number | null;
+  start: Place;
+  linkKind: string;
+  link: number | null;
+  callee: number | null;
+  irCount: number;
+  machineBytes: number;
+}
+
+export interface Exit {
+  trace: number;
+  number: number;
+  count: number;
+  exact: boolean;
+  to: number | null;
+}
+
+export interface Abort {
+  thread: number;
+  code: string;
+  reason: string;
+  parent: number | null;
+  parentExit: number | null;
+  start: Place;
+  place: Place;
+  blacklisted: boolean;
+}
+
+export interface Flush {
+  thread: number;
+  atUs: number;
+  reason: string;
+  traces: number;
+  machineBytes: number;
+}
+
+export interface Finding {
+  rule: string;
+  title: string;
+  evidence: string[];
+  advice: string;
+  share: number;
+  place: Place | null;
+  related: [Place, string][];
+  traces: number[];
+}
+
+export interface Overview {
+  run: Run;
+  firstMetric: number;
+  metrics: Columns<Metric>;
+  threads: Columns<{ process: number; name: string }>;
+  sources: Columns<{ name: string }>;
+  functions: Columns<Fn>;
+  stacks: Columns<Stack>;
+  /** Zero where samples have no times. */
+  tickNs: number;
+  contexts: Columns<Context>;
+  samples: Columns<Sample>;
+  jit: {
+    traces: Columns<Trace>;
+    exits: Columns<Exit>;
+    aborts: Columns<Abort>;
+    attempts: Columns<{ abort: number; tick: number; count: number }>;
+    flushes: Columns<Flush>;
+  };
+  findings: Columns<Finding>;
+  glossary: { opcodes: Pairs; ir: Pairs; aborts: Pairs };
+}
+
+export interface Instruction {
+  pc: number;
+  opcode: string;
+  operands: string;
+  comment: string;
+  line: number | null;
+  target: number | null;
+}
+
+export interface CodeBlock {
+  text: string | null;
+  functions: [number, Columns<Instruction>][];
+}
+
+export type LinksBlock = [number, Columns<{ pc: number; trace: number; stepLessPc: number }>][];
+
+/** In a listing, text is a position in `words`. */
+export interface ListingsBlock<Item> {
+  words: string[];
+  items: Item[];
+}
+
+export type Steps = Columns<{
+  function: number;
+  pc: number | null;
+  depth: number;
+  patch: [opcode: number, trace: number] | null;
+}>;
+
+export interface TraceListing {
+  steps: Steps;
+  ir: Columns<{
+    opcode: number;
+    kind: number;
+    flags: number;
+    location: number;
+    operands: number;
+    usesBack: number[];
+    stepChange: number | null;
+  }>;
+  snapshots: Columns<{ ir: number; text: number; resume: Place | null }>;
+  machine: Columns<{
+    gap: number;
+    length: number;
+    text: number;
+    exit: number | null;
+    trace: number | null;
+    snapshot: number | null;
+  }>;
+  address: string;
+  loopOffset: number | null;
+}
+
+/** What instructions, opcodes and loops have in common. A cost is a metric and its amount. */
+export interface Executed {
+  count: number;
+  totalNs: number | null;
+  costs: [number, number][];
+}
+
+/** Times in nanoseconds. Bin `n` starts at 2 ** (n / 2). */
+export interface Spread {
+  timed: number;
+  min: number;
+  p50: number;
+  p95: number;
+  p99: number;
+  max: number;
+  bins: [bin: number, executions: number][];
+}
+
+export interface InstructionStats extends Executed {
+  place: Place;
+  opcode: string;
+  operands: string;
+  spread: Spread | null;
+  branch: [taken: number, notTaken: number] | null;
+  reads: number | null;
+  writes: number | null;
+}
+
+export interface Loop extends Executed {
+  place: Place;
+  endPc: number;
+  entries: number;
+  iterations: number;
+  parent: number | null;
+  depth: number;
+}
+
+export interface ExecutionBlock {
+  level: string;
+  count: number;
+  unique: number;
+  perSecond: number | null;
+  overheadNs: number | null;
+  clockFloorNs: number | null;
+  timeMethod: Metric["method"] | null;
+  instructions: Columns<InstructionStats>;
+  opcodes: Columns<Executed & { opcode: string }>;
+  pairs: Columns<{ first: string; second: string; count: number }>;
+  loops: Columns<Loop>;
+  jumps: Columns<{ function: number; from: number; to: number; count: number }>;
+}

@@ -1,0 +1,72 @@
+import { useEffect, useState } from "preact/hooks";
+
+export type Params = Record<string, string | number | null | undefined>;
+
+/** These stay in the address from view to view. */
+const FILTERS = ["metric", "process", "thread", "from", "to", "without"];
+
+/** An address such as `#/trace?id=3&step=4`, which is all the state worth coming back to. */
+export class Route {
+  readonly view: string;
+  private readonly params: URLSearchParams;
+
+  constructor(hash: string) {
+    const [, view, query] = /^#?\/?([^?]*)\??(.*)$/.exec(hash) ?? [];
+    this.view = view ?? "";
+    this.params = new URLSearchParams(query);
+  }
+
+  text(key: string): string {
+    return this.params.get(key) ?? "";
+  }
+
+  number(key: string): number | null {
+    const value = Number.parseFloat(this.text(key));
+    return Number.isFinite(value) ? value : null;
+  }
+
+  /** The row that a parameter names. An address may be stale or edited by hand. */
+  row<Row>(key: string, table: readonly Row[]): Row | undefined {
+    return table[this.number(key) ?? -1];
+  }
+
+  get filterKey(): string {
+    return FILTERS.map((key) => this.text(key)).join("&");
+  }
+
+  /** Another view, under the same filters. */
+  to(view: string, params: Params = {}): string {
+    return address(view, { ...Object.fromEntries(FILTERS.map((key) => [key, this.text(key)])), ...params });
+  }
+
+  /** This view, with some parameters changed. */
+  with(params: Params): string {
+    return address(this.view, { ...Object.fromEntries(this.params), ...params });
+  }
+}
+
+function address(view: string, params: Params): string {
+  const given = Object.entries(params).map(([key, value]) => [key, String(value ?? "")]);
+  const query = new URLSearchParams(given.filter(([, value]) => value !== "")).toString();
+  return `#/${view}${query && "?"}${query}`;
+}
+
+export function go(address: string): void {
+  location.hash = address;
+}
+
+/** For typing and moving a cursor, which would flood the history. */
+export function replace(address: string): void {
+  location.replace(address);
+}
+
+export function useRoute(): Route {
+  const [route, setRoute] = useState(() => new Route(location.hash));
+  useEffect(() => {
+    const update = () => setRoute(new Route(location.hash));
+    addEventListener("hashchange", update);
+    update();
+    return () => removeEventListener("hashchange", update);
+  }, []);
+  return route;
+}

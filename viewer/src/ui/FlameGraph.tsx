@@ -1,0 +1,182 @@
+import type { ComponentChildren } from "preact";
+import { useContext, useMemo, useRef, useState } from "preact/hooks";
+import { descend, type FlameNode } from "../analysis/call-tree";
+import { at, largest, sum } from "../collections";
+import { go, replace, type Route } from "../route";
+import { type Palette, RouteContext, useCanvas, useSize } from "./hooks";
+
+const ROW = 22;
+const NARROWEST = 0.75;
+
+export interface Paint {
+  fill: string;
+  /** Colours and their weights, for a thin band along the frame's foot. */
+  band?: [string, number][];
+}
+
+interface Props<Node> {
+  root: Node;
+  name: (node: Node) => string;
+  paint: (node: Node, palette: Palette) => Paint;
+  /** Frames that it rejects fade. */
+  matches: ((node: Node) => boolean) | null;
+  describe: (node: Node) => ComponentChildren;
+}
+
+interface Box<Node> {
+  node: Node;
+  parent: Box<Node> | null;
+  depth: number;
+  x: number;
+  width: number;
+}
+
+/** The frames from the root to the one that the address zooms in on. */
+export function zoomPath<Node extends FlameNode>(root: Node, route: Route): Node[] {
+  return descend(root, route.text("zoom").split(".").filter(Boolean).map(Number));
+}
+
+/** The boxes of each depth, left to right. */
+function layOut<Node extends FlameNode>(path: Node[], width: number): Box<Node>[][] {
+  const levels: Box<Node>[][] = [];
+  for (const [depth, node] of path.entries())
+    levels.push([{ node, parent: levels.at(-1)?.[0] ?? null, depth, x: 0, width }]);
+  const scale = width / at(path, path.length - 1).weight;
+  for (let depth = path.length; ; depth++) {
+    const level: Box<Node>[] = [];
+    for (const parent of at(levels, depth - 1)) {
+      let { x } = parent;
+      for (const node of parent.node.children() as Node[]) {
+        if (node.weight * scale < NARROWEST) break;
+        level.push({ node, parent, depth, x, width: node.weight * scale });
+        x += node.weight * scale;
+      }
+    }
+    if (level.length === 0) return levels;
+    levels.push(level);
+  }
+}
+
+function keysTo<Node extends FlameNode>(box: Box<Node>): string {
+  const keys = [];
+  for (let outer = box; outer.parent; outer = outer.parent) keys.push(outer.node.key);
+  return keys.reverse().join(".");
+}
+
+function fitted(pen: CanvasRenderingContext2D, text: string, room: number): string {
+  const needed = pen.measureText(text).width;
+  if (needed <= room) return text;
+  let length = Math.floor((text.length * room) / needed);
+  while (length > 1 && pen.measureText(`${text.slice(0, length)}…`).width > room) length--;
+  return length > 1 ? `${text.slice(0, length)}…` : "";
+}
+
+function drawFrame(
+  pen: CanvasRenderingContext2D,
+  x: number,
+  y: number,
+  width: number,
+  { fill, band = [] }: Paint,
+): void {
+  pen.fillStyle = fill;
+  pen.beginPath();
+  pen.roundRect(x, y, width, ROW - 1, width > 8 ? 2 : 0);
+  pen.fill();
+  const scale = width / sum(band.map(([, weight]) => weight));
+  for (const [colour, weight] of band) {
+    pen.fillStyle = colour;
+    pen.fillRect(x, y + ROW - 3, weight * scale, 2);
+    x += weight * scale;
+  }
+}
+
+/** Root at the top. A click or Enter zooms, the arrow keys move, and Escape zooms out. */
+export function FlameGraph<Node extends FlameNode>({ root, name, paint, matches, describe }: Props<Node>) {
+  const route = useContext(RouteContext);
+  const scroller = useRef<HTMLDivElement>(null);
+  const { width, height } = useSize(scroller);
+  const [top, setTop] = useState(0);
+  const [pointed, setPointed] = useState<{ node: Node; x: number; y: number } | null>(null);
+  const path = zoomPath(root, route);
+  const zoomed = at(path, path.length - 1);
+  const levels = useMemo(() => layOut(path, width), [zoomed, width]);
+  const inView = levels.slice(Math.floor(top / ROW), Math.ceil((top + height) / ROW)).flat();
+  const cursor = pointed && levels.flat().find((box) => box.node === pointed.node);
+
+  const canvas = useCanvas(width, height, (pen, palette) => {
+    pen.font = `11.5px ${palette("sans")}`;
+    pen.textBaseline = "middle";
+    for (const box of inView) {
+      const [y, drawn] = [box.depth * ROW - top, box.width - (box.width > 3 ? 1 : 0.25)];
+      const faded = matches ? !matches(box.node) : box.depth < path.length - 1;
+      pen.globalAlpha = faded ? 0.3 : 1;
+      drawFrame(pen, box.x, y, drawn, box.parent ? paint(box.node, palette) : { fill: palette("sunken") });
+      pen.globalAlpha = faded ? 0.6 : 1;
+      pen.fillStyle = pen.strokeStyle = palette("text");
+      if (box.width > 28) pen.fillText(fitted(pen, name(box.node), box.width - 10), box.x + 5, y + ROW / 2 - 0.5);
+      pen.globalAlpha = box === cursor ? 1 : 0.35;
+      if (box.node.key === pointed?.node.key) pen.strokeRect(box.x + 0.5, y + 0.5, Math.max(0, drawn - 1), ROW - 2);
+    }
+  });
+
+  const boxAt = ({ offsetX, offsetY }: MouseEvent) =>
+    levels[Math.floor((offsetY + top) / ROW)]?.find((box) => offsetX >= box.x && offsetX < box.x + box.width);
+  const zoomTo = (box: Box<Node> | null | undefined) => box && go(route.with({ zoom: keysTo(box) }));
+  const onKeyDown = (event: KeyboardEvent) => {
+    const box = cursor ?? at(at(levels, path.length - 1), 0);
+    const level = at(levels, box.depth);
+    const moves: Record<string, Box<Node> | null | undefined> = {
+      ArrowUp: box.parent,
+      ArrowDown: levels[box.depth + 1]?.find((other) => other.parent === box),
+      ArrowLeft: level[level.indexOf(box) - 1],
+      ArrowRight: level[level.indexOf(box) + 1],
+    };
+    if (event.key === "Enter") zoomTo(box);
+    if (event.key === "Escape") replace(route.with({ zoom: null }));
+    if (!(event.key in moves) || event.altKey) return;
+    event.preventDefault();
+    const { node, x, depth } = moves[event.key] ?? box;
+    const scrollTop = Math.min(depth * ROW, Math.max(top, (depth + 1) * ROW - height));
+    scroller.current?.scrollTo({ top: scrollTop });
+    setPointed({ node, x, y: (depth + 0.5) * ROW - scrollTop });
+  };
+
+  return (
+    <div class="flame">
+      <div
+        ref={scroller}
+        class="flame-scroller"
+        tabIndex={0}
+        role="application"
+        aria-label="Flame graph. Arrow keys move, Enter zooms in, Escape zooms out."
+        onScroll={(event) => setTop(event.currentTarget.scrollTop)}
+        onKeyDown={onKeyDown}
+      >
+        <div style={{ height: `${largest([levels.length * ROW, height])}px` }}>
+          <canvas
+            ref={canvas}
+            class={cursor ? "pointing" : ""}
+            onMouseMove={(event) => {
+              const box = boxAt(event);
+              setPointed(box ? { node: box.node, x: event.offsetX, y: event.offsetY } : null);
+            }}
+            onMouseLeave={() => setPointed(null)}
+            onClick={(event) => zoomTo(boxAt(event))}
+          />
+        </div>
+      </div>
+      {cursor && (
+        <div
+          class="tooltip"
+          role="status"
+          style={{
+            left: `${Math.max(0, Math.min(pointed.x + 12, width - 300))}px`,
+            ...(pointed.y < height - 180 ? { top: `${pointed.y + 22}px` } : { bottom: `${height - pointed.y + 22}px` }),
+          }}
+        >
+          {describe(pointed.node)}
+        </div>
+      )}
+    </div>
+  );
+}

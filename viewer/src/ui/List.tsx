@@ -1,0 +1,123 @@
+import type { ComponentChildren, CSSProperties } from "preact";
+import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { at, clamp } from "../collections";
+import { useSize } from "./hooks";
+
+export const CODE_ROW = 20;
+export const TABLE_ROW = 28;
+const HEADER = 28;
+const SPARE_ROWS = 12;
+
+interface Props<Row> {
+  label: string;
+  rows: readonly Row[];
+  rowHeight: number;
+  /** The grid's column widths. */
+  template: string;
+  header?: ComponentChildren;
+  cells: (row: Row, index: number) => ComponentChildren;
+  rowClass?: (row: Row) => string;
+  rowStyle?: (row: Row) => CSSProperties | undefined;
+  /** The chosen row, or -1. */
+  cursor?: number;
+  /** A row to bring into view, if not the chosen one. */
+  reveal?: number;
+  onChoose?: (row: Row) => void;
+  onPoint?: (row: Row | null) => void;
+  onKey?: (key: string, row: Row) => void;
+  empty?: string;
+  class?: string;
+}
+
+/** Draws only the rows in view. Arrow keys move the cursor, and Enter follows its row's first link. */
+export function List<Row>(props: Props<Row>) {
+  const { rows, rowHeight, header, reveal = props.cursor ?? -1 } = props;
+  const scroller = useRef<HTMLDivElement>(null);
+  const id = useId();
+  const [top, setTop] = useState(0);
+  const [ownCursor, setOwnCursor] = useState(-1);
+  const cursor = props.cursor ?? ownCursor;
+  const height = useSize(scroller).height - (header ? HEADER : 0);
+
+  const show = (index: number, gently: boolean) => {
+    const element = scroller.current;
+    if (!element || index < 0 || height <= 0) return;
+    const y = index * rowHeight;
+    const nearest = clamp(element.scrollTop, y + rowHeight - height, y);
+    if (nearest !== element.scrollTop) element.scrollTop = gently ? nearest : y - height / 3;
+    setTop(element.scrollTop);
+  };
+  useLayoutEffect(() => show(reveal, false), [reveal, height > 0]);
+
+  const choose = (index: number) => {
+    show(index, true);
+    setOwnCursor(index);
+    props.onChoose?.(at(rows, index));
+  };
+  const onKeyDown = (event: KeyboardEvent) => {
+    if (event.target !== scroller.current || rows.length === 0 || event.altKey || event.metaKey) return;
+    const page = Math.floor(height / rowHeight);
+    const from = cursor >= 0 ? cursor : Math.ceil(top / rowHeight) - 1;
+    const moves: Record<string, number> = {
+      ArrowDown: 1,
+      ArrowUp: -1,
+      PageDown: page,
+      PageUp: -page,
+      End: Infinity,
+      Home: -Infinity,
+    };
+    const move = moves[event.key];
+    if (move !== undefined) {
+      event.preventDefault();
+      choose(clamp(from + move, 0, rows.length - 1));
+    } else if (event.key === "Enter") {
+      scroller.current?.querySelector<HTMLElement>(".chosen a")?.click();
+    } else if (rows[cursor] !== undefined) {
+      props.onKey?.(event.key, rows[cursor]);
+    }
+  };
+
+  const first = clamp(Math.floor(top / rowHeight) - SPARE_ROWS, 0, rows.length);
+  const visible = rows.slice(first, first + Math.ceil(height / rowHeight) + 2 * SPARE_ROWS);
+  return (
+    <div
+      ref={scroller}
+      class={`list ${props.class ?? ""}`}
+      role="grid"
+      aria-label={props.label}
+      aria-rowcount={rows.length}
+      aria-activedescendant={cursor >= 0 ? `${id}-${cursor}` : undefined}
+      tabIndex={0}
+      style={{ "--columns": props.template, "--row": `${rowHeight}px` }}
+      onScroll={(event) => setTop(event.currentTarget.scrollTop)}
+      onKeyDown={onKeyDown}
+      onMouseLeave={() => props.onPoint?.(null)}
+    >
+      {header && (
+        <div class="head" role="row">
+          {header}
+        </div>
+      )}
+      <div class="rows" style={{ height: `${rows.length * rowHeight}px`, paddingTop: `${first * rowHeight}px` }}>
+        {visible.map((row, offset) => {
+          const index = first + offset;
+          return (
+            <div
+              key={index}
+              id={`${id}-${index}`}
+              role="row"
+              aria-selected={index === cursor}
+              class={`row ${index === cursor ? "chosen" : ""} ${props.rowClass?.(row) ?? ""}`}
+              style={props.rowStyle?.(row)}
+              onClick={(event) => (event.target as Element).closest("a, button") ?? choose(index)}
+              onMouseEnter={() => props.onPoint?.(row)}
+            >
+              {props.cells(row, index)}
+            </div>
+          );
+        })}
+      </div>
+      {rows.length === 0 && <p class="empty">{props.empty ?? "Nothing matches."}</p>}
+    </div>
+  );
+}

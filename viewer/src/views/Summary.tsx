@@ -1,0 +1,176 @@
+import { useMemo } from "preact/hooks";
+import { lineSpans } from "../analysis/functions";
+import { heaviest, sum } from "../collections";
+import type { Process, Report } from "../data/report";
+import type { Pairs } from "../data/wire";
+import { bytes, capitalised, commandLine, compact, count, duration, printable } from "../format";
+import { StateBar, StateLegend } from "../ui/amounts";
+import { Figure, Notice, Section } from "../ui/controls";
+import { usePage } from "../ui/hooks";
+import { PlaceLink } from "../ui/links";
+import { FindingCard } from "./FindingCard";
+import { FunctionRanking, LineRanking, TraceRanking } from "./rankings";
+
+const MOST_PROCESSES = 6;
+
+function notices({ run, omissions }: Report): string[] {
+  return [
+    ...(run.complete ? [] : ["The recording is incomplete: it was cut, or vmscope could not finish it."]),
+    ...(run.lostSamples > 0 ? [`${count(run.lostSamples)} samples were lost, and are in none of these figures.`] : []),
+    ...run.warnings,
+    ...omissions.map((sentence) => `Left out to keep this page small: ${sentence}`),
+  ];
+}
+
+export function Summary() {
+  const { report, scope, route } = usePage();
+  const functions = heaviest(report.functions, (fn) => scope.functions().self.of(fn.id));
+  const traces = heaviest(report.traces, (trace) => scope.traces().of(trace.id));
+  const lines = useMemo(() => lineSpans(scope, () => true), [scope]);
+  const aborts = heaviest(report.aborts, (abort) => scope.aborts().get(abort.id) ?? 0);
+  const more = (view: string, words: string) => <a href={route.to(view)}>{words} →</a>;
+  return (
+    <div class="document">
+      <Figures />
+      {report.knowsStates && scope.total > 0 && (
+        <div class="state-summary">
+          <StateBar states={scope.states()} />
+          <StateLegend states={scope.states()} />
+        </div>
+      )}
+      {notices(report).map((text) => (
+        <Notice>{text}</Notice>
+      ))}
+      {scope.total === 0 && (
+        <Notice>
+          {scope.filtered
+            ? "No sample passes the filters."
+            : "This recording has no samples: the run may have been too short."}
+        </Notice>
+      )}
+      {report.findings.length > 0 && (
+        <Section title="What to change" more={scope.filtered && <span class="muted">For the whole recording</span>}>
+          {report.findings.map((finding) => (
+            <FindingCard finding={finding} open={finding.id === (route.number("finding") ?? 0)} />
+          ))}
+        </Section>
+      )}
+      <div class="two-up">
+        {functions.length > 0 && (
+          <Section title="Hottest functions" more={more("flame", "Flame graph")}>
+            <FunctionRanking functions={functions} most={10} />
+          </Section>
+        )}
+        {lines.length > 0 && (
+          <Section title="Hottest lines" more={more("source", "Source")}>
+            <LineRanking spans={lines} most={10} named />
+          </Section>
+        )}
+        {traces.length > 0 && (
+          <Section title="Hottest traces" more={more("traces", "All traces")}>
+            <TraceRanking amounts={new Map(traces.map(({ id }) => [id, scope.traces().of(id)]))} most={6} />
+          </Section>
+        )}
+        {aborts.length > 0 && (
+          <Section title="Most frequent aborts" more={more("aborts", "All aborts")}>
+            <ol class="ranking plain">
+              {aborts.slice(0, 6).map((abort) => (
+                <li>
+                  <span class="label">
+                    <a class="name" href={route.to("aborts", { id: abort.id })}>
+                      {printable(abort.reason)}
+                    </a>{" "}
+                    <PlaceLink place={abort.place} />
+                  </span>
+                  <span class="number">{count(scope.aborts().get(abort.id) ?? 0)}×</span>
+                </li>
+              ))}
+            </ol>
+          </Section>
+        )}
+      </div>
+      <div class="two-up">
+        <Section title="Recording">
+          <Facts facts={recordingFacts(report)} />
+        </Section>
+        {report.processes
+          .filter((process) => (scope.filter.process ?? process.id) === process.id)
+          .slice(0, MOST_PROCESSES)
+          .map((process) => (
+            <Section title={`Process: ${report.processName(process)}`}>
+              <Facts facts={processFacts(process)} />
+            </Section>
+          ))}
+      </div>
+    </div>
+  );
+}
+
+function Figures() {
+  const { report, scope } = usePage();
+  const traces = report.traces.filter((trace) => scope.hasEvent(trace));
+  const clock = report.run.wall ? "Wall time" : "CPU time";
+  return (
+    <div class="figures">
+      {report.metrics.map((metric) => (
+        <Figure label={`${metric.name === "time" ? clock : capitalised(printable(metric.name))}, ${metric.method}`}>
+          {scope.in(metric).format(scope.in(metric).total)}
+        </Figure>
+      ))}
+      {report.run.durationNs > 0 && <Figure label="Recorded for">{duration(report.run.durationNs)}</Figure>}
+      {scope.samples > 0 && <Figure label="Samples">{count(scope.samples)}</Figure>}
+      {report.execution?.data.perSecond && (
+        <Figure label="Instructions a second">{compact(Math.round(report.execution.data.perSecond))}</Figure>
+      )}
+      {report.threads.length > 1 && (
+        <Figure label="Threads">{count(report.threads.filter(({ id }) => scope.hasThread(id)).length)}</Figure>
+      )}
+      {report.traces.length + report.aborts.length > 0 && (
+        <>
+          <Figure label="Traces">{count(traces.length)}</Figure>
+          <Figure label="Machine code">{bytes(sum(traces.map((trace) => trace.machineBytes)))}</Figure>
+          <Figure label="Aborts">{count(sum(scope.aborts().values()))}</Figure>
+          <Figure label="Flushes">{count(report.flushes.filter((flush) => scope.hasEvent(flush)).length)}</Figure>
+        </>
+      )}
+    </div>
+  );
+}
+
+function recordingFacts({ run }: Report): Pairs {
+  return [
+    ["Command", commandLine(run.command)],
+    ["Started", run.startedMs > 0 ? new Date(run.startedMs).toLocaleString() : ""],
+    ["Mode", (run.exact ? "exact" : "sample") + (run.rateHz ? `, ${count(run.rateHz)} Hz` : "")],
+    ...run.labels,
+    ["Written by", `vmscope ${run.version}`],
+  ];
+}
+
+function processFacts({ version, host, command, settings }: Process): Pairs {
+  return [["VM", version], ["Host", host], ["Command", commandLine(command)], ...settings];
+}
+
+/** Short values run on in one paragraph, as a VM may have dozens of settings. */
+function Facts({ facts }: { facts: Pairs }) {
+  const given = facts.filter(([, value]) => value !== "").map((pair) => pair.map(printable));
+  const isShort = ([, value = ""]: string[]) => given.length > 8 && /^\d+$/.test(value);
+  return (
+    <dl class="facts">
+      {given
+        .filter((fact) => !isShort(fact))
+        .map(([key, value]) => (
+          <>
+            <dt>{key}</dt>
+            <dd>{value}</dd>
+          </>
+        ))}
+      {given.some(isShort) && (
+        <>
+          <dt>Settings</dt>
+          <dd class="code">{given.filter(isShort).map((fact) => `${fact.join("=")} `)}</dd>
+        </>
+      )}
+    </dl>
+  );
+}

@@ -1,0 +1,123 @@
+import { useMemo } from "preact/hooks";
+import { Amounts, type Scope } from "../analysis/scope";
+import { at, heaviest, largest } from "../collections";
+import { bytes, capitalised, count, duration, plural, printable } from "../format";
+import { StateLegend } from "../ui/amounts";
+import { Section } from "../ui/controls";
+import { usePage } from "../ui/hooks";
+import { Columns, RangePicker } from "../ui/TimeChart";
+import { FunctionRanking } from "./rankings";
+
+const MOST_FLUSHES = 12;
+
+interface Lane {
+  title: string;
+  colour: string;
+  amounts: Amounts;
+}
+
+function eventLanes(scope: Scope): Lane[] {
+  const { ticks, traces, flushes, aborts, data } = scope.report;
+  const lane = (title: string, colour: string, events: [thread: number, tick: number, count: number][]) => {
+    const amounts = new Amounts(ticks);
+    for (const [thread, tick, times] of events)
+      if (scope.hasThread(thread)) amounts.add(Math.min(tick, ticks - 1), 0, times);
+    return events.length > 0 ? [{ title, colour, amounts }] : [];
+  };
+  const once = (event: { thread: number; atUs: number }): [number, number, number] => [
+    event.thread,
+    scope.tickOf(event.atUs),
+    1,
+  ];
+  const { abort, tick, count: attempts } = data.jit.attempts;
+  return [
+    ...lane("Traces compiled", "accent", traces.map(once)),
+    ...lane(
+      "Aborts",
+      "warning",
+      abort.map((id, row) => [at(aborts, id).thread, at(tick, row), at(attempts, row)]),
+    ),
+    ...lane("Flushes", "text", flushes.map(once)),
+  ];
+}
+
+/** Round times for an axis. */
+function marks(spanNs: number): number[] {
+  const power = 10 ** Math.floor(Math.log10(spanNs / 8));
+  const step = power * ([1, 2, 5].find((factor) => spanNs / (power * factor) <= 12) ?? 10);
+  return Array.from({ length: Math.ceil((spanNs * 0.97) / step) }, (_, mark) => mark * step);
+}
+
+export function Timeline() {
+  const { report, scope, route } = usePage();
+  const { tickNs } = report.data;
+  const lanes = useMemo(() => eventLanes(scope), [scope]);
+  const flushes = report.flushes.filter((flush) => scope.hasEvent(flush));
+  const spanNs = report.ticks * tickNs;
+  const tip = (tick: number) => (
+    <>
+      <h3>
+        {duration(tick * tickNs)} – {duration((tick + 1) * tickNs)}
+      </h3>
+      <StateLegend states={scope.timeline().states(tick)} />
+      {lanes.map(({ title, amounts }) => amounts.of(tick) > 0 && <p>{`${title}: ${count(amounts.of(tick))}`}</p>)}
+    </>
+  );
+  const heading = (title: string, peak: string) => (
+    <h3 class="lane-title">
+      {title}{" "}
+      <span class="muted">
+        at most {peak} in {duration(tickNs)}
+      </span>
+    </h3>
+  );
+  return (
+    <div class="document wide">
+      <RangePicker tip={tip}>
+        <div class="axis">
+          {marks(spanNs).map((ns) => (
+            <span style={{ left: `${(ns / spanNs) * 100}%` }}>{ns === 0 ? "0" : duration(ns)}</span>
+          ))}
+        </div>
+        {heading(capitalised(printable(scope.filter.metric.name)), scope.format(largest(scope.timeline().totals)))}
+        <Columns amounts={scope.timeline()} colour={report.knowsStates ? undefined : "accent"} height={150} />
+        {lanes.map(({ title, colour, amounts }) => (
+          <>
+            {heading(title, count(largest(amounts.totals)))}
+            <Columns amounts={amounts} colour={colour} height={largest(amounts.totals) > 1 ? 36 : 16} />
+          </>
+        ))}
+      </RangePicker>
+      <div class="under-chart">
+        {report.knowsStates && <StateLegend states={scope.states()} />}
+        <span class="spacer" />
+        <span class="muted">Drag over the chart to filter every view.</span>
+      </div>
+      <div class="two-up">
+        <Section
+          title={scope.filter.range ? "Hottest in this range" : "Hottest functions"}
+          more={<a href={route.to("flame")}>Flame graph →</a>}
+        >
+          <FunctionRanking functions={heaviest(report.functions, (fn) => scope.functions().self.of(fn.id))} most={8} />
+        </Section>
+        {flushes.length > 0 && (
+          <Section title={plural(flushes.length, "flush", "flushes")}>
+            <ol class="ranking plain">
+              {flushes.slice(0, MOST_FLUSHES).map((flush) => (
+                <li>
+                  <span class="label" title={printable(flush.reason)}>
+                    <span class="moment">{duration(flush.atUs * 1000)}</span> {printable(flush.reason)}
+                  </span>
+                  <span class="number muted">
+                    {plural(flush.traces, "trace")}, {bytes(flush.machineBytes)}
+                  </span>
+                </li>
+              ))}
+            </ol>
+            {flushes.length > MOST_FLUSHES && <p class="muted">Choose a range to see the later ones.</p>}
+          </Section>
+        )}
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,253 @@
+import { useMemo } from "preact/hooks";
+import { type LineSpan, type SourceHeat, sourceHeat } from "../../analysis/functions";
+import { heaviest, largest } from "../../collections";
+import { type Code, placeKey, type TraceStep } from "../../data/code";
+import { compact, count, percent } from "../../format";
+import { type Params, replace, type Route } from "../../route";
+import { Heat, warmth } from "../../ui/amounts";
+import { Bytecode } from "../../ui/Bytecode";
+import { isOn, Prose, Switch } from "../../ui/controls";
+import { usePage } from "../../ui/hooks";
+import { FunctionLink, TraceLink } from "../../ui/links";
+import { CODE_ROW, List } from "../../ui/List";
+import { highlight, languageOf } from "./highlight";
+import { attempts, type Marks, sourceMarks } from "./marks";
+import { RowDetail } from "./RowDetail";
+import { type CodeRow, type Row, sourceRows } from "./rows";
+
+interface Props {
+  source: number | null;
+  name: string;
+  code: Code;
+  links: Map<number, TraceStep[]>;
+}
+
+function paramsOf(row: Row): Params {
+  if (row.kind === "function") return { fn: row.fn.id };
+  if (row.kind === "finding") return { finding: row.finding.id };
+  return { fn: row.fn?.id, pc: row.instruction?.pc, line: row.line };
+}
+
+/** The row that the address names, as closely as this listing can. */
+function chosenRow(rows: Row[], route: Route): number {
+  const [fn, pc, line, finding] = ["fn", "pc", "line", "finding"].map((key) => route.number(key));
+  const tests: ((row: Row) => boolean)[] = [
+    (row) => row.kind === "finding" && row.finding.id === finding,
+    (row) => row.kind === "code" && row.fn?.id === fn && row.instruction?.pc === pc,
+    (row) => row.kind === "code" && row.text === "first" && row.line === line,
+    (row) => row.kind === "function" && row.fn.id === fn,
+  ];
+  return tests.map((test) => rows.findIndex(test)).find((index) => index >= 0) ?? -1;
+}
+
+/** By line: all that may belong to it, be it alone or in a range. */
+function lineWarmth({ lines, ranges }: SourceHeat, line: number): number {
+  const spread = ranges.filter((span) => span.first <= line && line <= span.last);
+  return spread.reduce((total, span) => total + span.self / (span.last - span.first + 1), lines.get(line)?.self ?? 0);
+}
+
+function RangeCell({ row: { line, text }, ranges, hottest }: { row: CodeRow; ranges: LineSpan[]; hottest: number }) {
+  const { scope } = usePage();
+  const around = ranges.filter((span) => line !== null && span.first <= line && line <= span.last);
+  const starting = around.filter((span) => text === "first" && span.first === line);
+  const total = (spans: LineSpan[]) => spans.reduce((amount, span) => amount + span.self, 0);
+  const hint = around.map((span) => `${percent(scope.share(span.self))} somewhere in lines ${span.first}–${span.last}`);
+  return (
+    <span
+      class={around.length > 0 ? "heat ranged" : "heat"}
+      style={warmth(total(around) / hottest)}
+      title={hint.join("\n")}
+    >
+      {starting.length > 0 && percent(scope.share(total(starting)))}
+    </span>
+  );
+}
+
+function CountCell({ row: { fn, instruction } }: { row: CodeRow }) {
+  const { report, route } = usePage();
+  const stats = fn && instruction && report.execution?.at(fn.id, instruction.pc);
+  return (
+    <span class="number">
+      {stats && (
+        <a href={route.to("instructions", { show: "listing", fn: fn.id, pc: instruction.pc })}>
+          {compact(stats.count)}
+        </a>
+      )}
+    </span>
+  );
+}
+
+function JitCell({ marks, links = [] }: { marks: Marks | undefined; links: TraceStep[] | undefined }) {
+  const { report, scope } = usePage();
+  const starts = marks ? marks.started.length + attempts(scope, marks.failed) : 0;
+  const aborts = marks ? attempts(scope, marks.aborted) : 0;
+  const shown = links.slice(0, Math.max(0, 3 - Math.sign(starts) - Math.sign(aborts)));
+  return (
+    <span class="chips">
+      {aborts > 0 && <span class="chip warning">abort {count(aborts)}×</span>}
+      {starts > 0 &&
+        (marks?.failed.some((abort) => abort.blacklisted) ? (
+          <span class="chip warning">blacklisted</span>
+        ) : (
+          <span class="chip">start {count(starts)}×</span>
+        ))}
+      {shown.map(({ trace, step }) => (
+        <TraceLink id={trace} at={{ step: step + 1 }}>
+          {report.trace(trace).number}/{step + 1}
+        </TraceLink>
+      ))}
+      {links.length > shown.length && <span class="muted">+{count(links.length - shown.length)}</span>}
+    </span>
+  );
+}
+
+export function SourceListing({ source, name, code, links }: Props) {
+  const { report, scope, route } = usePage();
+  const hasBytecode = code.functions.size > 0;
+  const bytecode = hasBytecode && isOn(route, "bytecode", true);
+  const hasJit = report.traces.length + report.aborts.length > 0;
+  const heat = useMemo(() => sourceHeat(scope, source), [scope]);
+  const marks = useMemo(() => sourceMarks(scope, source), [scope]);
+  const rows = useMemo(
+    () => sourceRows(report, source, code, bytecode, [...heat.lines.keys(), ...heat.ranges.map((span) => span.first)]),
+    [bytecode, heat],
+  );
+  const tokens = useMemo(
+    () =>
+      highlight(
+        code.lines ?? [],
+        languageOf(
+          name,
+          report.sources.map((row) => row.name),
+        ),
+      ),
+    [],
+  );
+  const hotRows = useMemo(() => {
+    const amounts = rows.map((row) =>
+      row.kind === "code" && row.text === "first" ? lineWarmth(heat, row.line ?? 0) : 0,
+    );
+    return heaviest(amounts.entries(), ([, amount]) => amount, 200);
+  }, [rows]);
+  const hottest = largest([...heat.lines.values(), ...heat.ranges].map((cost) => cost.self));
+  const hasRanges = heat.ranges.length > 0;
+  const cursor = chosenRow(rows, route);
+  const choose = (row: Row) =>
+    replace(route.with({ fn: null, pc: null, line: null, finding: null, file: source, ...paramsOf(row) }));
+  const keyOf = ({ fn, instruction }: CodeRow) => (fn && instruction ? placeKey(fn.id, instruction.pc) : -1);
+  const marksOf = (row: CodeRow) => (bytecode ? marks.instructions.get(keyOf(row)) : marks.lines.get(row.line ?? -1));
+
+  const codeCells = (row: CodeRow) => {
+    const cost = row.text === "first" ? heat.lines.get(row.line ?? -1) : undefined;
+    return (
+      <>
+        <Heat value={cost?.total} hottest={4 * scope.total} />
+        <Heat value={cost?.self} hottest={hottest} />
+        {hasRanges && <RangeCell row={row} ranges={heat.ranges} hottest={hottest} />}
+        <span class="line-number">{row.text !== "none" && row.line}</span>
+        <span class={row.text === "again" ? "text again" : "text"}>
+          {row.text !== "none" &&
+            tokens[(row.line ?? 0) - 1]?.map(([kind, text]) =>
+              kind ? <span class={`token-${kind}`}>{text}</span> : text,
+            )}
+        </span>
+        {bytecode && (
+          <span class={row.fn ? "owned" : "unowned"} style={row.fn && { "--hue": report.functionHue(row.fn) }}>
+            <Heat value={heat.instructions.get(keyOf(row))?.self} hottest={hottest} />
+          </span>
+        )}
+        {bytecode && report.execution && <CountCell row={row} />}
+        {bytecode && <span>{row.instruction && <Bytecode instruction={row.instruction} />}</span>}
+        {hasJit && <JitCell marks={marksOf(row)} links={links.get(keyOf(row))} />}
+      </>
+    );
+  };
+  const cells = (row: Row) => {
+    if (row.kind === "code") return codeCells(row);
+    if (row.kind === "finding") {
+      return (
+        <span class="across">
+          <b>{percent(row.finding.share)}</b> <Prose text={row.note ?? row.finding.title} />
+        </span>
+      );
+    }
+    const [self, total] = [scope.functions().self.of(row.fn.id), scope.functions().total.of(row.fn.id)];
+    return (
+      <span class="across">
+        <FunctionLink fn={row.fn} />
+        {total > 0 && (
+          <span class="muted">{`self ${percent(scope.share(self))}, with callees ${percent(scope.share(total))}`}</span>
+        )}
+        {row.fn.marks.map((mark) => (
+          <span class="chip warning">{mark}</span>
+        ))}
+      </span>
+    );
+  };
+
+  const chosen = rows[cursor];
+  const columns: ([string, string, string?] | false)[] = [
+    ["Total", "48px", "The line with what it calls"],
+    ["Self", "48px", "The line itself"],
+    hasRanges && ["Range", "50px", "Somewhere in the marked lines: compiled code cannot be told apart any finer"],
+    ["", "44px"],
+    [
+      code.lines ? "Source" : "Source (its text was not recorded)",
+      code.lines || !bytecode ? "minmax(0, 3fr)" : "minmax(0, 1fr)",
+    ],
+    bytecode && ["Self", "50px", "The instruction itself"],
+    bytecode && report.execution !== null && ["Count", "64px", "Times executed"],
+    bytecode && ["Bytecode", "minmax(0, 2fr)"],
+    hasJit && ["Recorded by trace/step", "188px"],
+  ];
+  const shown = columns.filter((column) => column !== false);
+  return (
+    <div class="pane">
+      <div class="toolbar">
+        <code class="path" title={name}>
+          {name}
+        </code>
+        <span class="spacer" />
+        {hasBytecode && (
+          <Switch name="bytecode" on={bytecode}>
+            Bytecode
+          </Switch>
+        )}
+      </div>
+      <div class="with-map">
+        <List
+          label="Source"
+          class="code source"
+          rows={rows}
+          rowHeight={CODE_ROW}
+          template={shown.map(([, width]) => width).join(" ")}
+          header={shown.map(([title, , hint]) => (
+            <span class={hint ? "number" : ""} title={hint}>
+              {title}
+            </span>
+          ))}
+          cursor={cursor}
+          reveal={cursor >= 0 ? cursor : hotRows[0]?.[0]}
+          onChoose={choose}
+          rowClass={(row) =>
+            row.kind === "code" ? (bytecode && row.instruction && row.text !== "none" ? "run" : "") : `${row.kind}-row`
+          }
+          cells={cells}
+          empty="Neither text nor bytecode was recorded."
+        />
+        <div class="heat-map" aria-hidden="true">
+          {hotRows.map(([index, amount]) => (
+            <i
+              style={{ top: `${(index / rows.length) * 100}%`, ...warmth(amount / (hotRows[0]?.[1] ?? 1)) }}
+              onClick={() => rows[index] && choose(rows[index])}
+            />
+          ))}
+        </div>
+      </div>
+      {chosen?.kind === "finding" && <RowDetail finding={chosen.finding} />}
+      {chosen?.kind === "code" && (
+        <RowDetail instruction={chosen.instruction} marks={marksOf(chosen)} links={links.get(keyOf(chosen))} />
+      )}
+    </div>
+  );
+}

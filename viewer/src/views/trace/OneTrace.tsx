@@ -1,0 +1,172 @@
+import { useMemo, useState } from "preact/hooks";
+import { heaviest, largest } from "../../collections";
+import { type Listing, loadListing, type Missing } from "../../data/listing";
+import type { Trace } from "../../data/report";
+import { bytes, count, duration, fourDigits, percent } from "../../format";
+import { replace } from "../../route";
+import { warmth } from "../../ui/amounts";
+import { Bytecode } from "../../ui/Bytecode";
+import { isOn, Switch } from "../../ui/controls";
+import { useLoaded, usePage } from "../../ui/hooks";
+import { Ending, ExitNote, Origin, PlaceLink, TraceLink, Where } from "../../ui/links";
+import { counterparts, type Focus, focusOf, paramsOf, traceHeat } from "./focus";
+import { IrList } from "./IrList";
+import { MachineList } from "./MachineList";
+import { placeOf, StepList } from "./StepList";
+
+export function MissingListing({ why }: { why: Missing }) {
+  const reasons: Record<Missing, string> = {
+    "not in the page": "Its listing was left out to keep this page small. The recording has it.",
+    "not recorded": "The recording has only a summary of it, as it was past the cap on detail.",
+  };
+  return <p class="empty">{reasons[why]}</p>;
+}
+
+export function OneTrace({ trace }: { trace: Trace }) {
+  const { report, scope, route } = usePage();
+  const listing = useLoaded(trace, () => loadListing(report, trace.id));
+  const own = scope.traces().of(trace.id);
+  const flush = report.flushes.find(({ thread, atUs }) => thread === trace.thread && atUs >= trace.atUs);
+  const aborted = report.aborts.filter((abort) => abort.parent === trace.id);
+  return (
+    <div class="pane">
+      <div class="toolbar">
+        <h1 class="label">
+          <TraceLink id={trace.id}>Trace {trace.number}</TraceLink> <Where place={trace.start} />
+        </h1>
+        <span class="spacer" />
+        <Switch name="source" on={isOn(route, "source", true)}>
+          Source lines
+        </Switch>
+        <Switch name="slots" on={isOn(route, "slots")}>
+          Snapshot contents
+        </Switch>
+        <a class="button" href={route.to("traces", { id: trace.id })}>
+          In the graph
+        </a>
+      </div>
+      <p class="trace-facts">
+        <span>
+          <b>{scope.format(own)}</b> {percent(scope.share(own))}
+        </span>
+        <span>
+          {trace.kind}
+          {trace.parent !== null && " from "}
+          <Origin {...trace} />
+        </span>
+        <span>
+          ends: <Ending trace={trace} />
+        </span>
+        <span>
+          {count(trace.irCount)} IR, {bytes(trace.machineBytes)}
+        </span>
+        <span>
+          compiled at {duration(trace.atUs * 1000)}
+          {flush && `, flushed at ${duration(flush.atUs * 1000)}`}
+        </span>
+        {aborted.length > 0 && <a href={route.to("aborts", { parent: trace.id })}>aborted side traces</a>}
+      </p>
+      {typeof listing === "string" ? (
+        <MissingListing why={listing} />
+      ) : (
+        listing && <Panes trace={trace} listing={listing} />
+      )}
+    </div>
+  );
+}
+
+function Panes({ trace, listing }: { trace: Trace; listing: Listing }) {
+  const { scope, route } = usePage();
+  const [pointed, setPointed] = useState<Focus | null>(null);
+  const heat = useMemo(() => traceHeat(scope, trace.id, listing), [scope]);
+  const chosen = focusOf(route, listing);
+  const hottest = heaviest(heat.snapshots, ([, amount]) => amount)[0];
+  const lit = counterparts(listing, pointed ?? chosen);
+  const wanted = counterparts(listing, chosen ?? (hottest ? { kind: "exit", id: hottest[0] } : null));
+  const choose = (focus: Focus) => {
+    setPointed(null);
+    replace(route.with(paramsOf(focus, listing)));
+  };
+  const pane = { trace, listing, heat, lit, chosen, wanted, onChoose: choose, onPoint: setPointed };
+  return (
+    <>
+      <div class="three-up">
+        <StepList
+          steps={listing.steps}
+          withSource={isOn(route, "source", true)}
+          heat={({ id }) => {
+            const { hottest: around = 0, starting = 0 } = heat.steps.get(id) ?? {};
+            return (
+              <span class="heat" style={warmth(around / largest(heat.snapshots.values()))}>
+                {starting > 0 && percent(scope.share(starting))}
+              </span>
+            );
+          }}
+          lit={lit.steps}
+          chosen={chosen?.kind === "step" ? chosen.id : undefined}
+          reveal={[...wanted.steps][0]}
+          onChoose={({ id }) => choose({ kind: "step", id })}
+          onPoint={(step) => setPointed(step && { kind: "step", id: step.id })}
+        />
+        <IrList {...pane} withSlots={isOn(route, "slots")} />
+        <MachineList {...pane} />
+      </div>
+      <p class="status" role="status">
+        <Explanation trace={trace} listing={listing} focus={pointed ?? chosen} />
+      </p>
+    </>
+  );
+}
+
+/** The row in full, and what it means. */
+function Explanation({ trace, listing, focus }: { trace: Trace; listing: Listing; focus: Focus | null }) {
+  const { report } = usePage();
+  const pick = <Row,>(kind: Focus["kind"], rows: Row[], first = 0) =>
+    focus?.kind === kind ? rows[focus.id - first] : undefined;
+  const [step, ir, snapshot, machine] = [
+    pick("step", listing.steps),
+    pick("ir", listing.ir, 1),
+    pick("exit", listing.snapshots),
+    pick("code", listing.machine),
+  ];
+  const words = (text: string | undefined) => <span class="explanation">{text}</span>;
+  if (step) {
+    return (
+      <>
+        <code>{step.instruction && <Bytecode instruction={step.instruction} patched={step.patch?.opcode} />}</code>
+        {words(report.glossary.opcodes.get(step.patch?.opcode ?? step.instruction?.opcode ?? ""))}
+        <Where place={placeOf(step)} />
+      </>
+    );
+  }
+  if (ir) {
+    const origin = listing.steps[ir.step ?? -1];
+    const operands = ir.operands.map(
+      (text, position) => (position > 0 ? fourDigits(ir.uses[position - 1] ?? 0) : "") + text,
+    );
+    return (
+      <>
+        <code>{`${ir.opcode} ${operands.join("")}`}</code>
+        {words(report.glossary.ir.get(ir.opcode))}
+        {origin && <PlaceLink place={placeOf(origin)} />}
+      </>
+    );
+  }
+  if (snapshot) {
+    return (
+      <>
+        <code>{snapshot.text}</code>
+        {words(`What exit ${snapshot.id} restores when a guard below it fails.`)}
+        {snapshot.resume && <PlaceLink place={snapshot.resume} />}
+        <ExitNote exit={report.exit(trace.id, snapshot.id)} />
+      </>
+    );
+  }
+  if (!machine) return words("Point at a row to light its counterparts. Click it to bring them into view.");
+  return (
+    <>
+      <code>{`0x${(listing.address + BigInt(machine.offset)).toString(16)}  ${machine.text}`}</code>
+      {machine.snapshot !== null && words(`From the IR under snapshot ${machine.snapshot}.`)}
+    </>
+  );
+}
