@@ -2,13 +2,13 @@
 
 mod costs;
 mod diff;
+mod instructions;
 mod jit;
 mod layout;
 
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
 use vmscope_analysis::Position;
 use vmscope_model::*;
 
@@ -38,7 +38,7 @@ pub fn write(out: impl Write, report: &Report<'_>) -> io::Result<()> {
             .collect(),
         costs: costs::Costs::of(report, top),
         jit: jit::Jit::of(profile, top),
-        instructions: json!({"execution": null, "opcodes": [], "instructions": [], "loops": []}),
+        instructions: instructions::Executed::of(profile, top),
     };
     layout::write(out, &document)
 }
@@ -60,7 +60,7 @@ struct Document<'a> {
     #[serde(flatten)]
     jit: jit::Jit<'a>,
     #[serde(flatten)]
-    instructions: Value,
+    instructions: instructions::Executed<'a>,
 }
 
 /// An object whose keys keep their order.

@@ -4,6 +4,7 @@ mod costs;
 mod diff;
 mod findings;
 mod gates;
+mod instructions;
 mod jit;
 mod overview;
 mod page;
@@ -33,6 +34,7 @@ pub fn report(report: &Report<'_>, colour: bool) -> String {
     if let Some(scale) = scale {
         costs::write(&mut page, report, scale);
     }
+    instructions::write(&mut page, report);
     jit::write(&mut page, report, scale);
     costs::write_threads(&mut page, report, scale);
     page.blank_line();
