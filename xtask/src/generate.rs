@@ -12,6 +12,7 @@ type Generator = (&'static [&'static str], Step);
 
 #[rustfmt::skip]
 const GENERATORS: &[(&str, Generator)] = &[
+    ("c-header", (&["crates/sdk-c/include"], crate::sdk::write_header)),
     ("beam", (&["runtimes/beam/apps/*/ebin/*"], || shell::run(shell::program("otp25", "escript")?.arg("runtimes/beam/apps/compile.escript")))),
     ("viewer", (&["crates/report/src/html/generated/*"], || shell::npm_script("viewer", "build"))),
 ];

@@ -6,6 +6,7 @@ mod bench;
 mod generate;
 mod install;
 mod lint;
+mod sdk;
 mod shell;
 mod test;
 

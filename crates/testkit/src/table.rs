@@ -41,5 +41,6 @@ pub const TOOLS: &[Tool] = &[
     row("speedscope", "node_modules/speedscope/dist/release/index.html", Npm(&["speedscope@1.24"])),
     row("ajv", "node_modules/.bin/ajv", Npm(&["ajv-cli@5"])),
 
+    row("cbindgen", "cbindgen", System(&["cbindgen-web"])),
     row("python", "bin/python", Python(&["ruff==0.14.*", "mypy==1.18.*"])),
 ];

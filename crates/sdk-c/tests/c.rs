@@ -1,0 +1,55 @@
+//! Compiles C programs against the header and the library, and reads what they record.
+#![cfg(target_os = "linux")]
+
+use std::fs::File;
+use std::process::Command;
+
+use vmscope_analysis::instructions::Instructions;
+use vmscope_recording::{Bodies, read};
+use vmscope_testkit::{repository, stdout};
+
+/// Runs the program with these arguments and the path of a recording.
+fn run(source: &str, link: &[&str], arguments: &[&str]) -> (String, Instructions) {
+    let folder = tempfile::tempdir().unwrap();
+    let (program, recording) = (folder.path().join("vm"), folder.path().join("vm.vmscope"));
+    let libraries = std::env::current_exe().unwrap().with_file_name("");
+    let mut compiler = Command::new("cc");
+    compiler.current_dir(repository()).args([
+        "-std=c99",
+        "-Wall",
+        "-Wextra",
+        "-pedantic",
+        "-Werror",
+    ]);
+    compiler.args(["-O1", "-Icrates/sdk-c/include", source, "-L"]).arg(&libraries).args(link);
+    stdout(compiler.arg("-o").arg(&program));
+    let mut vm = Command::new(program);
+    let printed = stdout(vm.args(arguments).arg(&recording).env("LD_LIBRARY_PATH", libraries));
+    let profile = read(File::open(recording).unwrap(), Bodies::All).unwrap();
+    (printed, Instructions::of(&profile).unwrap())
+}
+
+#[test]
+fn the_example_counts_what_a_collatz_sequence_does() {
+    let next = |value: &u64| Some(if value.is_multiple_of(2) { value / 2 } else { 3 * value + 1 });
+    let sequence = |start| std::iter::successors(Some(start), next).take_while(|value| *value != 1);
+    let steps = (1..=500).flat_map(sequence).count() as u64;
+    let odd = (1..=500).flat_map(sequence).filter(|value| value % 2 == 1).count() as u64;
+
+    let archive = ["-l:libvmscope.a", "-lm", "-lpthread", "-ldl"];
+    let (printed, found) = run("examples/c-vm/vm.c", &archive, &["500"]);
+    assert_eq!(printed, format!("{steps}\n"));
+    let loops = found.loops.iter().map(|row| (row.depth, row.entries, row.iterations));
+    assert_eq!(Vec::from_iter(loops), [(0, 1, 500), (1, 500, steps)]);
+    let row = |opcode| found.rows.iter().find(|row| row.opcode == opcode).unwrap();
+    let branch = row("IF_EVEN").branch.unwrap();
+    assert_eq!((branch.taken, branch.not_taken), (steps - odd, odd));
+    assert_eq!(row("TRIPLE").costs[0].1, 5.0 * odd as f64);
+}
+
+#[test]
+fn misuse_is_an_error_and_never_a_crash() {
+    let (_, found) = run("crates/sdk-c/tests/misuse.c", &["-lvmscope"], &[]);
+    assert_eq!(found.summary.instructions, 10_000);
+    assert_eq!((found.loops[0].line, found.loops[0].iterations), (Some(4), 5000));
+}
