@@ -85,7 +85,7 @@ pub struct Nodes<'a> {
     pub files: &'a Path,
 }
 
-/// A recording of nodes, under way. Its times count from the call of [`Runtime::attach`].
+/// A recording of nodes, under way. Its times count from the return of [`Runtime::attach`].
 pub trait Attachment {
     /// Decodes what has arrived, without blocking. False once nothing more will come.
     fn drain(&mut self, out: &mut Builder) -> Result<bool, RuntimeError>;

@@ -16,6 +16,7 @@ const INTERVALS_PER_RESOLUTION: u64 = 256;
 /// grows only with distinct stacks.
 #[derive(Default)]
 pub struct Builder {
+    run: Run,
     facts: Vec<Fact>,
     next: NextIds,
     metrics: Vec<Metric>,
@@ -50,7 +51,14 @@ fn resolution_ns(at_ns: u64) -> u64 {
 
 impl Builder {
     pub fn new(run: Run) -> Self {
-        Self { facts: vec![Fact::Run(run)], ..Self::default() }
+        Self { facts: vec![Fact::Run(run.clone())], run, ..Self::default() }
+    }
+
+    /// For a VM that measures by another clock than was asked for.
+    pub fn set_clock(&mut self, clock: Clock) {
+        if std::mem::replace(&mut self.run.clock, clock) != clock {
+            self.push(Fact::Run(self.run.clone()));
+        }
     }
 
     /// Queues a count or an amendment. Definitions have methods of their own, which give an id.

@@ -63,8 +63,11 @@ impl Session {
     ) -> anyhow::Result<Self> {
         let files = bundle::unpack()?;
         let signals = Signals::take().context("cannot handle signals")?;
-        let started = Instant::now();
-        let started_unix_ns = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |it| it.as_nanos() as u64);
+        let now = || {
+            let unix_ns = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |it| it.as_nanos() as u64);
+            (Instant::now(), unix_ns)
+        };
+        let (mut started, mut started_unix_ns) = now();
         let subject = if target.node.is_empty() {
             let launch = Launch::new(request, &files.folder);
             Subject::Command(Box::new(Launched::start(&target.command, launch, adjust)?))
@@ -72,6 +75,8 @@ impl Session {
             let (names, cluster) = (&target.node, target.cluster);
             let nodes = Nodes { names, cluster, request, files: &files.folder };
             let attachment = runtimes::ALL.iter().find_map(|runtime| runtime.attach(&nodes));
+            // Connecting takes none of the duration.
+            (started, started_unix_ns) = now();
             Subject::Nodes(Some(attachment.context("this build cannot attach to nodes")??))
         };
         let words = target.command.iter().map(|word| word.to_string_lossy().into_owned());
