@@ -6,6 +6,7 @@ use vmscope_model::Dialect;
 #[rustfmt::skip]
 pub const ALL: &[&dyn Runtime] = &[
     &vmscope_luajit::LuaJit,
+    &vmscope_beam::Beam,
 ];
 
 pub fn dialects() -> Vec<&'static dyn Dialect> {

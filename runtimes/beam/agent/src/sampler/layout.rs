@@ -1,7 +1,7 @@
 //! Finds the fields that the sampler reads, from inside a NIF call whose circumstances are known.
 
 use super::Rejected;
-use super::erts::{Erts, Term, is_local_pid};
+use super::erts::{Erts, Mfa, Term, is_local_pid};
 use super::machine::{self, SavedStack};
 use super::memory::{WORD, read_array, read_word, read_words};
 
@@ -74,8 +74,8 @@ impl Layout {
         })?;
         let resume = field("where a process goes on", &|field| in_caller(field).is_some())?;
         let current = field("a process's current function", &|field| {
-            erts.code_at(field)
-                .is_some_and(|at| at.header == field && erts.is_atom(at.mfa.function))
+            let is_ours = |mfa: Mfa| erts.atom_text(mfa.module, &mut [0; 16]) == b"vmscope_nif";
+            erts.read_mfa(field).is_some_and(is_ours)
         })?;
         let [heap, heap_top] = [heap_end, stack_top].map(|after| process[after.saturating_sub(1)]);
         if !(heap..process[stack_top]).contains(&heap_top) || resume == current {

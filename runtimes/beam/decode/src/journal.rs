@@ -1,0 +1,168 @@
+//! The records of one VM.
+//!
+//! A function is defined once, with its source, and the note that says where its module came from
+//! arrives a little after its first sample. So records wait until the notes have caught up.
+
+use vmscope_beam_agent::wire::note::{self, Note};
+use vmscope_beam_agent::wire::{Batch, sample, tree};
+use vmscope_collect::{Definition, JournalOrigin};
+use vmscope_model::{Builder, Fact, FunctionId, Process, ProcessId, State};
+use vmscope_probe::Cursor;
+
+use crate::functions::{Functions, Sighting};
+use crate::samples::Samples;
+use crate::sources::Places;
+use crate::trees::Trees;
+use crate::{RUNTIME, warn_malformed};
+
+const MOST_WAITING_BYTES: usize = 16 << 20;
+
+pub struct Journal {
+    origin: JournalOrigin,
+    process: Option<ProcessId>,
+    places: Places,
+    /// The state of code that is only known to be running.
+    running: State,
+    waiting: Batch,
+    /// Whether notes have come since the last flush. A VM can be too busy to send any.
+    notes_flow: bool,
+    samples: Samples,
+    trees: Trees,
+}
+
+/// What either kind of record is decoded into.
+pub struct Output<'a> {
+    pub builder: &'a mut Builder,
+    pub process: ProcessId,
+    pub running: State,
+    origin: &'a JournalOrigin,
+    places: &'a Places,
+    functions: &'a mut Functions,
+}
+
+impl Output<'_> {
+    pub fn since_start_ns(&self, at_ns: u64) -> u64 {
+        at_ns.saturating_sub(self.origin.epoch_ns)
+    }
+
+    pub fn function(&mut self, seen: Sighting<'_>) -> FunctionId {
+        self.functions.function(seen, self.places, self.origin.keep_source, self.builder)
+    }
+
+    pub fn marker(&mut self, name: &'static str) -> FunctionId {
+        self.functions.marker(name, self.builder)
+    }
+}
+
+impl Journal {
+    pub fn new(origin: JournalOrigin) -> Self {
+        Self {
+            origin,
+            process: None,
+            places: Places::default(),
+            running: State::Compiled,
+            waiting: Batch::default(),
+            notes_flow: false,
+            samples: Samples::default(),
+            trees: Trees::default(),
+        }
+    }
+
+    pub fn record(
+        &mut self,
+        kind: u16,
+        payload: &[u8],
+        functions: &mut Functions,
+        out: &mut Builder,
+    ) -> Option<()> {
+        match kind {
+            note::KIND => self.note(Note::read(payload)?, functions, out),
+            sample::FRAME | sample::SAMPLE | tree::KIND => self.waiting.push(kind, payload),
+            sample::LOST => {
+                out.push(Fact::LostSamples(Cursor(payload).u64()?));
+                let message = "vmscope fell behind the program, and samples were dropped. Their \
+                               time is in no total. A lower --rate makes fewer.";
+                out.warn("lost-samples", message);
+            }
+            _ => return None,
+        }
+        if self.waiting.0.len() > MOST_WAITING_BYTES {
+            self.release(functions, out);
+        }
+        Some(())
+    }
+
+    fn note(&mut self, note: Note<'_>, functions: &mut Functions, out: &mut Builder) {
+        match note {
+            Note::Vm { version, folder, otp_libraries } => {
+                (self.places.folder, self.places.otp_libraries) =
+                    (folder.into(), otp_libraries.into());
+                self.process(version, out);
+            }
+            Note::Setting { key, value } => {
+                if (key, value) == ("flavor", "emu") {
+                    self.running = State::Interpreted;
+                }
+                let process = self.process("", out);
+                out.push(Fact::Setting { process, key: key.into(), value: value.into() });
+            }
+            Note::Module { name, source, beam } => self.places.add_module(name, source, beam),
+            Note::Process { process: number, name } => {
+                self.samples.name_thread(number, name, self.process, out);
+            }
+            Note::Warning { code, message } => out.warn(code, message),
+            Note::UpToDate => {
+                self.notes_flow = true;
+                self.release(functions, out);
+            }
+        }
+    }
+
+    fn process(&mut self, version: &str, out: &mut Builder) -> ProcessId {
+        *self.process.get_or_insert_with(|| {
+            out.process(Process {
+                host: self.origin.host.clone(),
+                pid: Some(self.origin.pid),
+                runtime: RUNTIME.into(),
+                version: version.into(),
+                command: self.origin.command.clone(),
+                settings: Vec::new(),
+            })
+        })
+    }
+
+    pub fn flush(&mut self, functions: &mut Functions, out: &mut Builder) {
+        if !std::mem::take(&mut self.notes_flow) {
+            self.release(functions, out);
+        }
+        self.samples.forget_idle_threads();
+    }
+
+    /// Decodes the records that have been waiting.
+    pub fn release(&mut self, functions: &mut Functions, builder: &mut Builder) {
+        if self.waiting.0.is_empty() {
+            return;
+        }
+        let process = self.process("", builder);
+        let Self { origin, places, running, .. } = self;
+        let mut out = Output { builder, process, running: *running, origin, places, functions };
+        let mut rest = Cursor(&self.waiting.0);
+        while let Some((kind, payload)) = Batch::read(&mut rest) {
+            let decoded = match kind {
+                sample::FRAME => self.samples.frame(payload, &mut out),
+                sample::SAMPLE => self.samples.sample(payload, &mut out),
+                _ => self.trees.entries(payload, &mut out),
+            };
+            decoded.unwrap_or_else(|| warn_malformed(out.builder));
+        }
+        self.waiting.0.clear();
+    }
+
+    pub fn held(&self) -> impl Iterator<Item = Definition> {
+        self.process
+            .map(Definition::from)
+            .into_iter()
+            .chain(self.samples.held())
+            .chain(self.trees.held())
+    }
+}

@@ -1,0 +1,76 @@
+//! Turns what the BEAM's agent writes, samples or call trees, into facts.
+//!
+//! This crate is a part of the `vmscope` binary and has no stable API.
+#![forbid(unsafe_code)]
+
+mod functions;
+mod journal;
+mod names;
+mod outline;
+mod samples;
+mod sources;
+mod trees;
+
+use rustc_hash::FxHashMap;
+use vmscope_beam_agent::wire::Batch;
+use vmscope_collect::{Decoder, Definition, JournalId, JournalOrigin, Malformed};
+use vmscope_model::Builder;
+use vmscope_probe::Cursor;
+
+use crate::functions::Functions;
+use crate::journal::Journal;
+
+/// [`Process::runtime`](vmscope_model::Process), and the name under which journals are handed in.
+pub const RUNTIME: &str = "beam";
+
+#[derive(Default)]
+pub struct BeamDecoder {
+    journals: FxHashMap<JournalId, Journal>,
+    functions: Functions,
+}
+
+impl BeamDecoder {
+    /// Takes the records of a drained session.
+    pub fn batch(&mut self, journal: JournalId, batch: &[u8], out: &mut Builder) {
+        let mut rest = Cursor(batch);
+        while !rest.is_empty() {
+            let Some((kind, payload)) = Batch::read(&mut rest) else { return warn_malformed(out) };
+            self.record(journal, kind, payload, out).unwrap_or_else(|_| warn_malformed(out));
+        }
+    }
+}
+
+fn warn_malformed(out: &mut Builder) {
+    out.warn("malformed-records", "Some of an agent's records could not be decoded.");
+}
+
+impl Decoder for BeamDecoder {
+    fn open(&mut self, journal: JournalId, origin: JournalOrigin) {
+        self.journals.insert(journal, Journal::new(origin));
+    }
+
+    fn record(
+        &mut self,
+        journal: JournalId,
+        kind: u16,
+        payload: &[u8],
+        out: &mut Builder,
+    ) -> Result<(), Malformed> {
+        let journal = self.journals.get_mut(&journal).ok_or(Malformed)?;
+        journal.record(kind, payload, &mut self.functions, out).ok_or(Malformed)
+    }
+
+    fn flush(&mut self, out: &mut Builder) {
+        self.journals.values_mut().for_each(|journal| journal.flush(&mut self.functions, out));
+    }
+
+    fn close(&mut self, journal: JournalId, out: &mut Builder) {
+        if let Some(mut journal) = self.journals.remove(&journal) {
+            journal.release(&mut self.functions, out);
+        }
+    }
+
+    fn held(&self) -> Option<Vec<Definition>> {
+        Some(self.journals.values().flat_map(Journal::held).chain(self.functions.held()).collect())
+    }
+}

@@ -1,0 +1,129 @@
+//! Finds a module's source. The paths come from the VM, which may be on another host, and from
+//! the machine that compiled the module, so each is only a guess.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+
+const EXTENSIONS: &[&str] =
+    &["erl", "hrl", "escript", "xrl", "yrl", "ex", "exs", "eex", "heex", "gleam", "lfe"];
+const MOST_BYTES: u64 = 4 << 20;
+
+#[derive(Default)]
+pub struct Places {
+    /// The VM's current folder.
+    pub folder: PathBuf,
+    pub otp_libraries: PathBuf,
+    modules: FxHashMap<String, Module>,
+}
+
+#[derive(Default)]
+struct Module {
+    source: PathBuf,
+    beam: PathBuf,
+}
+
+impl Places {
+    pub fn add_module(&mut self, name: &str, source: &str, beam: &str) {
+        self.modules.insert(name.into(), Module { source: source.into(), beam: beam.into() });
+    }
+
+    /// `file` is what the compiler was given, or empty.
+    pub fn locate(&self, module: &str, file: &str) -> Option<PathBuf> {
+        let unknown = Module::default();
+        let Module { source, beam } = self.modules.get(module).unwrap_or(&unknown);
+        let by_convention = PathBuf::from(format!("{module}.erl"));
+        let named =
+            [Path::new(file), source, &by_convention].into_iter().find(|it| is_named(it))?;
+        let base = named.file_name()?;
+
+        let compiled = Some(source.clone()).filter(|it| it.file_name() == Some(base));
+        let given = [compiled.map(|it| self.folder.join(it)), Some(self.folder.join(named))];
+        // An application that was moved or installed has its sources beside its `ebin`.
+        let application = self.folder.join(beam).ancestors().nth(2).map(Path::to_owned);
+        let applications = match application.filter(|_| is_named(beam)) {
+            Some(application) => vec![application],
+            None => subfolders(&self.otp_libraries),
+        };
+        let beside = applications.into_iter().flat_map(|application| {
+            let sources = application.join("src");
+            let folders = [application.join("include"), sources.clone()].into_iter();
+            let files = folders.chain(subfolders(&sources)).map(|folder| folder.join(base));
+            files.chain([application.join(named)])
+        });
+        // Whoever attaches to a release usually stands in the project that it was built from.
+        let here = ["lib", "src"].into_iter().filter_map(|top| {
+            let start = named.iter().position(|part| part == top)?;
+            std::path::absolute(named.iter().skip(start).collect::<PathBuf>()).ok()
+        });
+        let found =
+            given.into_iter().flatten().chain(beside).chain(here).find(|it| is_source(it))?;
+        found.canonicalize().ok()
+    }
+
+    /// What to call a source that is not found.
+    pub fn name_of_missing(&self, module: &str, file: &str) -> Option<String> {
+        let compiled = || self.modules.get(module)?.source.file_name()?.to_str();
+        Some(file).filter(|file| !file.is_empty()).or_else(compiled).map(str::to_owned)
+    }
+}
+
+fn is_named(path: &Path) -> bool {
+    path.file_name().is_some()
+}
+
+fn subfolders(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()));
+    folders.map(|entry| entry.path()).collect()
+}
+
+/// A node must not be able to have just any file copied into a recording.
+fn is_source(path: &Path) -> bool {
+    let is_escript = || {
+        let first_line = |text: &str| text.lines().next().unwrap_or_default().to_owned();
+        read(path)
+            .map(|text| first_line(&text))
+            .is_some_and(|it| it.starts_with("#!") && it.contains("escript"))
+    };
+    path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MOST_BYTES)
+        && (path.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it == *known))
+            || is_escript())
+}
+
+pub fn read(path: &Path) -> Option<String> {
+    let mut bytes = Vec::new();
+    File::open(path).ok()?.take(MOST_BYTES).read_to_end(&mut bytes).ok()?;
+    // An escript may hold compiled code.
+    (!bytes.contains(&0)).then(|| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+#[test]
+fn sources_are_found_where_they_were_compiled_or_beside_their_beam() {
+    let root = tempfile::tempdir().unwrap();
+    let root = root.path().canonicalize().unwrap();
+    let create = |name: &str| {
+        let path = root.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, "").unwrap();
+        path
+    };
+    let mut places =
+        Places { folder: root.clone(), otp_libraries: root.join("otp"), ..Places::default() };
+
+    let (dependency, _namesake) = (create("deps/json/lib/util.ex"), create("lib/util.ex"));
+    places.add_module("Elixir.Json.Util", dependency.to_str().unwrap(), "");
+    assert_eq!(places.locate("Elixir.Json.Util", "lib/util.ex"), Some(dependency));
+
+    let moved = create("moved/src/inner/tool.erl");
+    places.add_module("tool", "/gone/src/inner/tool.erl", "moved/ebin/tool.beam");
+    assert_eq!(places.locate("tool", ""), Some(moved));
+
+    let preloaded = create("otp/erts-16/src/init.erl");
+    assert_eq!(places.locate("init", "init.erl"), Some(preloaded));
+
+    let secret = create("id_rsa");
+    assert_eq!(places.locate("thief", secret.to_str().unwrap()), None);
+}

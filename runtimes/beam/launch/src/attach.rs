@@ -1,0 +1,179 @@
+//! A recording of running nodes.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use vmscope_beam_decode::BeamDecoder;
+use vmscope_collect::{
+    Attachment, Decoder, Definition, JournalId, JournalOrigin, Nodes, RuntimeError,
+};
+use vmscope_model::Builder;
+
+use crate::relay::{Event, Order, Relay};
+use crate::{error, request};
+
+/// The relay gives up on a node sooner than this. It is for a relay that hangs.
+const PATIENCE_TO_START: Duration = Duration::from_secs(90);
+const PATIENCE_TO_STOP: Duration = Duration::from_secs(10);
+/// So that a node stops by itself if vmscope is suspended, but not before vmscope would stop it.
+const DURATION_SLACK: Duration = Duration::from_secs(2);
+
+pub struct Attached {
+    /// One for short names and one for long names, which no node can mix. `None` once ended.
+    relays: Vec<Option<Relay>>,
+    decoder: BeamDecoder,
+    /// What came from each relay while others were still starting, and when.
+    early: VecDeque<(usize, Event, Instant)>,
+    open: Vec<JournalId>,
+    started: Instant,
+    keep_source: bool,
+}
+
+impl Attached {
+    pub fn start(nodes: &Nodes<'_>) -> Result<Self, RuntimeError> {
+        nodes.names.iter().try_for_each(|name| check_name(name))?;
+        let mut common = request::encode(nodes.request)?;
+        for (key, is_set) in [("cluster", nodes.cluster), ("paused", nodes.request.paused)] {
+            if is_set {
+                common.put(key, true);
+            }
+        }
+        if let Some(duration) = nodes.request.duration {
+            common.put("duration_ms", duration.saturating_add(DURATION_SLACK).as_millis());
+        }
+        let (long, short): (Vec<_>, Vec<_>) = nodes.names.iter().partition(|name| is_long(name));
+        let mut relays = Vec::new();
+        for names in [short, long].into_iter().filter(|names| !names.is_empty()) {
+            let mut request = common.clone();
+            names.iter().for_each(|name| request.put("node", name));
+            relays.push(Relay::start(nodes.files, &request.text)?);
+        }
+        let mut early = VecDeque::new();
+        for (position, relay) in relays.iter().enumerate() {
+            while let Some(event) = next_before_start(relay)? {
+                early.push_back((position, event, Instant::now()));
+            }
+        }
+        Ok(Self {
+            relays: relays.into_iter().map(Some).collect(),
+            decoder: BeamDecoder::default(),
+            early,
+            open: Vec::new(),
+            started: Instant::now(),
+            keep_source: nodes.request.keep_source,
+        })
+    }
+
+    fn handle(
+        &mut self,
+        (relay, event, arrived): (usize, Event, Instant),
+        out: &mut Builder,
+    ) -> Result<(), RuntimeError> {
+        let own = |journal: JournalId| JournalId(journal.0.wrapping_mul(2) + relay as u64);
+        match event {
+            Event::Opened { journal, now_ns, pid, node, host } => {
+                let epoch_ns = now_ns.saturating_add((self.started - arrived).as_nanos() as u64);
+                let (command, keep_source) = (vec![node], self.keep_source);
+                self.decoder.open(
+                    own(journal),
+                    JournalOrigin { host, pid, command, epoch_ns, keep_source },
+                );
+                self.open.push(own(journal));
+            }
+            Event::Records(journal, batch) => self.decoder.batch(own(journal), &batch, out),
+            Event::Closed(journal) => {
+                self.open.retain(|&open| open != own(journal));
+                self.decoder.close(own(journal), out);
+            }
+            Event::Warning { code, message } => out.warn(&code, message),
+            Event::Failed(error) => return Err(error),
+            Event::Ended => self.relays[relay] = None,
+            Event::Started => {}
+        }
+        Ok(())
+    }
+
+    /// Waits this long for each relay's first event.
+    fn receive(&mut self, patience: Duration, out: &mut Builder) -> Result<bool, RuntimeError> {
+        while let Some(event) = self.early.pop_front() {
+            self.handle(event, out)?;
+        }
+        for position in 0..self.relays.len() {
+            // A share for each, so that busy nodes do not keep the recording from being written.
+            for patience in [patience].into_iter().chain([Duration::ZERO; 64]) {
+                let Some(event) = self.relays[position].as_ref().and_then(|it| it.next(patience))
+                else {
+                    break;
+                };
+                self.handle((position, event, Instant::now()), out)?;
+            }
+        }
+        Ok(self.relays.iter().any(Option::is_some))
+    }
+
+    fn order(&mut self, order: Order) {
+        self.relays.iter_mut().flatten().for_each(|relay| relay.order(order));
+    }
+}
+
+/// `None` once all its nodes have started.
+fn next_before_start(relay: &Relay) -> Result<Option<Event>, RuntimeError> {
+    let help = "check that `erl` starts, that it is OTP 25 or later, and what ERL_FLAGS holds";
+    match relay.next(PATIENCE_TO_START) {
+        Some(Event::Started) => Ok(None),
+        Some(Event::Failed(error)) => Err(error),
+        Some(Event::Ended) => Err(error("the local erl ended before it reached a node", help)),
+        Some(event) => Ok(Some(event)),
+        None => Err(error("the local erl does not answer", help)),
+    }
+}
+
+fn check_name(name: &str) -> Result<(), RuntimeError> {
+    let is_part = |part: &str, signs: &str| {
+        !part.is_empty() && part.chars().all(|it| it.is_ascii_alphanumeric() || signs.contains(it))
+    };
+    let (node, host) = name.split_once('@').unwrap_or((name, "localhost"));
+    match is_part(node, "_-.") && is_part(host, "_-.:") && name.len() <= 190 {
+        true => Ok(()),
+        false => Err(error(format!("{name:?} is no node's name"), "write it as in shop@db1")),
+    }
+}
+
+fn is_long(name: &str) -> bool {
+    name.split_once('@').is_some_and(|(_, host)| host.contains(['.', ':']))
+}
+
+impl Attachment for Attached {
+    fn drain(&mut self, out: &mut Builder) -> Result<bool, RuntimeError> {
+        self.receive(Duration::ZERO, out)
+    }
+
+    fn flush(&mut self, out: &mut Builder) {
+        self.decoder.flush(out);
+    }
+
+    fn set_paused(&mut self, paused: bool) {
+        self.order(if paused { Order::Pause } else { Order::Go });
+    }
+
+    fn detach(mut self: Box<Self>, out: &mut Builder) -> Result<(), RuntimeError> {
+        self.order(Order::Stop);
+        let asked = Instant::now();
+        let mut more = Ok(true);
+        while matches!(more, Ok(true)) && asked.elapsed() < PATIENCE_TO_STOP {
+            more = self.receive(Duration::from_millis(50), out);
+            if self.open.is_empty() {
+                break;
+            }
+        }
+        for journal in std::mem::take(&mut self.open) {
+            out.warn("node-lost", "A node did not hand over the end of its recording.");
+            self.decoder.close(journal, out);
+        }
+        more.map(drop)
+    }
+
+    fn held(&self) -> Option<Vec<Definition>> {
+        self.decoder.held()
+    }
+}

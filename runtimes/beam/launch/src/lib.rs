@@ -1,0 +1,70 @@
+//! The BEAM as a runtime of the command line: how its agent gets into a command or a running node.
+//!
+//! This crate is a part of the `vmscope` binary and has no stable API.
+#![forbid(unsafe_code)]
+
+mod attach;
+mod cookie;
+mod relay;
+mod request;
+
+use std::path::Path;
+
+use vmscope_beam_decode::{BeamDecoder, RUNTIME};
+use vmscope_collect::{Attachment, Decoder, DropIn, Launch, Nodes, Runtime, RuntimeError};
+
+/// In the bundle.
+const EBIN: &str = "erlang/vmscope/ebin";
+/// Unlike `-s`, an expression needs no code path, works in a release, and can fail in silence.
+const BOOT: &str = include_str!("boot.eval");
+
+pub struct Beam;
+
+impl Runtime for Beam {
+    fn name(&self) -> &'static str {
+        RUNTIME
+    }
+
+    fn title(&self) -> &'static str {
+        "Erlang/OTP 25 and later"
+    }
+
+    fn decoder(&self) -> Option<Box<dyn Decoder>> {
+        Some(Box::<BeamDecoder>::default())
+    }
+
+    fn prepare(&self, launch: &mut Launch<'_>) -> Result<(), RuntimeError> {
+        launch.set("VMSCOPE_BEAM", request::encode(launch.request)?.text);
+        launch.set("VMSCOPE_BEAM_LAUNCH", launch.files.join(EBIN).join("vmscope_launch"));
+        // The dashes keep the command's first words from being read as part of the expression.
+        let flags = format!("-eval '{}' --", BOOT.trim());
+        if !launch.get("ERL_AFLAGS").is_some_and(|set| set.to_string_lossy().contains(&flags)) {
+            launch.prepend("ERL_AFLAGS", flags, " ");
+        }
+        Ok(())
+    }
+
+    fn explain_absence(&self, program: &Path) -> Option<String> {
+        let name = program.file_name()?.to_str()?;
+        ["erl", "escript", "rebar3", "elixir", "iex", "mix"].contains(&name).then(|| {
+            format!("{name} started no VM of OTP 25 or later, or ERL_AFLAGS did not reach it")
+        })
+    }
+
+    fn redact(&self, command: &mut [String]) {
+        cookie::redact(command);
+    }
+
+    fn attach(&self, nodes: &Nodes<'_>) -> Option<Result<Box<dyn Attachment>, RuntimeError>> {
+        Some(attach::Attached::start(nodes).map(|attached| Box::new(attached) as _))
+    }
+
+    fn drop_in(&self) -> Option<DropIn> {
+        let usage = |folder: &Path| format!("export ERL_LIBS={}", folder.display());
+        Some(DropIn { name: "erlang", usage })
+    }
+}
+
+fn error(message: impl Into<String>, help: impl Into<String>) -> RuntimeError {
+    RuntimeError { message: message.into(), help: help.into() }
+}

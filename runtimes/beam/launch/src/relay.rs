@@ -1,0 +1,151 @@
+//! The local `erl` that runs `vmscope_relay`, and the packets that pass its standard streams.
+
+use std::io::{self, BufReader, Read, Write};
+use std::path::Path;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::time::Duration;
+
+use vmscope_collect::{JournalId, RuntimeError};
+use vmscope_probe::Cursor;
+
+use crate::{EBIN, cookie, error};
+
+const FLAGS: &str = "+Bi +S 1 +SDcpu 1 +SDio 1 +sbwt none +sbwtdcpu none +sbwtdio none -noinput \
+                     -boot no_dot_erlang -nocookie -kernel logger_level none net_setuptime 3";
+/// Anything longer is not a packet, but something that `erl` has printed.
+const LONGEST_PACKET: usize = 1 << 28;
+const QUEUED_PACKETS: usize = 16;
+
+pub enum Event {
+    /// A node has begun to record.
+    Opened {
+        journal: JournalId,
+        now_ns: u64,
+        pid: u32,
+        node: String,
+        host: String,
+    },
+    /// So have all the others.
+    Started,
+    Records(JournalId, Vec<u8>),
+    Closed(JournalId),
+    Warning {
+        code: String,
+        message: String,
+    },
+    Failed(RuntimeError),
+    /// The relay has exited.
+    Ended,
+}
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Order {
+    Pause = b'P',
+    Go = b'G',
+    Stop = b'Q',
+}
+
+/// Dropping it closes the connections, at which each node cleans up by itself.
+pub struct Relay {
+    child: Child,
+    events: Receiver<Event>,
+}
+
+impl Relay {
+    pub fn start(files: &Path, request: &str) -> Result<Self, RuntimeError> {
+        let mut child = command(files).spawn().map_err(|cause| {
+            let help = "--node needs a local Erlang/OTP, 25 or later, with erl on PATH";
+            error(format!("cannot start erl: {cause}"), help)
+        })?;
+        let (sender, events) = sync_channel(QUEUED_PACKETS);
+        let mut stream = child.stdout.take().map(BufReader::new);
+        std::thread::spawn(move || {
+            let mut events = std::iter::from_fn(|| parse(&read_packet(stream.as_mut()?).ok()?));
+            events.try_for_each(|event| sender.send(event))
+        });
+        let mut relay = Self { child, events };
+        relay.send(request.as_bytes());
+        Ok(relay)
+    }
+
+    pub fn order(&mut self, order: Order) {
+        self.send(&[order as u8]);
+    }
+
+    fn send(&mut self, packet: &[u8]) {
+        if let Some(stream) = &mut self.child.stdin {
+            // A relay that has gone shows in its events.
+            let _ = stream.write_all(&[&(packet.len() as u32).to_be_bytes(), packet].concat());
+        }
+    }
+
+    pub fn next(&self, patience: Duration) -> Option<Event> {
+        match self.events.recv_timeout(patience) {
+            Ok(event) => Some(event),
+            Err(RecvTimeoutError::Timeout) => None,
+            Err(RecvTimeoutError::Disconnected) => Some(Event::Ended),
+        }
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+fn command(files: &Path) -> Command {
+    let mut command = Command::new("erl");
+    command.args(FLAGS.split_whitespace()).arg("-pa").arg(files.join(EBIN));
+    command.args(["-s", "vmscope_relay", "main"]);
+    // A crash dump would hold the cookie.
+    command.env("ERL_CRASH_DUMP_SECONDS", "0").env_remove("VMSCOPE_BEAM_LAUNCH");
+    // The flags may choose TLS or another epmd, which the relay needs too.
+    for variable in ["ERL_AFLAGS", "ERL_FLAGS", "ERL_ZFLAGS"] {
+        let (flags, cookie) = cookie::take_from_flags(&std::env::var(variable).unwrap_or_default());
+        command.env(variable, flags);
+        if let Some(cookie) = cookie.filter(|_| std::env::var_os("ERLANG_COOKIE").is_none()) {
+            command.env("ERLANG_COOKIE", cookie);
+        }
+    }
+    // Ctrl-C is for vmscope, which still needs the relay to collect the rest.
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command
+}
+
+fn read_packet(stream: &mut BufReader<ChildStdout>) -> io::Result<Vec<u8>> {
+    let mut length = [0; 4];
+    stream.read_exact(&mut length)?;
+    let length = u32::from_be_bytes(length) as usize;
+    if length > LONGEST_PACKET {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    let mut packet = vec![0; length];
+    stream.read_exact(&mut packet).map(|()| packet)
+}
+
+fn parse(packet: &[u8]) -> Option<Event> {
+    let mut from = Cursor(packet);
+    let two_texts = |from: Cursor<'_>| {
+        let text = String::from_utf8_lossy(from.0);
+        text.split_once('\0').map(|(first, second)| (first.to_owned(), second.to_owned()))
+    };
+    Some(match from.u8()? {
+        b'O' => {
+            let (journal, now_ns, pid) = (JournalId(from.u64()?), from.u64()?, from.u32()?);
+            let (node, host) = two_texts(from)?;
+            Event::Opened { journal, now_ns, pid, node, host }
+        }
+        b'S' => Event::Started,
+        b'R' => Event::Records(JournalId(from.u64()?), from.0.to_vec()),
+        b'C' => Event::Closed(JournalId(from.u64()?)),
+        b'W' => two_texts(from).map(|(code, message)| Event::Warning { code, message })?,
+        b'E' => two_texts(from).map(|(message, help)| Event::Failed(error(message, help)))?,
+        _ => return None,
+    })
+}
