@@ -186,3 +186,6 @@ fn count_from(start_ns: u64, fact: &mut Fact) {
         _ => {}
     }
 }
+
+#[cfg(test)]
+mod tests;
