@@ -1,5 +1,6 @@
 //! The `vmscope` command.
 #![forbid(unsafe_code)]
+#![cfg_attr(not(can_record), allow(dead_code, unused_variables))]
 
 mod bundle;
 mod duration;

@@ -1,16 +1,17 @@
 //! What the live view knows: sums by function, and the latest events of the JIT.
 
 use std::collections::{HashMap, VecDeque};
+use std::path::{Path, PathBuf};
 
-use vmscope_analysis::{Hot, Position, abort_rows};
-use vmscope_model::{Profile, State};
+use vmscope_analysis::abort_rows;
+use vmscope_model::Profile;
 use vmscope_report::text::units;
+
+use super::sums::Sums;
 
 /// How far back the recent figures go.
 pub const RECENT_NS: u64 = 5_000_000_000;
 const MOST_EVENTS: usize = 64;
-/// Past this many functions, as with generated code, the colder half is forgotten.
-const MOST_FUNCTIONS: usize = 20_000;
 
 #[derive(Default)]
 pub struct Activity {
@@ -23,27 +24,9 @@ pub struct Activity {
     intervals: VecDeque<Sums>,
     /// Oldest first.
     pub events: VecDeque<Event>,
-}
-
-#[derive(Clone, Default)]
-pub struct Sums {
-    pub duration_ns: u64,
-    pub samples: u64,
-    pub states: StateTimes,
-    /// By name and place.
-    functions: HashMap<(String, String), FunctionTimes>,
-    pub traces: u64,
-    pub aborts: u64,
-    pub flushes: u64,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct StateTimes([f64; State::ALL.len()]);
-
-#[derive(Clone, Copy, Default)]
-pub struct FunctionTimes {
-    pub own: StateTimes,
-    pub total_ns: f64,
+    /// The runtimes and sums of the recordings that VMs keep by themselves.
+    growing: HashMap<PathBuf, (Vec<String>, Sums)>,
+    growth: Sums,
 }
 
 pub struct Event {
@@ -54,91 +37,29 @@ pub struct Event {
     pub count: u64,
 }
 
-impl StateTimes {
-    fn of(states: &vmscope_analysis::ByState) -> Self {
-        let mut times = Self::default();
-        states.ranked().iter().for_each(|(state, tally)| times.0[*state as usize] = tally.amount);
-        times
-    }
-
-    fn add(&mut self, other: Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(sum, more)| *sum += more);
-    }
-
-    pub fn sum_ns(self) -> f64 {
-        self.0.iter().sum()
-    }
-
-    /// The states that occur, each with its share, the largest first.
-    pub fn shares(self) -> Vec<(State, f64)> {
-        let shares = State::ALL.into_iter().zip(self.0.map(|ns| ns / self.sum_ns()));
-        let mut shares: Vec<_> = shares.filter(|(_, share)| *share > 0.0).collect();
-        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
-        shares
-    }
-}
-
-impl Sums {
-    fn of(profile: &Profile, traces: u64) -> Self {
-        let hot = Hot::time(profile);
-        let mut sums = Self {
-            duration_ns: profile.duration_ns,
-            samples: hot.total().count,
-            states: StateTimes::of(&hot.states()),
-            functions: HashMap::new(),
-            traces,
-            aborts: profile.aborts.values().map(|abort| abort.attempts.len() as u64).sum(),
-            flushes: profile.flushes.len() as u64,
-        };
-        for (id, cost) in hot.functions() {
-            let place = Position::of_function(profile, id).to_string();
-            let times =
-                FunctionTimes { own: StateTimes::of(&cost.own), total_ns: cost.total.amount };
-            sums.add_function((profile.functions[id].name.clone(), place), times);
-        }
-        sums
-    }
-
-    fn add_function(&mut self, key: (String, String), times: FunctionTimes) {
-        let sum = self.functions.entry(key).or_default();
-        sum.own.add(times.own);
-        sum.total_ns += times.total_ns;
-    }
-
-    fn add(&mut self, other: &Self) {
-        self.duration_ns += other.duration_ns;
-        self.samples += other.samples;
-        self.states.add(other.states);
-        self.traces += other.traces;
-        self.aborts += other.aborts;
-        self.flushes += other.flushes;
-        other.functions.iter().for_each(|(key, times)| self.add_function(key.clone(), *times));
-        if self.functions.len() > MOST_FUNCTIONS {
-            let warm = self.ranked().into_iter().take(MOST_FUNCTIONS / 2);
-            self.functions = warm.map(|(key, times)| (key.clone(), *times)).collect();
-        }
-    }
-
-    /// By their own time, then by their total.
-    pub fn ranked(&self) -> Vec<(&(String, String), &FunctionTimes)> {
-        let mut rows: Vec<_> = self.functions.iter().collect();
-        rows.sort_by(|(a_key, a), (b_key, b)| {
-            let by_own = b.own.sum_ns().total_cmp(&a.own.sum_ns());
-            by_own.then(b.total_ns.total_cmp(&a.total_ns)).then_with(|| a_key.cmp(b_key))
-        });
-        rows
-    }
+fn runtimes(profile: &Profile) -> impl Iterator<Item = String> {
+    profile.processes.values().map(vmscope_report::text::runtime)
 }
 
 impl Activity {
+    /// Takes the latest state of a recording that grows. Its growth counts for the next interval.
+    pub fn update(&mut self, path: &Path, profile: &Profile) {
+        let new = Sums::of(profile, 0);
+        let old = self.growing.remove(path).map(|(_, sums)| sums).unwrap_or_default();
+        self.growth.add(&new.since(&old));
+        self.growing.insert(path.to_owned(), (runtimes(profile).collect(), new));
+    }
+
     /// Takes the profile of the next interval.
     pub fn add(&mut self, profile: &Profile, new_traces: u64) {
         self.command = profile.run.command.join(" ");
-        self.runtimes = profile.processes.values().map(vmscope_report::text::runtime).collect();
+        self.runtimes = runtimes(profile).collect();
+        self.runtimes.extend(self.growing.values().flat_map(|(runtimes, _)| runtimes.clone()));
         self.warning = profile.warnings.last().map(|warning| warning.message.clone());
         self.add_events(profile);
 
-        let sums = Sums::of(profile, new_traces);
+        let mut sums = Sums::of(profile, new_traces);
+        sums.add(&std::mem::take(&mut self.growth));
         self.whole_run.add(&sums);
         self.intervals.push_back(sums);
         while self.intervals.iter().skip(1).map(|each| each.duration_ns).sum::<u64>() >= RECENT_NS {

@@ -3,14 +3,18 @@
 mod activity;
 mod output;
 mod screen;
+mod sums;
 mod view;
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use vmscope_collect::Periods;
 use vmscope_model::{Fact, Profile};
+use vmscope_recording::Bodies;
 use vmscope_report::text::units;
 
 use self::activity::Activity;
@@ -18,7 +22,7 @@ use self::output::Output;
 use self::screen::{Key, Screen};
 use self::view::View;
 use crate::error::{self, Help, Status};
-use crate::session::{Session, Step};
+use crate::session::{Session, Step, inbox};
 use crate::target::Target;
 use crate::verbs::FAILED;
 
@@ -36,6 +40,7 @@ pub fn watch(target: &Target) -> anyhow::Result<ExitCode> {
             .context(Status(FAILED))?,
         periods: Periods::default(),
         opening: Vec::new(),
+        modified: HashMap::new(),
         activity: Activity::default(),
     };
     let shown = Screen::enter(terminal).context("cannot set up the terminal");
@@ -66,6 +71,8 @@ struct Watch {
     periods: Periods,
     /// The first facts of the current period.
     opening: Vec<Fact>,
+    /// When each recording in the inbox had last been changed.
+    modified: HashMap<PathBuf, Option<SystemTime>>,
     activity: Activity,
 }
 
@@ -108,6 +115,14 @@ impl Watch {
 
     /// Each interval is a small profile of its own, so that nothing grows with the run.
     fn refresh(&mut self) {
+        for path in self.session.inbox() {
+            let modified = path.metadata().and_then(|metadata| metadata.modified()).ok();
+            if self.modified.insert(path.clone(), modified) != Some(modified)
+                && let Ok(profile) = inbox::read(&path, Bodies::Sampled)
+            {
+                self.activity.update(&path, &profile);
+            }
+        }
         let facts = self.session.take();
         // The profile will also have the older traces that its samples are in.
         let new_traces = facts.iter().filter(|fact| matches!(fact, Fact::Trace(..))).count();

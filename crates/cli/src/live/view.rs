@@ -6,7 +6,8 @@ use ratatui::widgets::{Block, Borders, Paragraph, Row, Table};
 use vmscope_model::State;
 use vmscope_report::text::{printable, shortened, units};
 
-use super::activity::{Activity, RECENT_NS, StateTimes, Sums};
+use super::activity::{Activity, RECENT_NS};
+use super::sums::{StateTimes, Sums};
 
 pub struct View<'a> {
     pub activity: &'a Activity,

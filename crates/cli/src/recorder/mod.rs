@@ -44,7 +44,7 @@ pub fn record(args: &Args) -> anyhow::Result<ExitCode> {
         periods: (args.paused || args.every.is_some()).then(Periods::default),
         paused: args.paused,
         file_ends: args.every.filter(|_| !args.paused),
-        next_chunk: Duration::ZERO,
+        taken: Duration::ZERO,
         next_forgetting: FORGETTING_INTERVAL,
     };
 
@@ -94,7 +94,8 @@ struct Recorder<'a> {
     periods: Option<Periods>,
     paused: bool,
     file_ends: Option<Duration>,
-    next_chunk: Duration,
+    /// When facts were last taken from the session.
+    taken: Duration,
     next_forgetting: Duration,
 }
 
@@ -104,6 +105,7 @@ impl Recorder<'_> {
         if self.paused {
             self.note(format!("paused; `kill -USR1 {pid}` opens a window, and closes it"));
         }
+        self.write_chunk()?;
         let mut daemon_is_announced = false;
         let mut followed_since = None;
         loop {
@@ -116,7 +118,9 @@ impl Recorder<'_> {
                 self.toggle(now)?;
             } else if self.file_ends.is_some_and(|end| now >= end) {
                 self.next_file()?;
-            } else if now >= self.next_chunk || self.session.builder.pending() >= MANY_FACTS {
+            } else if now >= self.taken + CHUNK_INTERVAL
+                || self.session.builder.pending() >= MANY_FACTS
+            {
                 self.write_chunk()?;
             }
             if !daemon_is_announced
@@ -136,9 +140,9 @@ impl Recorder<'_> {
     }
 
     fn write_chunk(&mut self) -> anyhow::Result<()> {
-        let now = self.session.elapsed();
-        self.next_chunk = now + CHUNK_INTERVAL;
         let mut facts = self.session.take();
+        let now = self.session.elapsed();
+        self.taken = now;
         if let Some(periods) = &mut self.periods {
             match self.file {
                 Some(_) => facts = periods.pass(facts),
@@ -178,18 +182,24 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    /// Finishes the current file, if there is one, and starts the next unless paused.
+    /// Finishes the current file, and starts the next unless paused.
     fn next_file(&mut self) -> anyhow::Result<()> {
+        self.finish_file()?;
+        let now = self.taken;
+        self.file_ends = self.args.every.filter(|_| !self.paused).map(|every| now + every);
+        if self.paused { Ok(()) } else { self.begin_file(now) }
+    }
+
+    /// A file from before the first VM is dropped.
+    fn finish_file(&mut self) -> anyhow::Result<()> {
         self.write_chunk()?;
-        let now = self.session.elapsed();
         if let Some(file) = self.file.take().filter(|_| self.session.has_found_vm()) {
             let path = self.series.finish(file)?.display().to_string();
             if self.paused {
                 self.note(format!("paused; saved {path}"));
             }
         }
-        self.file_ends = self.args.every.filter(|_| !self.paused).map(|every| now + every);
-        if self.paused { Ok(()) } else { self.begin_file(now) }
+        Ok(())
     }
 
     fn begin_file(&mut self, start: Duration) -> anyhow::Result<()> {
@@ -204,6 +214,16 @@ impl Recorder<'_> {
     fn save(&mut self) -> anyhow::Result<()> {
         let stopped = self.session.stop();
         self.session.require_vm()?;
+        if self.periods.is_some() && !self.session.inbox().is_empty() {
+            // Such a recording has only the sums of its whole run, so it fits in no period.
+            self.paused = false;
+            self.finish_file()?;
+            self.begin_file(Duration::ZERO)?;
+            let message =
+                "VMs that use the SDK know no windows or periods: this is their whole run.";
+            self.session.builder.warn("whole-run", message);
+        }
+        self.session.merge_inbox();
         self.write_chunk()?;
         if self.paused && self.file.is_none() && self.series.last.is_none() {
             self.begin_file(self.session.elapsed())?;

@@ -12,7 +12,7 @@ use vmscope_probe::{Listener, Settings, clock};
 
 use super::inbox::{self, Inbox};
 use super::journals::Journals;
-use super::program::{Program, cannot_run};
+use super::program::{Program, cannot_run, is_descendant};
 use crate::error::Help;
 use crate::runtimes;
 
@@ -25,7 +25,8 @@ pub struct Launched {
     pub program: Program,
     /// `None` once recording has stopped.
     pub journals: Option<Journals>,
-    inbox: Option<Inbox>,
+    /// `None` once it has been merged.
+    pub inbox: Option<Inbox>,
     executable: Option<PathBuf>,
     reaped: Instant,
     /// When the command or a recorded process was last seen running.
@@ -80,29 +81,22 @@ impl Launched {
         })
     }
 
-    /// True if there is more to drain. `was_woken` tells that a process has started or ended.
-    pub fn drain(&mut self, was_woken: bool, out: &mut Builder) -> bool {
-        let is_due = was_woken || self.reaped.elapsed() >= REAPING_INTERVAL;
-        if is_due {
+    /// True if there is more to drain. `was_signalled` tells that a child may have ended.
+    pub fn drain(&mut self, was_signalled: bool, out: &mut Builder) -> bool {
+        if was_signalled || self.reaped.elapsed() >= REAPING_INTERVAL {
             self.reaped = Instant::now();
             if self.is_running() {
                 self.active = self.reaped;
             }
             self.program.reap();
+            // Before accepting: a child hands in its journal before it lets go of its parent's.
+            self.journals.iter_mut().for_each(|journals| journals.reap(out));
         }
-        let Some(journals) = &mut self.journals else { return false };
-        let mut arrived = false;
-        if is_due {
-            // In this order: a child hands in its journal before it lets go of its parent's.
-            journals.reap(out);
-            arrived = journals.accept(out);
-        }
-        journals.drain(out) || arrived
+        self.journals.as_mut().is_some_and(|journals| journals.accept(out) | journals.drain(out))
     }
 
     fn is_running(&self) -> bool {
-        self.program.status().is_none()
-            || self.journals.as_ref().is_some_and(|journals| journals.pids().next().is_some())
+        self.program.status().is_none() || !self.recorded_pids().is_empty()
     }
 
     pub fn has_ended(&self) -> bool {
@@ -110,14 +104,10 @@ impl Launched {
         !self.is_running() && (!may_be_joined || self.active.elapsed() >= GRACE)
     }
 
+    /// Those that still run.
     pub fn recorded_pids(&self) -> Vec<u32> {
-        self.journals.iter().flat_map(Journals::pids).collect()
-    }
-
-    /// Gives the number of processes that were recorded.
-    pub fn stop(&mut self, started_unix_ns: u64, out: &mut Builder) -> u64 {
-        let journals = self.journals.take().map_or(0, |journals| journals.close(out));
-        journals + self.inbox.take().map_or(0, |inbox| inbox.merge(started_unix_ns, out))
+        let with_sdk = self.inbox.iter().flat_map(Inbox::pids).filter(is_descendant);
+        self.journals.iter().flat_map(Journals::pids).chain(with_sdk).collect()
     }
 
     /// What a runtime has to say about the command's not being its VM.

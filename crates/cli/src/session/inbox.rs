@@ -6,8 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use vmscope_model::{Builder, Merger};
-use vmscope_recording::Bodies;
+use vmscope_model::{Builder, Merger, Profile};
+use vmscope_recording::{Bodies, ReadError};
 
 pub const VARIABLE: &str = "VMSCOPE_OUTPUT_DIR";
 const EXTENSION: &str = "vmscope";
@@ -26,16 +26,25 @@ impl Inbox {
         self.0.path()
     }
 
-    /// Gives the number of recordings that there were.
-    pub fn merge(self, started_unix_ns: u64, out: &mut Builder) -> u64 {
+    /// Each is replaced in one step as its VM goes on, and holds all of that VM's run so far.
+    pub fn recordings(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.path()).into_iter().flatten().flatten();
         let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
         paths.retain(|path| path.extension().is_some_and(|found| found == EXTENSION));
         paths.sort();
+        paths
+    }
+
+    /// The processes that have written here. The SDK names its files `TIME-PID-NUMBER`.
+    pub fn pids(&self) -> Vec<u32> {
+        let pid = |path: &PathBuf| path.file_name()?.to_str()?.split('-').nth(1)?.parse().ok();
+        self.recordings().iter().filter_map(pid).collect()
+    }
+
+    pub fn merge(&self, started_unix_ns: u64, out: &mut Builder) {
         let mut merger = Merger::new(started_unix_ns);
-        for path in &paths {
-            let file = File::open(path).map_err(Into::into);
-            match file.and_then(|file| vmscope_recording::read(BufReader::new(file), Bodies::All)) {
+        for path in self.recordings() {
+            match read(&path, Bodies::All) {
                 Ok(profile) => merger.add(out, profile),
                 Err(cause) => out.warn(
                     "lost-process",
@@ -43,8 +52,11 @@ impl Inbox {
                 ),
             }
         }
-        paths.len() as u64
     }
+}
+
+pub fn read(path: &Path, bodies: Bodies) -> Result<Profile, ReadError> {
+    vmscope_recording::read(BufReader::new(File::open(path)?), bodies)
 }
 
 /// A process has one agent, which reports to the innermost `record`. That one shares what it got.

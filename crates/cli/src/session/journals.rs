@@ -1,7 +1,5 @@
 //! Takes in the journals of a command's processes.
 
-use std::os::fd::{AsFd, BorrowedFd};
-
 use vmscope_collect::{Collector, Definition, JournalOrigin};
 use vmscope_model::Builder;
 use vmscope_probe::{Arrival, Control, Listener};
@@ -90,11 +88,5 @@ impl Journals {
     pub fn held(&self) -> Option<Vec<Definition>> {
         let held = self.collectors.iter().map(|(_, collector)| collector.held());
         Some(held.collect::<Option<Vec<_>>>()?.concat())
-    }
-}
-
-impl AsFd for Journals {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.listener.as_fd()
     }
 }

@@ -6,7 +6,7 @@ mod journals;
 mod program;
 mod signals;
 
-use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -18,6 +18,7 @@ use vmscope_model::{Builder, Clock, Fact, Mode, Run};
 use vmscope_probe::spawn;
 
 use self::command::Launched;
+use self::inbox::Inbox;
 use self::signals::{Received, Signals};
 use crate::error::fail;
 use crate::target::Target;
@@ -105,8 +106,8 @@ impl Session {
 
     /// Waits a few milliseconds at most, and decodes what has come.
     pub fn step(&mut self) -> anyhow::Result<Step> {
-        let was_woken = self.wait();
-        let mut received = if was_woken { self.signals.received() } else { Vec::new() };
+        let was_signalled = self.wait();
+        let mut received = if was_signalled { self.signals.received() } else { Vec::new() };
         let toggled = received.iter().any(|each| each.signal == Signal::USR1);
         received.retain(|each| ![Signal::USR1, Signal::CHILD].contains(&each.signal));
         let interrupted = received.iter().any(asks_to_end);
@@ -117,7 +118,7 @@ impl Session {
                     launched.program.forward(&received, &launched.recorded_pids());
                 }
                 self.interruptions += u32::from(interrupted && launched.program.status().is_some());
-                self.has_backlog = launched.drain(was_woken, &mut self.builder);
+                self.has_backlog = launched.drain(was_signalled, &mut self.builder);
                 self.found_vm |= launched.journals.as_ref().is_some_and(|it| it.arrivals > 0);
                 // A daemon may ignore the signal, and there must be a way to leave it.
                 launched.has_ended() || self.interruptions >= 2
@@ -134,15 +135,11 @@ impl Session {
         })
     }
 
-    /// True if a signal or a new journal has cut the wait short.
+    /// True if a signal has cut the wait short.
     fn wait(&self) -> bool {
-        let mut sources = vec![PollFd::new(&self.signals, PollFlags::IN)];
-        if let Subject::Command(launched) = &self.subject {
-            let listener = launched.journals.as_ref().map(AsFd::as_fd);
-            sources.extend(listener.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
-        }
         let timeout = if self.has_backlog { Timespec::default() } else { TICK };
-        rustix::event::poll(&mut sources, Some(&timeout)) != Ok(0)
+        let mut signals = [PollFd::new(&self.signals, PollFlags::IN)];
+        rustix::event::poll(&mut signals, Some(&timeout)) != Ok(0)
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -204,7 +201,8 @@ impl Session {
     pub fn stop(&mut self) -> anyhow::Result<()> {
         match &mut self.subject {
             Subject::Command(launched) => {
-                self.found_vm |= launched.stop(self.started_unix_ns, &mut self.builder) > 0;
+                let journals = launched.journals.take();
+                self.found_vm |= journals.is_some_and(|it| it.close(&mut self.builder) > 0);
             }
             Subject::Nodes(nodes) => {
                 nodes.take().map(|nodes| nodes.detach(&mut self.builder)).transpose()?;
@@ -213,10 +211,26 @@ impl Session {
         Ok(())
     }
 
+    /// The recordings that processes have made by themselves, as they stand.
+    pub fn inbox(&self) -> Vec<PathBuf> {
+        let Subject::Command(launched) = &self.subject else { return Vec::new() };
+        launched.inbox.iter().flat_map(Inbox::recordings).collect()
+    }
+
+    /// Takes those recordings in, for good.
+    pub fn merge_inbox(&mut self) {
+        self.found_vm |= !self.inbox().is_empty();
+        if let Subject::Command(launched) = &mut self.subject
+            && let Some(inbox) = launched.inbox.take()
+        {
+            inbox.merge(self.started_unix_ns, &mut self.builder);
+        }
+    }
+
     /// Fails unless something was recorded. For after [`Session::stop`].
     pub fn require_vm(&self) -> anyhow::Result<()> {
         let Subject::Command(launched) = &self.subject else { return Ok(()) };
-        if self.found_vm {
+        if self.found_vm || !self.inbox().is_empty() {
             return Ok(());
         }
         let ending = match launched.program.status() {

@@ -70,7 +70,7 @@ impl Program {
 
     /// A shell does not pass SIGTERM on, so the recorded processes get one of their own.
     pub fn terminate(&self, recorded: &[u32]) {
-        let ours = recorded.iter().filter(|pid| leader(pid).is_some());
+        let ours = recorded.iter().filter(|pid| is_descendant(pid));
         let mut pids = self.leaders(recorded);
         pids.extend(ours.filter_map(|pid| Pid::from_raw(*pid as i32)));
         for pid in distinct(pids) {
@@ -90,6 +90,10 @@ fn distinct(mut pids: Vec<Pid>) -> Vec<Pid> {
     pids.sort_by_key(|pid| pid.as_raw_pid());
     pids.dedup();
     pids
+}
+
+pub fn is_descendant(pid: &u32) -> bool {
+    leader(pid).is_some()
 }
 
 /// The child of ours that the process is, or descends from.

@@ -1,0 +1,124 @@
+//! Times by function and state, keyed by name, so that they outlive the profiles that they came from.
+
+use std::collections::HashMap;
+
+use vmscope_analysis::{Hot, Position};
+use vmscope_model::{Profile, State};
+
+/// Past this many functions, as with generated code, the colder half is forgotten.
+const MOST_FUNCTIONS: usize = 20_000;
+
+#[derive(Clone, Default)]
+pub struct Sums {
+    pub duration_ns: u64,
+    pub samples: u64,
+    pub states: StateTimes,
+    /// By name and place.
+    functions: HashMap<(String, String), FunctionTimes>,
+    pub traces: u64,
+    pub aborts: u64,
+    pub flushes: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct StateTimes([f64; State::ALL.len()]);
+
+#[derive(Clone, Copy, Default)]
+pub struct FunctionTimes {
+    pub own: StateTimes,
+    pub total_ns: f64,
+}
+
+impl StateTimes {
+    fn of(states: &vmscope_analysis::ByState) -> Self {
+        let mut times = Self::default();
+        states.ranked().iter().for_each(|(state, tally)| times.0[*state as usize] = tally.amount);
+        times
+    }
+
+    fn add(&mut self, other: Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(sum, more)| *sum += more);
+    }
+
+    fn since(self, old: Self) -> Self {
+        Self(std::array::from_fn(|state| (self.0[state] - old.0[state]).max(0.0)))
+    }
+
+    pub fn sum_ns(self) -> f64 {
+        self.0.iter().sum()
+    }
+
+    /// The states that occur, each with its share, the largest first.
+    pub fn shares(self) -> Vec<(State, f64)> {
+        let shares = State::ALL.into_iter().zip(self.0.map(|ns| ns / self.sum_ns()));
+        let mut shares: Vec<_> = shares.filter(|(_, share)| *share > 0.0).collect();
+        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+        shares
+    }
+}
+
+impl Sums {
+    pub fn of(profile: &Profile, traces: u64) -> Self {
+        let hot = Hot::time(profile);
+        let mut sums = Self {
+            duration_ns: profile.duration_ns,
+            samples: hot.total().count,
+            states: StateTimes::of(&hot.states()),
+            functions: HashMap::new(),
+            traces,
+            aborts: profile.aborts.values().map(|abort| abort.attempts.len() as u64).sum(),
+            flushes: profile.flushes.len() as u64,
+        };
+        for (id, cost) in hot.functions() {
+            let place = Position::of_function(profile, id).to_string();
+            let times =
+                FunctionTimes { own: StateTimes::of(&cost.own), total_ns: cost.total.amount };
+            sums.add_function((profile.functions[id].name.clone(), place), times);
+        }
+        sums
+    }
+
+    fn add_function(&mut self, key: (String, String), times: FunctionTimes) {
+        let sum = self.functions.entry(key).or_default();
+        sum.own.add(times.own);
+        sum.total_ns += times.total_ns;
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.duration_ns += other.duration_ns;
+        self.samples += other.samples;
+        self.states.add(other.states);
+        self.traces += other.traces;
+        self.aborts += other.aborts;
+        self.flushes += other.flushes;
+        other.functions.iter().for_each(|(key, times)| self.add_function(key.clone(), *times));
+        if self.functions.len() > MOST_FUNCTIONS {
+            let warm = self.ranked().into_iter().take(MOST_FUNCTIONS / 2);
+            self.functions = warm.map(|(key, times)| (key.clone(), *times)).collect();
+        }
+    }
+
+    pub fn since(&self, old: &Self) -> Self {
+        let functions = self.functions.iter().map(|(key, new)| {
+            let old = old.functions.get(key).copied().unwrap_or_default();
+            let total_ns = (new.total_ns - old.total_ns).max(0.0);
+            (key.clone(), FunctionTimes { own: new.own.since(old.own), total_ns })
+        });
+        Self {
+            samples: self.samples.saturating_sub(old.samples),
+            states: self.states.since(old.states),
+            functions: functions.filter(|(_, times)| times.total_ns > 0.0).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// By their own time, then by their total.
+    pub fn ranked(&self) -> Vec<(&(String, String), &FunctionTimes)> {
+        let mut rows: Vec<_> = self.functions.iter().collect();
+        rows.sort_by(|(a_key, a), (b_key, b)| {
+            let by_own = b.own.sum_ns().total_cmp(&a.own.sum_ns());
+            by_own.then(b.total_ns.total_cmp(&a.total_ns)).then_with(|| a_key.cmp(b_key))
+        });
+        rows
+    }
+}
