@@ -20,5 +20,5 @@ mod tool;
 
 pub use lua::*;
 pub use process::*;
-pub use table::TOOLS;
+pub use table::{PEERS, TOOLS};
 pub use tool::*;

@@ -44,3 +44,9 @@ pub const TOOLS: &[Tool] = &[
     row("cbindgen", "cbindgen", System(&["cbindgen-web"])),
     row("python", "bin/python", Python(&["ruff==0.14.*", "mypy==1.18.*"])),
 ];
+
+/// What only benchmarks and packaging need. They install it when they do.
+#[rustfmt::skip]
+pub const PEERS: &[Tool] = &[
+    row("inferno", "bin/inferno-flamegraph", Cargo(&["inferno@^0.12", "--bin", "inferno-flamegraph"])),
+];

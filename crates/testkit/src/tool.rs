@@ -2,7 +2,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::TOOLS;
+use crate::{PEERS, TOOLS};
 
 /// A row of [`TOOLS`].
 #[derive(Debug)]
@@ -56,9 +56,9 @@ fn search_path() -> Vec<PathBuf> {
     env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect()
 }
 
-/// The row of [`TOOLS`] with this name.
+/// The row of [`TOOLS`] or [`PEERS`] with this name.
 pub fn tool(name: &str) -> &'static Tool {
-    let found = TOOLS.iter().find(|tool| tool.name == name);
+    let found = TOOLS.iter().chain(PEERS).find(|tool| tool.name == name);
     found.unwrap_or_else(|| panic!("{name} is not listed in crates/testkit/src/table.rs"))
 }
 

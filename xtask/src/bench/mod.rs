@@ -1,5 +1,6 @@
 //! Benchmarks: a file each. Every figure is a ratio to a variant that ran in turn with it.
 
+mod flame_graph;
 mod harness;
 mod usage;
 
@@ -13,6 +14,7 @@ type Benchmark = fn(&Bench) -> Result<()>;
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("noise", noise),
+    ("flame-graph", flame_graph::run),
 ];
 
 /// The same command twice, which shows how large a difference means nothing on this machine.

@@ -23,6 +23,8 @@ pub struct Usage {
 }
 
 pub fn measure(command: &mut Command) -> Result<Usage> {
+    // A child's peak memory starts at its parent's. This resets ours to what is in use now.
+    std::fs::write("/proc/self/clear_refs", "5")?;
     let started = Instant::now();
     let mut child = command.spawn().with_context(|| format!("cannot start {}", words(command)))?;
     let pid = Pid::from_raw(child.id().try_into()?);
