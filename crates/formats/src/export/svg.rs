@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use inferno::flamegraph::{self, Options};
+use inferno::flamegraph::{self, Options, TextTruncateDirection};
 use vmscope_model::{MetricId, Profile};
 
 use super::flame::{Flame, escape};
@@ -36,6 +36,7 @@ pub fn write(profile: &Profile, metric: Option<MetricId>, out: &mut dyn Write) -
 
     options.title = title(profile);
     options.count_name = printable(unit);
+    options.text_truncate_direction = TextTruncateDirection::Right;
     options.deterministic = true;
     // This mode keeps the order of the rows, reversed. Sorting them as text would split a frame
     // `a` in two around a frame `a b`.

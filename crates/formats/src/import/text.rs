@@ -21,16 +21,22 @@ impl Encoding {
         match (head, zeros(0), zeros(1)) {
             ([0xff, 0xfe, ..], ..) => Some(Self::Utf16(u16::from_le_bytes)),
             ([0xfe, 0xff, ..], ..) => Some(Self::Utf16(u16::from_be_bytes)),
-            (_, 0, 0) => Some(Self::Bytes),
             (_, even, odd) if odd > 3 * even + head.len() / 16 => {
                 Some(Self::Utf16(u16::from_le_bytes))
             }
             (_, even, odd) if even > 3 * odd + head.len() / 16 => {
                 Some(Self::Utf16(u16::from_be_bytes))
             }
-            _ => None,
+            _ => is_mostly_text(head).then_some(Self::Bytes),
         }
     }
+}
+
+/// A crash or another program's output may leave a few control characters, or zeros at the end.
+fn is_mostly_text(head: &[u8]) -> bool {
+    let length = head.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+    let controls = head[..length].iter().filter(|byte| matches!(byte, 0..=7 | 14..=25 | 28..=31));
+    controls.count() * 16 < length
 }
 
 /// Gives each line that is not empty, with its number. Returns the first that was not UTF-8.

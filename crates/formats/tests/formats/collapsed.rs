@@ -22,6 +22,7 @@ fn respellings_give_the_same_stacks_and_no_warning() {
         CLEAN.replace(" 30", "\t3e1").replace(" 4", ";   4.0").into(),
         CLEAN.replace(" 30", " 10\nmain;解析 𝒳;lex 20\nmain;idle 0").into(),
         format!("# interval: 100\n// made by hand 2\n#main;old 3\n{CLEAN}\u{1a}").into(),
+        format!("# a \0 in a comment\n{CLEAN}{}", "\0".repeat(512)).into(),
         marked.clone().into(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
