@@ -3,14 +3,21 @@ import { App } from "./App";
 import { readBlock } from "./data/blocks";
 import { Execution } from "./data/execution";
 import { Report } from "./data/report";
-import type { ExecutionBlock, Overview } from "./data/wire";
+import type { DiffBlock, ExecutionBlock, Overview } from "./data/wire";
 import { Failure } from "./ui/Shell";
+import { DiffApp } from "./views/diff/DiffApp";
 
 async function page(): Promise<VNode> {
-  const [overview, omissions] = await Promise.all([readBlock<Overview>("overview"), readBlock<string[]>("omissions")]);
-  if (!overview || !omissions) throw new Error("its data is missing");
-  const execution = await readBlock<ExecutionBlock>("execution");
-  return <App report={new Report(overview, omissions, execution && new Execution(execution))} />;
+  const [overview, execution, diff, omissions] = await Promise.all([
+    readBlock<Overview>("overview"),
+    readBlock<ExecutionBlock>("execution"),
+    readBlock<DiffBlock>("diff"),
+    readBlock<string[]>("omissions"),
+  ]);
+  if (omissions && diff) return <DiffApp diff={diff} omissions={omissions} />;
+  if (omissions && overview)
+    return <App report={new Report(overview, omissions, execution && new Execution(execution))} />;
+  throw new Error("its data is missing");
 }
 
 void page()

@@ -36,7 +36,7 @@ export interface Cost {
 function costsBy<Key>(scope: Scope, keyOf: (stack: number) => Key | null): Map<Key, Cost> {
   const costs = new Map<Key, Cost>();
   const cost = (key: Key) => entry(costs, key, () => ({ self: 0, total: 0 }));
-  scope.stackSelf().totals.forEach((self, stack) => {
+  scope.lineSelf().forEach((self, stack) => {
     const key = self > 0 ? keyOf(stack) : null;
     if (key !== null) cost(key).self += self;
   });
@@ -85,7 +85,7 @@ export interface LineSpan {
 export function lineSpans(scope: Scope, wanted: (fn: number) => boolean): LineSpan[] {
   const { stacks } = scope.report.data;
   const spans = new Map<string, LineSpan>();
-  scope.stackSelf().totals.forEach((self, stack) => {
+  scope.lineSelf().forEach((self, stack) => {
     const [fn, first, last] = [at(stacks.function, stack), at(stacks.first, stack), at(stacks.last, stack)];
     const { source } = scope.report.fn(fn);
     if (self === 0 || first === null || last === null || source === null || !wanted(fn)) return;

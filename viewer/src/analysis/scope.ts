@@ -152,6 +152,19 @@ export class Scope {
   readonly stackSelf = lazy(() => this.byColumn(this.report.data.stacks.caller.length, "stack"));
   readonly functions = lazy(() => functionCosts(this));
 
+  /** Like `stackSelf`, but a built-in's amount stays with its caller, whose lines one can open. */
+  readonly lineSelf = lazy(() => {
+    const { stacks } = this.report.data;
+    const amounts = this.stackSelf().totals.slice();
+    for (let stack = amounts.length - 1; stack >= 0; stack--) {
+      const [outer, fn] = [at(stacks.caller, stack), this.report.fn(at(stacks.function, stack))];
+      if (outer === null || fn.kind === "script" || fn.source !== null) continue;
+      addAt(amounts, outer, at(amounts, stack));
+      amounts[stack] = 0;
+    }
+    return amounts;
+  });
+
   readonly stackTotal = lazy(() => {
     const { caller } = this.report.data.stacks;
     const total = this.byColumn(caller.length, "stack");

@@ -1,7 +1,3 @@
-export function hasBlock(name: string): boolean {
-  return document.getElementById(name) !== null;
-}
-
 /** Inflates one of the page's blocks. Null if it was left out. */
 export async function readBlock<Block>(name: string): Promise<Block | null> {
   const base64 = document.getElementById(name)?.textContent;

@@ -260,3 +260,34 @@ export interface ExecutionBlock {
   loops: Columns<Loop>;
   jumps: Columns<{ function: number; from: number; to: number; count: number }>;
 }
+
+export interface Change {
+  old: number;
+  new: number;
+  /** Sampling alone could have made the difference. */
+  noise: boolean;
+}
+
+/** Something that either profile has, or both. */
+export interface Paired {
+  status: "came" | "went" | "stayed";
+  position: string;
+  old: number | null;
+  new: number | null;
+}
+
+export interface DiffBlock {
+  files: [string, string];
+  runs: [Run, Run];
+  caveats: string[];
+  metric: string;
+  unit: string;
+  total: Change;
+  metrics: Columns<{ name: string; unit: string; change: Change }>;
+  states: Columns<{ state: number; change: Change }>;
+  functions: Columns<{ name: string; position: string; own: Change; total: Change }>;
+  findings: Columns<Paired & { title: string; advice: string }>;
+  aborts: Columns<Paired & { reason: string }>;
+  opcodes: Columns<{ measure: string; opcode: string; change: Change }>;
+  frames: Columns<{ caller: number | null; function: number; change: Change }>;
+}

@@ -45,7 +45,7 @@ export function Table<Row>({ rows, sortedBy, unfold, isChosen, ...props }: Props
   const route = useContext(RouteContext);
   const columns = props.columns.filter((column) => column !== false);
   const titled = (title: string) => columns.find((column) => column.title === title);
-  const active = titled(route.text("sort")) ?? titled(sortedBy);
+  const active = titled(route.text("sort") || sortedBy) ?? titled(sortedBy);
   const reversed = route.text("reversed") !== "";
   const shown = useMemo(() => {
     const sort = (some: readonly Row[]) => sorted(some, active, reversed);

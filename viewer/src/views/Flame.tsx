@@ -102,7 +102,7 @@ export function Flame() {
             paint={(node, palette) =>
               colour === "state"
                 ? byState(node, palette)
-                : { fill: `oklch(${palette("tint")} ${report.functionHue(report.fn(node.key))})` }
+                : { fill: `oklch(${palette("frame")} ${report.functionHue(report.fn(node.key))})` }
             }
             matches={found && ((node) => found.functions.has(node.key))}
             describe={describe}

@@ -56,7 +56,7 @@ export function FunctionPanel({ fn }: { fn: Fn }) {
           </a>
         )}
         <a class="button" href={route.to("flame", { fn: fn.id })}>
-          In the flame graph
+          {route.view === "flame" ? "Find all its frames" : "In the flame graph"}
         </a>
       </p>
       <div class="figures">

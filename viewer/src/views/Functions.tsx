@@ -62,7 +62,7 @@ export function Functions() {
         </span>
       ),
     },
-    {
+    report.sources.length > 0 && {
       title: "Defined at",
       width: "minmax(100px, 2fr)",
       text: (fn) => report.where(fn),

@@ -9,18 +9,10 @@ import { Figure, Notice, Section } from "../ui/controls";
 import { usePage } from "../ui/hooks";
 import { PlaceLink } from "../ui/links";
 import { FindingCard } from "./FindingCard";
+import { omissionNotice, runNotices } from "./notices";
 import { FunctionRanking, LineRanking, TraceRanking } from "./rankings";
 
 const MOST_PROCESSES = 6;
-
-function notices({ run, omissions }: Report): string[] {
-  return [
-    ...(run.complete ? [] : ["The recording is incomplete: it was cut, or vmscope could not finish it."]),
-    ...(run.lostSamples > 0 ? [`${count(run.lostSamples)} samples were lost, and are in none of these figures.`] : []),
-    ...run.warnings,
-    ...omissions.map((sentence) => `Left out to keep this page small: ${sentence}`),
-  ];
-}
 
 export function Summary() {
   const { report, scope, route } = usePage();
@@ -38,7 +30,7 @@ export function Summary() {
           <StateLegend states={scope.states()} />
         </div>
       )}
-      {notices(report).map((text) => (
+      {[...runNotices(report.run), ...report.omissions.map(omissionNotice)].map((text) => (
         <Notice>{text}</Notice>
       ))}
       {scope.total === 0 && (

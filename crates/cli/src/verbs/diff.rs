@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use vmscope_recording::Bodies;
-use vmscope_report::{json, text};
+use vmscope_report::{html, json, text};
 
 use crate::reading::{Filters, Format, Rendering, compare, require_distinct_inputs};
 
@@ -32,7 +32,7 @@ pub fn run(Args { old, new, rendering, filters }: Args) -> anyhow::Result<ExitCo
     rendering.write(|out| match format {
         Format::Text => out.write_all(text::diff(&diff, files, top, colour).as_bytes()),
         Format::Json => json::write_diff(out, &diff, files, top),
-        Format::Html => Err(std::io::Error::other("this build has no HTML report")),
+        Format::Html => html::write_diff(out, &diff, files),
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -6,6 +6,7 @@
 mod shape;
 
 mod code;
+mod diff;
 mod instructions;
 mod overview;
 mod page;
@@ -16,6 +17,7 @@ mod traces;
 
 use std::io::{self, Write};
 
+use vmscope_analysis::Diff;
 use vmscope_model::{Dialect, Finding, Process, Profile};
 
 use self::page::Page;
@@ -50,6 +52,13 @@ const LIMITS: Limits = Limits {
 /// Writes the report. It opens on the report's metric, and has every row whatever `top` says.
 pub fn write(mut out: impl Write, report: &Report<'_>) -> io::Result<()> {
     write_within(&mut out, report, &LIMITS)
+}
+
+/// Writes what changed between two profiles, which were read from `files`.
+pub fn write_diff(mut out: impl Write, diff: &Diff<'_>, files: [&str; 2]) -> io::Result<()> {
+    let mut page = Page::start(&mut out)?;
+    diff::write(&mut page, diff, files, &LIMITS)?;
+    page.finish()
 }
 
 fn write_within(out: &mut dyn Write, report: &Report<'_>, limits: &Limits) -> io::Result<()> {

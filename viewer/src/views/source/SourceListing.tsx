@@ -188,7 +188,7 @@ export function SourceListing({ source, name, code, links }: Props) {
   const chosen = rows[cursor];
   const columns: ([string, string, string?] | false)[] = [
     ["Total", "48px", "The line with what it calls"],
-    ["Self", "48px", "The line itself"],
+    ["Self", "48px", "The line itself, with the built-ins that it calls"],
     hasRanges && ["Range", "50px", "Somewhere in the marked lines: compiled code cannot be told apart any finer"],
     ["", "44px"],
     [

@@ -1,0 +1,89 @@
+import { useContext, useMemo } from "preact/hooks";
+import type { FlameNode } from "../../analysis/call-tree";
+import { at, groupBy, heaviest, lazy } from "../../collections";
+import { type Change, type DiffBlock, rows } from "../../data/wire";
+import { printable } from "../../format";
+import { Choice, matcher, Search } from "../../ui/controls";
+import { FlameGraph } from "../../ui/FlameGraph";
+import { type Palette, RouteContext } from "../../ui/hooks";
+import { Delta, delta, type DiffProps, fromTo, isReal, Position } from "./changes";
+
+interface Node extends FlameNode {
+  change: Change;
+}
+
+function diffTree({ frames, total }: DiffBlock, width: string): Node {
+  const callees = groupBy(rows(frames), (frame) => frame.caller);
+  const weigh = (change: Change) => (width === "new" ? 0 : change.old) + (width === "old" ? 0 : change.new);
+  const node = (id: number | null, key: number, change: Change): Node => ({
+    key,
+    change,
+    weight: weigh(change),
+    children: lazy(() =>
+      heaviest(callees.get(id) ?? [], (frame) => weigh(frame.change)).map((frame) =>
+        node(frame.id, frame.function, frame.change),
+      ),
+    ),
+  });
+  return node(null, -1, total);
+}
+
+function paint({ change }: Node, palette: Palette) {
+  if (!isReal(change)) return { fill: palette("sunken") };
+  const strength = Math.abs(delta(change)) / Math.max(change.old, change.new);
+  return { fill: `rgb(${palette(delta(change) > 0 ? "worse" : "better")} / ${0.1 + 0.42 * strength})` };
+}
+
+export function DiffFlame({ diff }: DiffProps) {
+  const route = useContext(RouteContext);
+  const root = useMemo(() => diffTree(diff, route.text("width")), [route.text("width")]);
+  const name = ({ key }: Node) =>
+    key < 0 ? `All, ${fromTo(diff.total, diff.unit)}` : printable(at(diff.functions.name, key));
+  const position = ({ key }: Node) => diff.functions.position[key] ?? "";
+  const [found, marked] = [matcher(route.text("q")), route.row("fn", diff.functions.name)];
+  const isMarked = marked === undefined ? null : ({ key }: Node) => key === route.number("fn");
+  return (
+    <div class="pane">
+      <div class="toolbar">
+        <Search placeholder="Search functions and files" />
+        <span class="muted">Width</span>
+        <Choice
+          name="width"
+          options={[
+            ["both", "Both"],
+            ["old", "Old"],
+            ["new", "New"],
+          ]}
+        />
+        {marked !== undefined && (
+          <a class="filter" href={route.with({ fn: null })}>
+            {printable(marked)}
+          </a>
+        )}
+        <span class="spacer" />
+        <span class="muted">Less</span>
+        <i class="scale" />
+        <span class="muted">more; grey is within noise</span>
+        {route.text("zoom") && (
+          <a class="button" href={route.with({ zoom: null })}>
+            Zoom out
+          </a>
+        )}
+      </div>
+      <FlameGraph
+        root={root}
+        name={name}
+        paint={paint}
+        matches={found ? (node) => found(`${name(node)} ${position(node)}`) : isMarked}
+        describe={(node) => (
+          <>
+            <h3>{name(node)}</h3>
+            <Position text={position(node)} />
+            <p>{fromTo(node.change, diff.unit)}</p>
+            <Delta change={node.change} unit={diff.unit} />
+          </>
+        )}
+      />
+    </div>
+  );
+}

@@ -1,0 +1,126 @@
+import type { ComponentChildren } from "preact";
+import { useContext } from "preact/hooks";
+import { at } from "../../collections";
+import { STATE_LABELS, STATES } from "../../data/report";
+import { type Change, rows } from "../../data/wire";
+import { amount, capitalised, commandLine, percent, printable } from "../../format";
+import { StateBar } from "../../ui/amounts";
+import { Figure, Notice, Prose, Section } from "../../ui/controls";
+import { RouteContext } from "../../ui/hooks";
+import { omissionNotice, runNotices } from "../notices";
+import { Delta, delta, type DiffProps, fromTo, isReal, Position, relative } from "./changes";
+
+const SIDES = ["old", "new"] as const;
+
+function Changes({ items, unit }: { items: [ComponentChildren, Change][]; unit: string }) {
+  return (
+    <ol class="ranking changes">
+      {items.map(([label, change]) => (
+        <li>
+          <span class="label">{label}</span>
+          <span class="number muted">{fromTo(change, unit)}</span>
+          <span class="number">
+            <Delta change={change} unit={unit} />
+          </span>
+        </li>
+      ))}
+    </ol>
+  );
+}
+
+export function DiffSummary({ diff, omissions }: DiffProps) {
+  const route = useContext(RouteContext);
+  const { total, unit } = diff;
+  const [states, findings] = [rows(diff.states), rows(diff.findings)];
+  const functions = rows(diff.functions).filter((row) => isReal(row.own));
+  const notices = [
+    ...diff.caveats,
+    ...SIDES.flatMap((side, position) =>
+      runNotices(at(diff.runs, position)).map((text) => `${capitalised(side)}: ${text}`),
+    ),
+    ...omissions.map(omissionNotice),
+  ];
+  const share = (value: number | null) => (value === null ? "none" : percent(value));
+  return (
+    <div class="document">
+      <div class="figures">
+        {rows(diff.metrics).map(({ name, unit, change }) => (
+          <Figure label={capitalised(printable(name))}>
+            {fromTo(change, unit)}{" "}
+            {isReal(change) ? (
+              <span class={delta(change) > 0 ? "worse" : "better"}>{relative(change)}</span>
+            ) : (
+              <small>{change.noise ? `${relative(change)}, within sampling noise` : "no change"}</small>
+            )}
+          </Figure>
+        ))}
+      </div>
+      <div class="comparison">
+        {SIDES.map((side, position) => (
+          <>
+            <span class="label" title={commandLine(at(diff.runs, position).command)}>
+              <b>{capitalised(side)}</b> <code>{printable(at(diff.files, position))}</code>
+            </span>
+            <StateBar
+              states={Float64Array.from(
+                STATES,
+                (_, state) => states.find((row) => row.state === state)?.change[side] ?? 0,
+              )}
+              whole={Math.max(total.old, total.new)}
+            />
+            <span class="number">{amount(total[side], unit)}</span>
+          </>
+        ))}
+      </div>
+      {notices.map((text) => (
+        <Notice>{text}</Notice>
+      ))}
+      {findings.length > 0 && (
+        <Section title="Findings">
+          {findings.map((row) => (
+            <div class="changed-finding">
+              <span class={`chip ${row.status}`}>{row.status}</span>
+              <h3>
+                <Prose text={row.title} /> <Position text={row.position} />
+              </h3>
+              <span class="number muted">{`${share(row.old)} → ${share(row.new)}`}</span>
+              {row.status === "came" && (
+                <p class="advice muted">
+                  <Prose text={row.advice} />
+                </p>
+              )}
+            </div>
+          ))}
+        </Section>
+      )}
+      <div class="two-up">
+        <Section title="Functions that changed most" more={<a href={route.to("functions")}>All functions →</a>}>
+          <Changes
+            unit={unit}
+            items={functions.slice(0, 12).map(({ id, name, position, own }) => [
+              <>
+                <a class="name" href={route.to("flame", { fn: id })}>
+                  {printable(name)}
+                </a>{" "}
+                <Position text={position} />
+              </>,
+              own,
+            ])}
+          />
+          {functions.length === 0 && <p class="muted">None changed by more than sampling noise.</p>}
+        </Section>
+        {states.some(({ state }) => STATES[state] !== "unknown") && (
+          <Section title="By VM state">
+            <Changes
+              unit={unit}
+              items={states.map(({ state, change }) => [
+                [<i class={`swatch state-${at(STATES, state)}`} />, STATE_LABELS[state]],
+                change,
+              ])}
+            />
+          </Section>
+        )}
+      </div>
+    </div>
+  );
+}
