@@ -14,6 +14,7 @@ type Generator = (&'static [&'static str], Step);
 const GENERATORS: &[(&str, Generator)] = &[
     ("c-header", (&["crates/sdk-c/include"], crate::sdk::write_header)),
     ("beam", (&["runtimes/beam/apps/*/ebin/*"], || shell::run(shell::program("otp25", "escript")?.arg("runtimes/beam/apps/compile.escript")))),
+    ("recording", (&["crates/recording/src/stored.rs"], || shell::run(&mut shell::cargo(&["run", "--quiet", "--package=vmscope-recording", "--example=generate"])))),
     ("viewer", (&["crates/report/src/html/generated/*"], || shell::npm_script("viewer", "build"))),
 ];
 

@@ -1,0 +1,200 @@
+//! What holds for every profile.
+
+use std::collections::BTreeMap;
+
+use vmscope_analysis::*;
+use vmscope_model::*;
+use vmscope_recording::{Bodies, Writer, read, write_profile};
+use vmscope_report::{Report, json, text};
+
+use crate::arbitrary::{self, seeds};
+use crate::example;
+
+pub fn bytes_of(profile: Profile) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    write_profile(&mut bytes, profile).unwrap();
+    bytes
+}
+
+/// It passes the reader's checks, and comes back the same.
+#[track_caller]
+fn assert_round_trip(profile: &Profile) {
+    assert_eq!(&read(bytes_of(profile.clone()).as_slice(), Bodies::All).unwrap(), profile);
+}
+
+/// Amounts by metric, state and the labels of the stack: what does not depend on ids.
+fn amounts(profiles: &[&Profile]) -> BTreeMap<(State, Vec<String>), f64> {
+    let mut amounts = BTreeMap::new();
+    for profile in profiles {
+        for sample in Hot::time(profile).samples() {
+            let labels = profile.frames(sample.context.stack).map(|it| profile.label(it.function));
+            *amounts.entry((sample.context.state, labels.collect())).or_default() += sample.amount;
+        }
+    }
+    amounts
+}
+
+/// Renders the profile in every way, and asserts that no terminal would obey the result.
+pub fn render(profile: &Profile) {
+    let place = profile.functions.iter().next().map(|(id, _)| id);
+    let findings = &[example::finding("rule", 0.5, place)];
+    let metric = default_metric(profile);
+    let report = Report { profile, findings, dialects: &[], metric, top: None };
+    let side = Side { profile, metric, findings };
+    let diff = Diff::new(side, side);
+    assert!(diff.functions.iter().all(|it| it.old == it.new && it.own.delta() == 0.0));
+    assert!(increases(&diff, 0.0, false).iter().all(|increase| !increase.exceeds));
+    compilations(profile, "f");
+
+    let summary = text::summary(&report, "a\nb", false);
+    assert!(summary.lines().count() <= 10, "{summary}");
+    let mut documents = [Vec::new(), Vec::new()];
+    json::write(&mut documents[0], &report).unwrap();
+    json::write_diff(&mut documents[1], &diff, ["a", "b"], None).unwrap();
+    let documents = documents.map(|bytes| String::from_utf8(bytes).unwrap());
+    for document in &documents {
+        serde_json::from_str::<serde_json::Value>(document).unwrap();
+    }
+    let texts = [summary, text::report(&report, false), text::diff(&diff, ["a", "b"], None, false)];
+    for text in texts.iter().chain(&documents) {
+        let is_obeyed = |it: char| (it.is_control() && it != '\n') || it == '\u{202e}';
+        assert!(!text.contains(is_obeyed), "{text:?}");
+    }
+}
+
+#[test]
+fn a_profile_comes_back_as_it_was_written() {
+    seeds(200).for_each(|seed| assert_round_trip(&arbitrary::profile(seed)));
+}
+
+#[test]
+fn where_chunks_end_makes_no_difference() {
+    for seed in seeds(50) {
+        let profile = arbitrary::profile(seed);
+        let facts: Vec<Fact> = profile.clone().into_facts().collect();
+        let mut writer = Writer::new(Vec::new()).unwrap();
+        for chunk in facts.chunks(1 + seed as usize % 17) {
+            writer.append(chunk.to_vec()).unwrap();
+        }
+        assert_eq!(read(writer.into_inner().as_slice(), Bodies::All).unwrap(), profile);
+    }
+}
+
+#[test]
+fn skipping_bodies_keeps_those_of_sampled_traces_and_their_parents() {
+    let mut skipped = 0;
+    for seed in seeds(100) {
+        let whole = arbitrary::profile(seed);
+        let mut light = read(bytes_of(whole.clone()).as_slice(), Bodies::Sampled).unwrap();
+        for site in whole.samples.iter().filter_map(|sample| sample.context.site) {
+            let line =
+                std::iter::successors(Some(site.trace), |id| whole.traces[*id].origin.parent());
+            line.for_each(|id| assert_eq!(light.traces[id], whole.traces[id]));
+        }
+        for (id, trace) in whole.traces.iter().filter(|(_, trace)| trace.body.is_some()) {
+            if light.traces[id].body.is_none() {
+                skipped += 1;
+                light.traces[id].body = trace.body.clone();
+            }
+        }
+        assert_eq!(light, whole);
+    }
+    assert!(skipped > 0);
+}
+
+#[test]
+fn merging_adds_up_and_loses_nothing() {
+    for seed in seeds(100) {
+        let (a, b) = (arbitrary::profile(seed), arbitrary::profile(seed + 1));
+        let merged = Profile::merge(vec![a.clone(), b.clone(), a.clone()]);
+        assert_round_trip(&merged);
+        assert_eq!(amounts(&[&merged]), amounts(&[&a, &b, &a]));
+        let starts = |profiles: &[&Profile]| -> Vec<_> {
+            let starts = |it: &Profile| {
+                it.traces.values().map(|trace| it.label(trace.start.function)).collect::<Vec<_>>()
+            };
+            profiles.iter().flat_map(|profile| starts(profile)).collect()
+        };
+        assert_eq!(starts(&[&merged]), starts(&[&a, &b, &a]));
+        assert_eq!(merged.aborts.len(), 2 * a.aborts.len() + b.aborts.len());
+
+        let twice = Profile::merge(vec![a.clone(), a.clone()]);
+        assert_eq!(
+            (&twice.sources, &twice.functions, &twice.stacks),
+            (&a.sources, &a.functions, &a.stacks)
+        );
+    }
+}
+
+#[test]
+fn totals_equal_those_from_walking_every_stack() {
+    for seed in seeds(200) {
+        let profile = arbitrary::profile(seed);
+        let hot = Hot::time(&profile);
+        let sum = |counts: &dyn Fn(&[FunctionId]) -> bool| -> f64 {
+            let stack = |it: &Sample| {
+                profile.frames(it.context.stack).map(|it| it.function).collect::<Vec<_>>()
+            };
+            hot.samples().filter(|it| counts(&stack(it))).map(|it| it.amount).sum()
+        };
+        let costs = BTreeMap::from_iter(hot.functions());
+        for (id, _) in profile.functions.iter() {
+            let cost = costs.get(&id).copied().unwrap_or_default();
+            assert_eq!(cost.own.sum().amount, sum(&|stack| stack.first() == Some(&id)));
+            assert_eq!(cost.total.amount, sum(&|stack| stack.contains(&id)));
+            for (caller, calls) in hot.callers(id) {
+                assert_eq!(
+                    calls.amount,
+                    sum(&|stack| stack.windows(2).any(|it| it == [id, caller]))
+                );
+                assert!(hot.callees(caller).contains(&(id, calls)));
+            }
+        }
+    }
+}
+
+#[test]
+fn focus_and_ignore_split_a_profile_into_two_valid_ones() {
+    for seed in seeds(100) {
+        let profile = arbitrary::profile(seed);
+        let pattern = || Some(Regex::new("^f$|lib/a").unwrap());
+        let focused =
+            Filter { focus: pattern(), ..Filter::default() }.apply(profile.clone()).unwrap();
+        let rest =
+            Filter { ignore: pattern(), ..Filter::default() }.apply(profile.clone()).unwrap();
+        assert_eq!(amounts(&[&focused, &rest]), amounts(&[&profile]));
+
+        let pids = profile.processes.values().filter_map(|process| process.pid).take(1).collect();
+        let to_ns = (profile.resolution_ns > 0).then_some(1_000_000_000);
+        let part = Filter { pids, to_ns, ..Filter::default() }.apply(profile.clone()).unwrap();
+        [focused, rest, part].iter().for_each(assert_round_trip);
+        for grouping in [Grouping::File, Grouping::Folder] {
+            if let Ok(grouped) = grouping.apply(profile.clone()) {
+                assert_round_trip(&grouped);
+                assert_eq!(Hot::time(&grouped).total(), Hot::time(&profile).total());
+            }
+        }
+    }
+}
+
+#[test]
+fn coarsening_changes_no_amount() {
+    let mut run = example::Sketch::new(1);
+    let function = run.function("f", "a.lua", 1, "");
+    for at_ms in 0..60_000 {
+        run.at_ms = at_ms;
+        run.spend(1, State::Compiled, &[function]);
+    }
+    let fine = run.out.finish();
+    let mut coarse = fine.clone();
+    coarse.coarsen(50);
+    assert!(fine.samples.len() > 500 && (32..=50).contains(&coarse.samples.len()));
+    assert!(coarse.samples.iter().all(|sample| sample.at_ns % coarse.resolution_ns == 0));
+    assert_eq!(Hot::time(&coarse).total(), Hot::time(&fine).total());
+}
+
+#[test]
+fn every_profile_can_be_shown_and_its_text_stays_text() {
+    render(&Profile::default());
+    seeds(100).for_each(|seed| render(&arbitrary::profile(seed)));
+}
