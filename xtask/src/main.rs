@@ -3,6 +3,7 @@
 
 #[cfg(target_os = "linux")]
 mod bench;
+mod dist;
 mod generate;
 mod install;
 mod lint;
@@ -20,7 +21,8 @@ const USAGE: &str = "usage: cargo xtask TASK
     install [NAME...]             install the VMs and tools that are missing
     lint [NAME...]                run every formatter's check, linter and type checker
     generate [--check] [NAME...]  write the generated files, or fail if they are stale
-    bench [NAME...]               run the benchmarks";
+    bench [NAME...]               run the benchmarks
+    dist [NAME...]                build the packages into target/dist, and try them";
 
 fn run(arguments: &[&str]) -> Result<()> {
     std::env::set_current_dir(vmscope_testkit::repository())?;
@@ -32,6 +34,7 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["generate", names @ ..] => generate::run(names),
         #[cfg(target_os = "linux")]
         ["bench", names @ ..] => bench::run(names),
+        ["dist", names @ ..] => dist::run(names),
         _ => bail!(USAGE),
     }
 }

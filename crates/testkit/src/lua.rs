@@ -38,11 +38,13 @@ impl LuaJit {
     }
 
     /// The build that the `vmscope` binary carries.
+    #[cfg(feature = "built-in")]
     pub fn built_in() -> Self {
         let folder = Path::new(vmscope_luajit_builtin::FOLDER);
         Self { name: "built-in", program: folder.join("luajit"), modules: folder.into() }
     }
 
+    #[cfg(feature = "built-in")]
     pub fn all() -> [Self; 4] {
         [Self::debian(), Self::upstream(), Self::openresty(), Self::built_in()]
     }

@@ -49,4 +49,5 @@ pub const TOOLS: &[Tool] = &[
 #[rustfmt::skip]
 pub const PEERS: &[Tool] = &[
     row("inferno", "bin/inferno-flamegraph", Cargo(&["inferno@^0.12", "--bin", "inferno-flamegraph"])),
+    row("packaging", "bin/python", Python(&["maturin>=1.8,<2", "wheel>=0.45"])),
 ];

@@ -13,7 +13,8 @@ use crate::shell::{self, program};
 const MEGABYTE: usize = 1_000_000;
 
 pub fn run(bench: &Bench) -> Result<()> {
-    let [sorted, shuffled, tenth] = ["sorted", "shuffled", "tenth"].map(|it| bench.scratch().join(it));
+    let [sorted, shuffled, tenth] =
+        ["sorted", "shuffled", "tenth"].map(|it| bench.scratch().join(it));
     write_rows(&tenth, 10 * MEGABYTE)?;
     write_rows(&shuffled, 100 * MEGABYTE)?;
     shell::run(Command::new("sort").env("LC_ALL", "C").arg("-o").args([&sorted, &shuffled]))?;
