@@ -11,6 +11,8 @@ const MOST_INTERPRETED: f64 = 0.2;
 const FEWEST_SAMPLES: u64 = 10;
 /// An opcode whose growth is a smaller part of the baseline's total does not matter.
 const LEAST_OPCODE_GROWTH: f64 = 0.01;
+/// When a whole program does more work, all its opcodes grow.
+const MOST_OPCODES: usize = 5;
 
 /// Whether a function runs as compiled code.
 #[derive(Clone, Debug)]
@@ -130,7 +132,9 @@ pub fn increases<'a>(diff: &Diff<'a>, bound: f64, metric_is_chosen: bool) -> Vec
             |it: Change| sum.delta() > 0.0 && it.delta() >= LEAST_OPCODE_GROWTH * sum.old.amount;
         let grown = opcodes.iter().filter(|(_, change)| exceeds(*change) && matters(*change));
         increases.extend(
-            grown.map(|(it, change)| Increase { opcode: Some(*it), ..total(measure, *change) }),
+            grown
+                .take(MOST_OPCODES)
+                .map(|(it, change)| Increase { opcode: Some(*it), ..total(measure, *change) }),
         );
     }
     if increases.is_empty() {

@@ -54,7 +54,7 @@ pub fn summary(report: &Report<'_>, file: &str, colour: bool) -> String {
     }
     page.line(&[(DIM, "  saved    "), (PLAIN, file)]);
     let next = format!("vmscope view {}", shell_word(file));
-    page.line(&[(DIM, "  next     "), (BOLD, &next), (PLAIN, "   (as text: vmscope report)")]);
+    page.line(&[(DIM, "  next     "), (BOLD, &next), (PLAIN, "   (or `report`, for text)")]);
     page.finish()
 }
 
