@@ -112,6 +112,8 @@ extern "C" fn at_exit() {
             }
         };
         if let Some(link) = link.as_mut().filter(|link| link.pid == std::process::id()) {
+            // Stopping closes the intervals that are still open.
+            link.session.iter().for_each(|session| session.stop());
             link.drain_session();
             while !link.write_waiting() && link.journal.control() != Control::Off && wait() {}
         }

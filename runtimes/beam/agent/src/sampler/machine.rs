@@ -48,6 +48,45 @@ fn bif_operands(code: &[u8; 32]) -> impl Iterator<Item = usize> {
     })
 }
 
+/// Whether this is a far jump, which compiled code takes only into code that all modules share.
+/// Such jumps are gathered at a module's end, where they count as part of its last function.
+pub fn jumps_to_shared_code(address: usize) -> bool {
+    let mut code = [0; 2];
+    read_into(address, &mut code);
+    matches!(code, [0x40, 0xe9] | [0xff, 0x25])
+}
+
+/// How many words the running function most likely has on the stack, judging by the nearest changes
+/// to `rsp` on either side of `address`. `is_inside` tells whether an address is in that function.
+pub fn frame_words(address: usize, is_inside: impl Fn(usize) -> bool) -> usize {
+    const REACH: usize = 1024;
+    /// Between giving up a frame and leaving the function.
+    const EPILOGUE_BYTES: usize = 24;
+    let mut code = [0; 2 * REACH];
+    let start = address.wrapping_sub(REACH);
+    let length = read_into(start, &mut code);
+    let change = |at: usize| {
+        let words = match *code[..length].get(at..)? {
+            [0x48, 0x83, 0xec, bytes, ..] => i32::from(bytes),
+            [0x48, 0x83, 0xc4, bytes, ..] => -i32::from(bytes),
+            [0x48, 0x81, 0xec, low, high, 0, 0, ..] => i32::from_le_bytes([low, high, 0, 0]),
+            [0x48, 0x81, 0xc4, low, high, 0, 0, ..] => -i32::from_le_bytes([low, high, 0, 0]),
+            _ => return None,
+        } / 8;
+        Some((at, words))
+    };
+    let inside = |&(at, _): &(usize, i32)| is_inside(start + at);
+    let before = (0..REACH).rev().find_map(change).filter(inside);
+    let after = (REACH..length).find_map(change).filter(inside);
+    match (before, after) {
+        (_, Some((_, 0..))) => 0,
+        (Some((_, allocated @ 0..)), _) => allocated as usize,
+        (Some((at, _)), _) if REACH - at <= EPILOGUE_BYTES => 0,
+        (_, Some((_, freed))) => freed.unsigned_abs() as usize,
+        (_, None) => 0,
+    }
+}
+
 /// Runs `work` on another stack. A scheduler's signal stack has 8 KB, and the kernel takes half.
 /// `work` must not unwind.
 pub fn on_stack(stack: &mut [u128], mut work: &mut dyn FnMut()) {

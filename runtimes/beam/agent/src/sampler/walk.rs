@@ -75,7 +75,9 @@ impl Frames<'_> {
             self.list.push(Frame::Native(mfa, language));
         }
         let (address, code) = match seen.leaf {
-            Some(Leaf::Running(address)) => (address, erts.code_at(address)),
+            Some(Leaf::Running(address)) => {
+                (address, erts.code_at(address).filter(|_| !machine::jumps_to_shared_code(address)))
+            }
             Some(Leaf::Returning(address)) => (address, erts.code_at(address.wrapping_sub(1))),
             None => return words,
         };
@@ -83,7 +85,7 @@ impl Frames<'_> {
             let is_running = matches!(seen.leaf, Some(Leaf::Running(_)));
             let other_line = if is_running { self.next_line(address, &code) } else { code.line };
             self.list.push(Frame::Erlang(code, other_line));
-            return words;
+            return self.below_frame(address, &code, words);
         }
         // This is code that all modules share. Its return address need not be aligned, and may
         // lie under that of more shared code, or under a frame pointer.
@@ -93,10 +95,22 @@ impl Frames<'_> {
                     .then(|| machine::called_bif(word, |function| self.vm.bifs.at(function)));
                 self.list.extend(bif.flatten().map(|mfa| Frame::Native(mfa, Language::Bif)));
                 self.list.push(Frame::Erlang(code, code.line));
-                return &words[position + 1..];
+                return self.below_frame(word, &code, &words[position + 1..]);
             }
         }
         words
+    }
+
+    /// A function fills in its frame only when it makes a call. Until then, the slots still hold
+    /// the return addresses of calls that are long over.
+    fn below_frame<'w>(&self, address: usize, code: &Code, words: &'w [usize]) -> &'w [usize] {
+        let erts = &self.vm.erts;
+        let is_inside = |at| erts.code_at(at).is_some_and(|other| other.header == code.header);
+        let is_return = |word: usize| {
+            word == erts.normal_exit || erts.code_at(word.wrapping_sub(1)).is_some()
+        };
+        let below = words.get(machine::frame_words(address, is_inside)..);
+        below.filter(|below| below.first().copied().is_some_and(is_return)).unwrap_or(words)
     }
 
     /// The VM marks a line only where something can fail. What lies between two marks belongs

@@ -59,9 +59,9 @@ explain({cannot_sample, Why}) ->
 explain({no_function, {Module, Name, Arity}}) ->
     {"no-function", io_lib:format("there is no function ~tw:~tw/~w", [Module, Name, Arity]),
         "check the module, the name and the arity after --capture"};
-explain({nif, Text}) ->
-    {"cannot-load", ["vmscope's library does not load: ", Text],
-        "use a vmscope that was built for this system and its C library"};
+explain({already_captured, _}) ->
+    {"already-captured", "that function is being captured already",
+        "wait for the other capture to end"};
 explain(Reason) ->
     {"cannot-start", io_lib:format("the profiler did not start: ~0tP", [Reason, 20]),
         "if another tracer or profiler is running, stop it and try again"}.
