@@ -8,6 +8,9 @@ use crate::renumber::NewIds;
 use crate::*;
 
 impl Profile {
+    /// The message of the warning `mixed-clocks`.
+    pub const MIXED_CLOCKS: &str = "CPU time and wall-clock time have been added together.";
+
     /// The sum of the profiles, on a timeline that begins with the earliest.
     pub fn merge(profiles: Vec<Profile>) -> Profile {
         let runs: Vec<Run> = profiles.iter().map(|profile| profile.run.clone()).collect();
@@ -15,7 +18,7 @@ impl Profile {
         let mut merger = Merger::new(run.started_unix_ns);
         let mut builder = Builder::new(run);
         if runs.iter().any(|run| run.clock != runs[0].clock) {
-            builder.warn("mixed-clocks", "CPU time and wall-clock time have been added together.");
+            builder.warn("mixed-clocks", Self::MIXED_CLOCKS);
         }
         let complete = profiles.iter().all(|profile| profile.complete);
         profiles.into_iter().for_each(|profile| merger.add(&mut builder, profile));

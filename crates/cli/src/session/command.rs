@@ -54,7 +54,7 @@ impl Launched {
             paused: request.paused,
         };
         launch.set(Settings::VARIABLE, settings.encode());
-        let inbox = Inbox::new(launch.files)
+        let inbox = Inbox::new(launch.files, request.keep_source)
             .context("cannot make a temporary folder")
             .help("set TMPDIR to a folder that you can write to")?;
         launch.set(inbox::VARIABLE, inbox.path());

@@ -6,24 +6,27 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use vmscope_model::{Builder, Merger, Profile};
+use vmscope_model::{Builder, Fact, Merger, Profile, Run};
 use vmscope_recording::{Bodies, ReadError};
 
 pub const VARIABLE: &str = "VMSCOPE_OUTPUT_DIR";
 const EXTENSION: &str = "vmscope";
 
-pub struct Inbox(TempDir);
+pub struct Inbox {
+    folder: TempDir,
+    keep_source: bool,
+}
 
 impl Inbox {
     /// `fallback` is for a system whose temporary folder cannot be written to.
-    pub fn new(fallback: &Path) -> io::Result<Self> {
+    pub fn new(fallback: &Path, keep_source: bool) -> io::Result<Self> {
         let mut folder = tempfile::Builder::new();
         folder.prefix("vmscope-inbox-").permissions(Permissions::from_mode(0o700));
-        folder.tempdir().or_else(|_| folder.tempdir_in(fallback)).map(Self)
+        Ok(Self { folder: folder.tempdir().or_else(|_| folder.tempdir_in(fallback))?, keep_source })
     }
 
     pub fn path(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
     }
 
     /// Each is replaced in one step as its VM goes on, and holds all of that VM's run so far.
@@ -41,16 +44,32 @@ impl Inbox {
         self.recordings().iter().filter_map(pid).collect()
     }
 
-    pub fn merge(&self, started_unix_ns: u64, out: &mut Builder) {
-        let mut merger = Merger::new(started_unix_ns);
-        for path in self.recordings() {
-            match read(&path, Bodies::All) {
-                Ok(profile) => merger.add(out, profile),
-                Err(cause) => out.warn(
-                    "lost-process",
-                    format!("A process left a recording that could not be read: {cause}."),
-                ),
+    /// `run` is the session's. Where no agent has added to it, it becomes what these files say.
+    pub fn merge(self, run: &Run, is_alone: bool, out: &mut Builder) {
+        let mut merger = Merger::new(run.started_unix_ns);
+        let mut run = run.clone();
+        for (nth, path) in self.recordings().iter().enumerate() {
+            let mut profile = match read(path, Bodies::All) {
+                Ok(profile) => profile,
+                Err(cause) => {
+                    let message =
+                        format!("A process left a recording that could not be read: {cause}.");
+                    out.warn("lost-process", message);
+                    continue;
+                }
+            };
+            if is_alone && nth == 0 {
+                let Run { mode, clock, rate_hz, .. } = profile.run;
+                run = Run { mode, clock, rate_hz, ..run };
+                out.push(Fact::Run(run.clone()));
             }
+            if profile.run.clock != run.clock {
+                out.warn("mixed-clocks", Profile::MIXED_CLOCKS);
+            }
+            if !self.keep_source {
+                profile.sources.values_mut().for_each(|source| source.text = None);
+            }
+            merger.add(out, profile);
         }
     }
 }

@@ -32,7 +32,7 @@ pub struct Session {
     subject: Subject,
     signals: Signals,
     started: Instant,
-    started_unix_ns: u64,
+    run: Run,
     has_backlog: bool,
     /// How often the user has asked it to end since the command did.
     interruptions: u32,
@@ -83,21 +83,21 @@ impl Session {
         let words = target.command.iter().map(|word| word.to_string_lossy().into_owned());
         let mut command: Vec<String> = words.chain(target.node.iter().cloned()).collect();
         runtimes::redact(&mut command);
-        let builder = Builder::new(Run {
+        let run = Run {
             command,
             started_unix_ns,
             mode: request.mode,
             clock: if request.wall { Clock::Wall } else { Clock::Cpu },
             rate_hz: (request.mode == Mode::Sample).then_some(request.rate_hz),
             labels,
-        });
+        };
         Ok(Self {
-            builder,
+            builder: Builder::new(run.clone()),
             found_vm: matches!(subject, Subject::Nodes(_)),
             subject,
             signals,
             started,
-            started_unix_ns,
+            run,
             has_backlog: false,
             interruptions: 0,
             _files: files,
@@ -219,11 +219,12 @@ impl Session {
 
     /// Takes those recordings in, for good.
     pub fn merge_inbox(&mut self) {
+        let is_alone = !self.found_vm;
         self.found_vm |= !self.inbox().is_empty();
         if let Subject::Command(launched) = &mut self.subject
             && let Some(inbox) = launched.inbox.take()
         {
-            inbox.merge(self.started_unix_ns, &mut self.builder);
+            inbox.merge(&self.run, is_alone, &mut self.builder);
         }
     }
 

@@ -32,13 +32,13 @@ impl Periods {
         self.written.clear();
         self.loss_is_written = false;
 
-        let started_unix_ns = self.run.started_unix_ns + start_ns;
-        let mut out = vec![Fact::Run(Run { started_unix_ns, ..self.run.clone() })];
+        let mut out = vec![Fact::Run(self.run.clone())];
         out.extend(self.warnings.iter().cloned().map(Fact::Warning));
         let always = |id: &Definition| matches!(id, Definition::Metric(_) | Definition::Process(_));
         let mut ids: Vec<Definition> = self.known.keys().copied().filter(always).collect();
         ids.sort();
         ids.into_iter().for_each(|id| self.carry(id, &mut out));
+        out.iter_mut().for_each(|fact| count_from(start_ns, fact));
         out
     }
 
@@ -176,6 +176,7 @@ impl Periods {
 fn count_from(start_ns: u64, fact: &mut Fact) {
     let shift = |at_ns: &mut u64| *at_ns = at_ns.saturating_sub(start_ns);
     match fact {
+        Fact::Run(run) => run.started_unix_ns += start_ns,
         Fact::Progress { duration_ns, .. } => shift(duration_ns),
         Fact::Sample(sample) => shift(&mut sample.at_ns),
         Fact::Trace(_, trace) => shift(&mut trace.at_ns),
