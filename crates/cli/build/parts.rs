@@ -8,7 +8,7 @@ use crate::{Folder, Generated, Library};
 #[rustfmt::skip]
 pub const LIBRARIES: &[Library] = &[
     Library { package: "vmscope-beam-apps", home: "runtimes/beam/apps", to: "erlang/vmscope/priv/vmscope_nif.so", portable: true },
-    // Library { package: "vmscope-luajit-agent", home: "runtimes/luajit/agent", to: "luajit/libvmscope_luajit_agent.so", portable: false },
+    Library { package: "vmscope-luajit-preload", home: "runtimes/luajit/preload", to: "luajit/libvmscope_luajit_agent.so", portable: false },
 ];
 
 /// Committed files: one file, or a whole folder.

@@ -29,6 +29,8 @@ pub struct Function {
     /// Its whole frame in collapsed stacks, where that is not `name (file:line)`:
     /// `Elixir.Enum:map/2`. Without a source or a label, the frame is the name.
     pub label: Option<String>,
+    /// What the VM's own listings call it, or its chunk, where that differs: `ipairs_aux`.
+    pub vm_name: Option<String>,
     pub kind: FunctionKind,
     pub source: Option<SourceId>,
     /// The lines of its definition.

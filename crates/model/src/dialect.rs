@@ -64,6 +64,9 @@ pub struct MachineRow {
     pub trace: Option<TraceId>,
     /// The snapshot in force, whose range of IR it came from.
     pub snapshot: Option<u16>,
+    /// The first and last IR instruction that it may have come from, inferred from its opcode
+    /// and registers. Narrower than the snapshot's range, and often just one.
+    pub ir: Option<(u32, u32)>,
 }
 
 /// One cause of lost time, and what to do about it.

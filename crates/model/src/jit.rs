@@ -144,6 +144,8 @@ pub enum Constant {
         kind: Name,
         address: u64,
     },
+    /// Foreign data, as the VM prints it: `ctype<struct point>`.
+    Object(String),
     /// `nil`, `true`, `false`.
     Word(Name),
     /// A key, as an index in `constants`, and the hash slot where it is expected.

@@ -149,6 +149,8 @@ pub struct Function {
     pub code: ::core::option::Option<Code>,
     #[prost(uint32, repeated, tag = "9")]
     pub marks: ::prost::alloc::vec::Vec<u32>,
+    #[prost(string, optional, tag = "10")]
+    pub vm_name: ::core::option::Option<::prost::alloc::string::String>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Code {

@@ -147,6 +147,7 @@ fn store_constants(constants: &[Constant], names: &mut NameIndex) -> stored::Con
             Constant::Address { kind, .. } => (5, names.index(kind).into()),
             Constant::Word(word) => (6, names.index(word).into()),
             Constant::Slot { key, .. } => (7, key.into()),
+            Constant::Object(_) => (8, 0),
         };
         tag.put(code);
         value.put(first);
@@ -154,6 +155,7 @@ fn store_constants(constants: &[Constant], names: &mut NameIndex) -> stored::Con
             Constant::String { text, .. } => value.put_bytes(text),
             Constant::Address { address, .. } => value.put(*address),
             Constant::Slot { slot, .. } => value.put(*slot),
+            Constant::Object(text) => value.put_bytes(text.as_bytes()),
             _ => {}
         }
     }
@@ -173,6 +175,7 @@ fn load_constants(constants: stored::Constants, names: &Names) -> Decoded<Vec<Co
             5 => Constant::Address { kind: names.get(first)?, address: value.get()? },
             6 => Constant::Word(names.get(first)?),
             7 => Constant::Slot { key: narrow(first)?, slot: value.get()? },
+            8 => Constant::Object(String::from_utf8_lossy(value.bytes()?).into_owned()),
             _ => return Err(Damage::Malformed),
         })
     })

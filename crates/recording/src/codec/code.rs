@@ -21,6 +21,7 @@ pub fn store(id: FunctionId, function: &Function, names: &mut NameIndex) -> stor
         id: id.0,
         name: function.name.clone(),
         label: function.label.clone(),
+        vm_name: function.vm_name.clone(),
         kind: code_of(&KINDS, function.kind),
         source: function.source.map(Id::number),
         first_line: function.lines.map(|lines| lines.first),
@@ -46,6 +47,7 @@ pub fn load(stored: stored::Function, names: &Names) -> Decoded<Fact> {
     let function = Function {
         name: stored.name,
         label: stored.label,
+        vm_name: stored.vm_name,
         kind: from_code(&KINDS, stored.kind, FunctionKind::Marker),
         source: stored.source.map(SourceId),
         lines: stored.first_line.map(|first| Lines { first, last: stored.last_line }),

@@ -30,7 +30,7 @@ pub mod kind {
     /// last function u64, machine address u64, loop offset u32, machine code bytes,
     /// constants bytes, IR bytes, snapshots bytes, snapshot map bytes, exit stub groups bytes,
     /// steps bytes, loop substitutions bytes, count u32 of (reference u16, value u64, text bytes)
-    /// for string and function constants, then (address u64, name bytes) for foreign calls
+    /// for string and function constants, then (address u64, name bytes) for foreign calls and data
     pub const TRACE: u16 = 9;
     /// state, time u64, number u16, [`super::Start`], blacklisted u8, function u64, pc u32,
     /// error u32, its number u32, its function u64, its text bytes, steps bytes

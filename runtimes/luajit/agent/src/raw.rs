@@ -57,6 +57,8 @@ pub const IR_BIAS: u16 = 0x8000;
 
 pub mod ir_opcode {
     pub const LOOP: u8 = 17;
+    pub const PHI: u8 = 19;
+    pub const RENAME: u8 = 20;
     pub const KPRI: u8 = 22;
     pub const KINT: u8 = 23;
     pub const KGC: u8 = 24;
@@ -74,6 +76,7 @@ pub mod ir_opcode {
 pub mod ir_type {
     pub const STRING: u8 = 4;
     pub const FUNCTION: u8 = 8;
+    pub const CDATA: u8 = 10;
 }
 
 /// One IR instruction or constant.
@@ -220,3 +223,9 @@ pub const PARAMETERS: [&str; 15] = [
 
 pub const EXITS_PER_GROUP: usize = 32;
 pub const EXIT_STUB_BYTES: u64 = 4;
+
+/// An address as the VM prints it: whole bytes, and at least four.
+pub fn pointer_text(address: u64) -> String {
+    let digits = (64 - address.leading_zeros() as usize).div_ceil(8).max(4) * 2;
+    if address == 0 { "NULL".into() } else { format!("0x{address:0digits$x}") }
+}

@@ -7,7 +7,10 @@ use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::path::Path;
 
-use vmscope_collect::{Launch, Runtime, RuntimeError};
+use vmscope_collect::{Decoder, Export, Launch, Runtime, RuntimeError};
+use vmscope_luajit_decode::listing::jdump;
+use vmscope_luajit_decode::{LuaJitDecoder, LuaJitDialect};
+use vmscope_model::Dialect;
 
 const AGENT: &str = "luajit/libvmscope_luajit_agent.so";
 const BUILT_IN: &str = "luajit/builtin";
@@ -21,6 +24,22 @@ impl Runtime for LuaJit {
 
     fn title(&self) -> &'static str {
         "LuaJIT 2.1"
+    }
+
+    fn decoder(&self) -> Option<Box<dyn Decoder>> {
+        Some(Box::<LuaJitDecoder>::default())
+    }
+
+    fn dialect(&self) -> Option<&'static dyn Dialect> {
+        Some(&LuaJitDialect)
+    }
+
+    fn exports(&self) -> &'static [Export] {
+        &[Export {
+            name: "jdump",
+            about: "LuaJIT's traces, as `luajit -jdump` prints them",
+            write: jdump::write,
+        }]
     }
 
     fn prepare(&self, launch: &mut Launch<'_>) -> Result<(), RuntimeError> {

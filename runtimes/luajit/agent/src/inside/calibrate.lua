@@ -31,18 +31,18 @@ local function builtin_names()
     add_all(name == "string.buffer" and "buffer." or name .. ".", optional(name))
   end
   for name in pairs(package.preload) do add(name, optional(name)) end
-  add("ipairs iterator", (ipairs({})))
-  add("string.gmatch iterator", (("")):gmatch(""))
-  add("coroutine.wrap function", coroutine.wrap(sample))
-  add_all("file:", getmetatable(io.stdout))
+  add("ipairs_aux", (ipairs({})))
+  add("string.gmatch_aux", string.gmatch("", ""))
+  add("coroutine.wrap_aux", coroutine.wrap(sample))
+  add_all("io.method.", getmetatable(io.stdout))
   local ffi, buffer = optional("ffi"), optional("string.buffer")
   if ffi then
-    add_all("cdata:", debug.getmetatable(ffi.new("int")))
-    add_all("ffi.C:", debug.getmetatable(ffi.C))
-    add("callback:free", ffi.cast("void (*)(void)", 0).free)
-    add("callback:set", ffi.cast("void (*)(void)", 0).set)
+    add_all("ffi.meta.", debug.getmetatable(ffi.new("int")))
+    add_all("ffi.clib.", debug.getmetatable(ffi.C))
+    add("ffi.callback.free", ffi.cast("void (*)(void)", 0).free)
+    add("ffi.callback.set", ffi.cast("void (*)(void)", 0).set)
   end
-  if buffer then add_all("buffer:", debug.getmetatable(buffer.new())) end
+  if buffer then add_all("buffer.method.", debug.getmetatable(buffer.new())) end
   return table.concat(lines, "\n")
 end
 

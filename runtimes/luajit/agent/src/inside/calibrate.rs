@@ -206,14 +206,12 @@ impl Progress {
         };
         jit.traces = search(global, after, |word| first_trace(word).is_some())?;
         jit.current_trace = first_trace(memory.read(global.address + jit.traces)?)?;
-        let main = global.main_address()?;
-        jit.thread = search(global, jit.current_trace, |word: usize| word == main)?;
         // The state is followed by two parameters' worth of unrolling, which nothing has used yet.
         let unrolling = |[state, instunroll, loopunroll]: [u32; 3]| {
             (JIT_ACTIVE + 1..=JIT_ACTIVE + 2).contains(&state)
                 && (instunroll, loopunroll) == (4, 15)
         };
-        jit.state = search(global, jit.thread, unrolling)?;
+        jit.state = search(global, jit.current_trace, unrolling)?;
         jit.parameters = search(global, jit.traces, |pair: [u32; 2]| pair == [1234, 4321])?;
         let parameters = global.parameters(jit)?;
         require(
@@ -226,7 +224,8 @@ impl Progress {
             let before = self.words_with_jit_on.get(offset / 4).filter(|word| *word & 1 == 1);
             before.is_some_and(|word| global.memory.read(global.address + offset) == Some(word - 1))
         };
-        self.jit.flags = (self.jit.thread..self.jit.state).step_by(4).find(lost_its_low_bit)?;
+        self.jit.flags =
+            (self.jit.current_trace..self.jit.state).step_by(4).find(lost_its_low_bit)?;
         require(!global.is_compiling(&self.jit))
     }
 

@@ -22,7 +22,7 @@ pub struct Layout {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct JitLayout {
     pub current_trace: usize,
-    pub thread: usize,
+
     pub flags: usize,
     pub state: usize,
     pub traces: usize,
@@ -83,6 +83,8 @@ view!(Prototype {
     upvalue_names: usize = 88,
     variables: usize = 96,
 });
+view!(CData { type_id: u16 = 10, payload: u64 = 16 });
+view!(CType { info: u32 = 0, bytes: u32 = 4, name: usize = 16 });
 view!(Text { length: u32 = 20 });
 view!(Table { nodes: usize = 40, node_mask: u32 = 52 });
 view!(Trace {
@@ -177,14 +179,21 @@ impl<'a> Global<'a> {
         self.memory.read(self.address + layout.current_thread + 8).filter(|base| *base != 0)
     }
 
+    /// An entry of the FFI's table of types.
+    pub fn c_type(self, layout: &Layout, id: u16) -> Option<CType<'a>> {
+        const C_TYPE_BYTES: usize = 24;
+        let types: usize =
+            self.memory.read(self.memory.read(self.address + layout.current_thread + 16)?)?;
+        Some(CType {
+            address: types.wrapping_add(usize::from(id) * C_TYPE_BYTES),
+            memory: self.memory,
+        })
+    }
+
     pub fn thread_at(self, address: usize) -> Option<Thread<'a>> {
         let thread = Thread { address, memory: self.memory };
         (object_type(self.memory, address)? == object::THREAD && thread.global()? == self.address)
             .then_some(thread)
-    }
-
-    pub fn compiling_thread(self, jit: &JitLayout) -> Option<Thread<'a>> {
-        self.thread_at(self.memory.read(self.address + jit.thread)?)
     }
 
     pub fn is_compiling(self, jit: &JitLayout) -> bool {
@@ -334,6 +343,12 @@ impl<'a> Table<'a> {
             let address = Value(key).object(object::STRING)?;
             Some((Text { address, memory: self.memory }, Value(value)))
         })
+    }
+}
+
+impl CData<'_> {
+    pub fn payload_address(self) -> u64 {
+        self.address as u64 + 16
     }
 }
 

@@ -6,6 +6,7 @@ pub mod api;
 mod attach;
 mod calibrate;
 mod code;
+mod ctype;
 mod detour;
 mod events;
 mod exits;

@@ -144,11 +144,6 @@ fn look(walker: &mut Walker<'_, '_>, machine: &Machine) -> Option<Finding> {
         Some(_) => Activity::Compiling,
         None => Activity::Interpreting,
     };
-    // Some builds run event handlers on a thread of their own, which leads nowhere.
-    let event = layout.jit.as_ref().filter(|_| hooks & hook::EVENT != 0);
-    if let Some(thread) = event.and_then(|jit| global.compiling_thread(jit)) {
-        return Some(Finding::new(activity, walker.walk(thread, thread.base()?, Position::Saved)));
-    }
     let mut walk = None;
     if layout.interpreter.contains(&machine.instruction) {
         walk = in_interpreter(walker, thread, machine);

@@ -38,21 +38,26 @@ pub fn caller_base(thread: Thread<'_>, base: usize, next: usize) -> Option<usize
     base.checked_sub(FRAME_BYTES + SLOT_BYTES * usize::from(call.a()))
 }
 
-/// The innermost thread that has entered the VM above `from` on the machine's stack.
+/// The innermost thread that has entered the VM above `from` on the machine's stack, if the
+/// main thread has: otherwise the search would be long, and usually in vain.
 pub fn thread_above(global: Global<'_>, from: usize) -> Option<Thread<'_>> {
-    const MOST_SEARCHED_BYTES: usize = 16 << 10;
     let main = global.main_thread()?;
     let end = main.c_frame()?.0.address;
+    thread_between(global, from, end).or((from <= end).then_some(main))
+}
+
+fn thread_between(global: Global<'_>, from: usize, end: usize) -> Option<Thread<'_>> {
+    const MOST_SEARCHED_BYTES: usize = 16 << 10;
+    const FARTHEST_C_FRAME_BYTES: usize = 1 << 20;
     let owner = |address: usize| {
         let frame = CFrame { address, memory: global.memory };
         let previous = frame.tagged_previous()?;
-        (previous == 0 || (address..=end + 3).contains(&previous)).then_some(())?;
+        (previous == 0 || previous.wrapping_sub(address) < FARTHEST_C_FRAME_BYTES).then_some(())?;
         let thread = global.thread_at(frame.thread_address()?)?;
         (thread.c_frame()?.0.address == address).then_some(thread)
     };
-    let places =
-        from.checked_next_multiple_of(16)?..end.min(from.saturating_add(MOST_SEARCHED_BYTES));
-    places.step_by(16).find_map(owner).or((from <= end).then_some(main))
+    let end = end.min(from.saturating_add(MOST_SEARCHED_BYTES));
+    (from.checked_next_multiple_of(16)?..end).step_by(16).find_map(owner)
 }
 
 impl<'a> Walker<'a, '_> {
@@ -74,9 +79,14 @@ impl<'a> Walker<'a, '_> {
     }
 
     fn resumer(&self, thread: Thread<'a>) -> Option<Thread<'a>> {
-        let (entry, _) = c_frames(thread).find(|(_, resumed)| *resumed)?;
+        const NEARBY_BYTES: usize = 2048;
+        (thread.address != self.global.main_address()?).then_some(())?;
+        let (entry, resumed) = c_frames(thread).last()?;
         let above = entry.address + self.layout.c_frame_bytes;
-        if self.layout.interpreter.contains(&thread.memory.read(above - 8)?) {
+        if !resumed {
+            // C code has called it, as newer builds do with the thread of their event handlers.
+            thread_between(self.global, above, above + NEARBY_BYTES)
+        } else if self.layout.interpreter.contains(&thread.memory.read(above - 8)?) {
             self.global
                 .thread_at(CFrame { address: above, memory: thread.memory }.thread_address()?)
         } else {

@@ -8,6 +8,7 @@ use vmscope_probe::clock::now_ns;
 
 use super::agent::Agent;
 use super::code::{self, MOST_CONSTANT_BYTES, Sent};
+use super::ctype;
 use super::events::Attempt;
 use super::layout::{Function, Prototype, Text, Trace};
 use super::memory::{Memory, ReadablePages};
@@ -52,7 +53,15 @@ pub fn send_fresh(
         unsafe { state.thunks.divert(parent, start.exit, trace.machine_address()?, protected) }
     };
     let counted = agent.settings.count_exits && start.exit != Start::STITCH && count().is_some();
-    send(agent, state, trace, start, Some((fresh, counted, &foreign_calls(trace)?)))
+    let mut foreign = foreign_calls(trace)?;
+    let pages = ReadablePages::new();
+    let global = state.global(Memory::checked(&pages));
+    for (.., address) in collectable(trace).filter(|(_, kind, _)| *kind == ir_type::CDATA) {
+        foreign.extend(
+            ctype::describe(agent.layout(), global, address).map(|text| (address as u64, text)),
+        );
+    }
+    send(agent, state, trace, start, Some((fresh, counted, &foreign)))
 }
 
 /// For an event's handler, whose trace is alive.
@@ -150,8 +159,12 @@ fn introduce_snapshot_code(agent: &Agent, state: &State, trace: Trace<'_>) -> Op
     Some(())
 }
 
-/// The strings and functions among a trace's constants: reference, type and address.
 fn objects(trace: Trace<'_>) -> impl Iterator<Item = (u16, u8, usize)> {
+    collectable(trace).filter(|(_, kind, _)| matches!(*kind, ir_type::STRING | ir_type::FUNCTION))
+}
+
+/// A trace's collectable constants: reference, type and address.
+fn collectable(trace: Trace<'_>) -> impl Iterator<Item = (u16, u8, usize)> {
     let after = move |reference: &u32| {
         Some(reference + 1 + u32::from(trace.instruction(*reference)?.is_wide()))
     };
@@ -161,16 +174,14 @@ fn objects(trace: Trace<'_>) -> impl Iterator<Item = (u16, u8, usize)> {
     );
     references.take_while(|reference| *reference < IR_BIAS.into()).filter_map(move |reference| {
         let constant = trace.instruction(reference)?;
-        (constant.opcode() == ir_opcode::KGC
-            && matches!(constant.kind(), ir_type::STRING | ir_type::FUNCTION))
-        .then(|| {
+        (constant.opcode() == ir_opcode::KGC).then(|| {
             Some((reference as u16, constant.kind(), trace.instruction(reference + 1)?.0 as usize))
         })?
     })
 }
 
 /// The symbols of the C functions that a trace calls through the FFI.
-fn foreign_calls(trace: Trace<'_>) -> Option<Vec<(u64, &'static [u8])>> {
+fn foreign_calls(trace: Trace<'_>) -> Option<Vec<(u64, String)>> {
     let mut calls = Vec::new();
     for reference in u32::from(IR_BIAS) + 1..trace.next_reference()? {
         let call = trace.instruction(reference)?;
@@ -191,7 +202,7 @@ fn foreign_calls(trace: Trace<'_>) -> Option<Vec<(u64, &'static [u8])>> {
                     calls.extend(
                         info.dli_sname
                             .as_ref()
-                            .map(|name| (address, CStr::from_ptr(name).to_bytes())),
+                            .map(|name| (address, CStr::from_ptr(name).to_string_lossy().into())),
                     );
                 }
             }
@@ -200,7 +211,7 @@ fn foreign_calls(trace: Trace<'_>) -> Option<Vec<(u64, &'static [u8])>> {
     Some(calls)
 }
 
-type Extras<'a> = (&'a Fresh<'a>, bool, &'a [(u64, &'a [u8])]);
+type Extras<'a> = (&'a Fresh<'a>, bool, &'a [(u64, String)]);
 
 fn send(
     agent: &Agent,
@@ -237,7 +248,7 @@ fn send(
                     .copy(memory, text.start(MOST_CONSTANT_BYTES)?)?;
             }
         }
-        calls.iter().for_each(|(address, name)| _ = out.u64(*address).bytes(name));
+        calls.iter().for_each(|(address, name)| _ = out.u64(*address).bytes(name.as_bytes()));
         Some(())
     })?;
     SENT.insert(key(state, trace)?);

@@ -1,0 +1,285 @@
+//! The functions and sources of a recording. Equal code is one function, in whichever process
+//! and however often it was loaded.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock, Weak};
+
+use rustc_hash::FxHashMap;
+use vmscope_collect::Definition;
+use vmscope_model::*;
+use vmscope_probe::Cursor;
+
+use super::instructions;
+use super::naming::{Scope, module_name, name_in_line};
+use super::prototype::{Placed, Prototype};
+use crate::vocabulary::bytecode::Opcodes;
+
+const MOST_SOURCE_BYTES: u64 = 4 << 20;
+/// At least this many functions are remembered after their last process has let go of them.
+const REMEMBERED: usize = 8192;
+const MOST_INDEXED: usize = 4096;
+const ANONYMOUS: &str = "anonymous";
+
+struct Chunk {
+    /// For reports.
+    name: String,
+    /// For the VM's own listings.
+    vm_name: String,
+    text: Option<String>,
+    /// Where to look if there is no text, as for cached bytecode.
+    file: Option<PathBuf>,
+    source: OnceLock<(SourceId, Option<String>)>,
+}
+
+pub struct LuaFunction {
+    pub prototype: Prototype,
+    chunk: Arc<Chunk>,
+    name: Option<String>,
+    id: OnceLock<FunctionId>,
+    /// It still has no better name than `anonymous`.
+    nameless: AtomicBool,
+    marked_jit_off: AtomicBool,
+}
+
+#[derive(Default)]
+pub struct Library {
+    functions: FxHashMap<u64, Weak<LuaFunction>>,
+    /// Keeps a daemon's functions between its first process's end and its children's start.
+    recent: [Vec<Arc<LuaFunction>>; 2],
+    sources: FxHashMap<u64, SourceId>,
+    others: FxHashMap<(String, FunctionKind), FunctionId>,
+}
+
+fn digest(value: impl Hash) -> DefaultHasher {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher
+}
+
+impl Chunk {
+    fn new(raw_name: &[u8], text: &[u8], first: &Placed, folder: Option<&Path>) -> Self {
+        const LONGEST_SHOWN_NAME: usize = 40;
+        let whole = String::from_utf8_lossy(raw_name);
+        let stripped = first.prototype.is_stripped();
+        let mut text = (!text.is_empty()).then(|| String::from_utf8_lossy(text).into_owned());
+        let label = |kind: &str, mut hasher: DefaultHasher| {
+            whole.hash(&mut hasher);
+            format!("[{kind} {:06x}]", hasher.finish() >> 40)
+        };
+        let name = match whole.strip_prefix(['@', '=']) {
+            _ if first.prototype.is_builtin() => whole.to_string(),
+            Some(name) if name != "?" => name.into(),
+            _ if stripped => {
+                let mut hasher = DefaultHasher::new();
+                first.prototype.fingerprint(&mut hasher);
+                label("bytecode", hasher)
+            }
+            // A name that is no more than a word was given to the chunk; it is not its text.
+            _ if whole.len() <= LONGEST_SHOWN_NAME && !whole.contains([' ', '\n', '(', '=']) => {
+                whole.to_string()
+            }
+            _ => {
+                text = text.or(folder.map(|_| whole.to_string()));
+                label("string", DefaultHasher::new())
+            }
+        };
+        let vm_name = match (whole.strip_prefix('@'), whole.strip_prefix('=')) {
+            _ if first.prototype.is_builtin() => format!("builtin:{whole}"),
+            (Some(path), _) => path.rsplit(['/', '\\']).next().unwrap_or(path).into(),
+            _ if raw_name.len() > LONGEST_SHOWN_NAME => {
+                vmscope_luajit_agent::raw::pointer_text(first.address)
+            }
+            (_, Some(name)) => name.into(),
+            _ if folder.is_none() => name.clone(),
+            _ => format!("\"{whole}\""),
+        };
+        // The name comes from the recorded process, which must not have us read just any file.
+        let is_lua_file = whole.starts_with('@') && whole.ends_with(".lua") && !stripped;
+        let file = folder.filter(|_| is_lua_file).map(|folder| folder.join(&name));
+        Self { name, vm_name, text, file, source: OnceLock::new() }
+    }
+
+    fn read_file(&self) -> Option<String> {
+        let path = self.file.as_ref()?;
+        let is_plain =
+            |path: &PathBuf| path.is_file() && path.extension().is_some_and(|end| end == "lua");
+        let mut bytes = Vec::new();
+        let file = std::fs::File::open(path.canonicalize().ok().filter(is_plain)?).ok()?;
+        file.take(MOST_SOURCE_BYTES).read_to_end(&mut bytes).ok()?;
+        (bytes.first() != Some(&0x1b)).then(|| String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+impl Library {
+    /// Reads a `CODE` record. `folder` is the process's, and `None` if no source may be kept.
+    pub fn load(
+        &mut self,
+        mut record: Cursor<'_>,
+        opcodes: &Opcodes,
+        folder: Option<&Path>,
+    ) -> Option<Vec<(u64, Arc<LuaFunction>)>> {
+        let (chunk_name, text) = (record.bytes()?, record.bytes()?);
+        let mut family = Vec::new();
+        while !record.is_empty() {
+            family.push(Prototype::read(&mut record, opcodes.funcf)?);
+        }
+        let chunk = Arc::new(Chunk::new(chunk_name, text, family.first()?, folder));
+        let names = name_family(&family, opcodes, &chunk);
+        let named = digest((chunk_name, opcodes.funcf));
+        let share = |(Placed { address, prototype, .. }, name): (Placed, Option<String>)| {
+            let mut hasher = named.clone();
+            prototype.fingerprint(&mut hasher);
+            let known = self.functions.entry(hasher.finish()).or_default();
+            let function = known.upgrade().unwrap_or_else(|| {
+                let (id, chunk) = (OnceLock::new(), chunk.clone());
+                let [nameless, marked_jit_off] = [false; 2].map(AtomicBool::new);
+                let function =
+                    Arc::new(LuaFunction { prototype, chunk, name, id, nameless, marked_jit_off });
+                *known = Arc::downgrade(&function);
+                self.recent[0].push(function.clone());
+                function
+            });
+            (address, function)
+        };
+        let functions = family.into_iter().zip(names).map(share).collect();
+        if self.recent[0].len() >= REMEMBERED.max(self.functions.len() / 4) {
+            self.recent = [Vec::new(), std::mem::take(&mut self.recent[0])];
+            self.functions.retain(|_, function| function.strong_count() > 0);
+        }
+        Some(functions)
+    }
+
+    /// Defines the function when it is first needed.
+    #[inline]
+    pub fn id(
+        &mut self,
+        function: &LuaFunction,
+        opcodes: &Opcodes,
+        out: &mut Builder,
+    ) -> FunctionId {
+        *function.id.get_or_init(|| self.define(function, opcodes, out))
+    }
+
+    fn define(
+        &mut self,
+        function: &LuaFunction,
+        opcodes: &Opcodes,
+        out: &mut Builder,
+    ) -> FunctionId {
+        let LuaFunction { prototype, chunk, .. } = function;
+        let code = instructions::list(prototype, opcodes, &chunk.vm_name);
+        let vm_name = Some(chunk.vm_name.clone());
+        if prototype.is_builtin() {
+            let library = match chunk.name.as_str() {
+                "deg" | "rad" => "math",
+                "len" => "string",
+                _ => "table",
+            };
+            let name = format!("{library}.{}", chunk.name);
+            return out.function(Function {
+                code,
+                vm_name,
+                ..Function::named(name, FunctionKind::Builtin)
+            });
+        }
+        let (source, from_file) = chunk.source.get_or_init(|| self.define_source(chunk, out));
+        let first = prototype.first_line;
+        let line = || {
+            chunk.text.as_ref().or(from_file.as_ref())?.lines().nth(first.checked_sub(1)? as usize)
+        };
+        let name = function.name.clone().or_else(|| name_in_line(line()?));
+        function.nameless.store(name.is_none(), Relaxed);
+        let last = first.saturating_add(prototype.line_count).max(1);
+        out.function(Function {
+            source: Some(*source),
+            lines: (!prototype.is_stripped()).then_some(Lines { first: first.max(1), last }),
+            code,
+            vm_name,
+            ..Function::named(name.as_deref().unwrap_or(ANONYMOUS), FunctionKind::Script)
+        })
+    }
+
+    fn define_source(&mut self, chunk: &Chunk, out: &mut Builder) -> (SourceId, Option<String>) {
+        let from_file = chunk.text.is_none().then(|| chunk.read_file()).flatten();
+        let text = chunk.text.as_ref().or(from_file.as_ref());
+        if self.sources.len() >= MOST_INDEXED {
+            self.sources.clear();
+        }
+        let known = self.sources.entry(digest((&chunk.name, text)).finish());
+        (
+            *known.or_insert_with(|| {
+                out.source(Source { name: chunk.name.clone(), text: text.cloned() })
+            }),
+            from_file,
+        )
+    }
+
+    /// A built-in, a C function or a marker.
+    pub fn other(&mut self, function: Function, out: &mut Builder) -> FunctionId {
+        if self.others.len() >= MOST_INDEXED {
+            self.others.clear();
+        }
+        *self
+            .others
+            .entry((function.name.clone(), function.kind))
+            .or_insert_with(|| out.function(function))
+    }
+
+    pub fn held(&self, held: &mut Vec<Definition>) {
+        for function in self.functions.values().filter_map(Weak::upgrade) {
+            held.extend(function.id.get().copied().map(Definition::from));
+            held.extend(function.chunk.source.get().map(|(id, _)| Definition::from(*id)));
+        }
+        held.extend(self.sources.values().copied().map(Definition::from));
+        held.extend(self.others.values().copied().map(Definition::from));
+    }
+}
+
+impl LuaFunction {
+    /// A function that its definition did not name is named after the first call that does.
+    pub fn name_after_call(&self, callee: impl FnOnce() -> Option<String>, out: &mut Builder) {
+        if let Some(id) = self.id.get().filter(|_| self.nameless.load(Relaxed))
+            && let Some(name) = callee()
+        {
+            self.nameless.store(false, Relaxed);
+            out.push(Fact::Rename(*id, name));
+        }
+    }
+
+    pub fn mark_jit_off(&self, out: &mut Builder) {
+        if let Some(id) = self.id.get().filter(|_| !self.marked_jit_off.swap(true, Relaxed)) {
+            out.push(Fact::Mark(*id, "jit-off".into()));
+        }
+    }
+}
+
+/// Parents come before their children.
+fn name_family(family: &[Placed], opcodes: &Opcodes, chunk: &Chunk) -> Vec<Option<String>> {
+    let positions: FxHashMap<u64, usize> =
+        family.iter().map(|member| member.address).zip(0..).collect();
+    let mut names = vec![None; family.len()];
+    let first = &family[0].prototype;
+    if first.first_line == 0 && !first.is_stripped() {
+        names[0] = Some("main chunk".to_owned());
+    }
+    for (parent, Placed { prototype, children, .. }) in family.iter().enumerate() {
+        let scope = Scope { prototype, opcodes, module: module_name(&chunk.name) };
+        let own_name = names[parent].clone().unwrap_or_else(|| ANONYMOUS.into());
+        let own_name = own_name.trim_start_matches("closure of ");
+        for (pc, instruction) in (0..).zip(&prototype.code).filter(|_| !children.is_empty()) {
+            let child = (opcodes.get(instruction.opcode()).operands[2] == b'f')
+                .then(|| {
+                    children.binary_search_by_key(&instruction.d().into(), |(index, _)| *index).ok()
+                })
+                .and_then(|found| positions.get(&children[found?].1));
+            if let Some(&child) = child {
+                names[child] = scope.child_name(pc, &family[child].prototype, own_name);
+            }
+        }
+    }
+    names
+}

@@ -1,0 +1,10 @@
+//! The program's code: prototypes as the agent sends them, their names, and their place in the model.
+
+mod instructions;
+mod library;
+mod naming;
+mod prototype;
+
+pub use instructions::operand_text;
+pub use library::{Library, LuaFunction};
+pub use naming::callee_name;

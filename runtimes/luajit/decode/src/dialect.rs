@@ -1,0 +1,17 @@
+use vmscope_luajit_agent::protocol::RUNTIME;
+use vmscope_model::{Dialect, Profile, TraceId, TraceListing};
+
+use crate::listing;
+
+pub struct LuaJitDialect;
+
+impl Dialect for LuaJitDialect {
+    fn runtime(&self) -> &'static str {
+        RUNTIME
+    }
+
+    fn list_trace(&self, profile: &Profile, trace: TraceId) -> TraceListing {
+        let body = profile.traces[trace].body.as_ref();
+        body.map(|body| listing::list_trace(profile, body)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,112 @@
+//! `ABORT` records.
+
+use vmscope_luajit_agent::protocol::{Callable, FunctionWord, NONE, Start};
+use vmscope_model::*;
+use vmscope_probe::Cursor;
+
+use super::Scene;
+use super::functions::read_steps;
+use crate::vocabulary::aborts::REASONS;
+use crate::vocabulary::{Vocabulary, familiar_name};
+
+const MOST_KINDS: usize = 1 << 14;
+
+/// What attempts that failed alike have in common.
+#[derive(PartialEq, Eq, Hash)]
+pub struct AbortKey {
+    pub origin: Origin,
+    start: Place,
+    place: Place,
+    reason: String,
+}
+
+struct Cause {
+    code: Name,
+    reason: String,
+    subject: Option<String>,
+}
+
+fn read_cause(record: &mut Cursor<'_>, vocabulary: &Vocabulary) -> Option<Cause> {
+    let (error, number, function) = (record.u32()?, record.u32()?, FunctionWord(record.u64()?));
+    let message = super::read_text(record)?;
+    let (code, pattern) = match REASONS.get(error as usize).filter(|_| vocabulary.knows_jit) {
+        Some(known) => *known,
+        None if error == NONE => {
+            let (code, reason) = REASONS[0];
+            return Some(Cause {
+                code: code.into(),
+                reason: reason.into(),
+                subject: Some(message),
+            });
+        }
+        None => {
+            return Some(Cause {
+                code: "UNKNOWN".into(),
+                reason: format!("error {error}"),
+                subject: None,
+            });
+        }
+    };
+    // The VM passes the subject of the last error that had one, whatever this one is.
+    let subject = match (code, function.unpack()) {
+        ("NYIBC", _) => Some(vocabulary.bytecode.get(number as u8).name.to_string()),
+        ("NYIIR", _) => Some(vocabulary.ir.opcode(number as u8).name.to_string()),
+        ("NYIFFU", Some(Callable::Builtin(id))) => Some(familiar_name(&vocabulary.builtin(id))),
+        _ => None,
+    };
+    Some(Cause {
+        code: code.into(),
+        reason: pattern.replace("{}", subject.as_deref().unwrap_or("?")),
+        subject,
+    })
+}
+
+impl Scene<'_> {
+    pub fn abort(&mut self, mut record: Cursor<'_>) -> Option<()> {
+        let (at_ns, number) = (self.read_time(&mut record)?, record.u16()?.into());
+        let (start, blacklisted) = (Start::read(&mut record)?, record.u8()? != 0);
+        let (function, pc) = (FunctionWord(record.u64()?), record.u32()?);
+        let Cause { code, reason, subject } =
+            read_cause(&mut record, &self.functions.vocabulary())?;
+        let steps = record.bytes()?;
+
+        let (origin, attempt) = (self.state.origin(start), Attempt { at_ns, number });
+        let (start, place) =
+            (self.functions.place(start.function, start.pc), self.functions.place(function, pc));
+        let key = AbortKey { origin, start, place, reason };
+        self.state.note_abort(code);
+        let abort = if let Some(known) = self.state.aborts.get(&key) {
+            self.functions.out.push(Fact::Attempt(*known, attempt));
+            *known
+        } else {
+            let steps =
+                if self.budget.spend(at_ns, steps.len()) { read_steps(steps) } else { Vec::new() };
+            let (thread, steps) = (self.thread(), self.functions.steps(&steps));
+            let (reason, attempts) = (key.reason.clone(), vec![attempt]);
+            let id = self.functions.out.abort(Abort {
+                thread,
+                code,
+                reason,
+                subject,
+                origin,
+                start,
+                place,
+                attempts,
+                steps,
+            });
+            if self.state.aborts.len() >= MOST_KINDS {
+                self.state.aborts.clear();
+            }
+            self.state.aborts.insert(key, id);
+            id
+        };
+        if blacklisted {
+            self.functions.out.push(Fact::Blacklisting(Blacklisting {
+                at_ns,
+                place: start,
+                abort,
+            }));
+        }
+        Some(())
+    }
+}

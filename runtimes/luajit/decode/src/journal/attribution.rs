@@ -1,0 +1,197 @@
+//! The inlined frames that each machine instruction of a trace stands for.
+
+use vmscope_luajit_agent::protocol::{FunctionWord, NONE};
+use vmscope_luajit_agent::raw::{FrameLink, SnapshotEntry};
+use vmscope_model::{Lines, TraceBody};
+
+use super::body::RawBody;
+use super::functions::Resolver;
+use crate::listing::machine::{Disassembly, is_silent};
+
+/// A frame, not yet resolved to the model's ids.
+#[derive(Clone, Copy, PartialEq)]
+pub struct RawFrame {
+    pub function: FunctionWord,
+    pub pc: u32,
+    pub lines: Option<Lines>,
+}
+
+#[derive(Clone, Copy)]
+struct Node {
+    caller: Option<u32>,
+    frame: RawFrame,
+    /// The VM's count of frames, which includes those for varargs and metamethods.
+    depth: u16,
+}
+
+struct Instruction {
+    end: u32,
+    snapshot: Option<u16>,
+    ir: Option<(u32, u32)>,
+}
+
+pub struct Attribution {
+    /// A tree of the positions that the trace passes through.
+    nodes: Vec<Node>,
+    /// By IR instruction, for those that have machine code of their own.
+    ir_nodes: Vec<Option<u32>>,
+    snapshot_nodes: Vec<Option<u32>>,
+    instructions: Vec<Instruction>,
+    /// Where the loop starts, and the end of the jump that leads back there.
+    back_edge: Option<(u32, u32)>,
+}
+
+pub struct Attributed {
+    pub offset: u32,
+    pub snapshot: Option<u16>,
+    /// Outermost first. The first is the frame that the trace started in.
+    pub frames: Vec<RawFrame>,
+}
+
+impl Attribution {
+    pub fn new(raw: &RawBody<'_>, body: &TraceBody, functions: &Resolver<'_>) -> Self {
+        let code = Disassembly::new(body);
+        let instructions = code.rows.iter().map(|row| Instruction {
+            end: row.end(),
+            snapshot: row.snapshot,
+            ir: row.ir,
+        });
+        let jumps_back = |start: u32| {
+            let target = body.machine.address.wrapping_add(start.into());
+            Some((start, code.rows.iter().rfind(|row| row.target() == Some(target))?.end()))
+        };
+        let mut this = Self {
+            nodes: Vec::new(),
+            ir_nodes: Vec::new(),
+            snapshot_nodes: Vec::new(),
+            instructions: instructions.collect(),
+            back_edge: body.machine.loop_offset.and_then(jumps_back),
+        };
+        let mut current = None;
+        for (index, (_, entries, resume)) in raw.snapshots().enumerate() {
+            let callers = this.add_callers(raw, entries, functions);
+            current = if index == 0 { callers } else { current };
+            let leaf = functions
+                .locate(resume)
+                .map(|(function, pc)| this.add(callers, function, pc, 0, functions));
+            this.snapshot_nodes.push(leaf.or(callers));
+        }
+        let mut step_nodes = Vec::with_capacity(raw.steps.len());
+        for step in &raw.steps {
+            // A vararg function's header is recorded one frame below its body.
+            let is_over = |node: &Node| {
+                node.depth >= step.depth
+                    || (node.frame.pc == 0 && node.frame.function == step.function)
+            };
+            while let Some(node) = current.map(|node| this.nodes[node as usize]).filter(is_over) {
+                current = node.caller;
+            }
+            current = Some(this.add(current, step.function, step.pc, step.depth, functions));
+            step_nodes.extend(current);
+        }
+        let node = |ir: &vmscope_model::IrInstruction| {
+            step_nodes.get(ir.step.filter(|_| !is_silent(ir))? as usize).copied()
+        };
+        this.ir_nodes = body.ir.iter().map(node).collect();
+        this
+    }
+
+    fn add(
+        &mut self,
+        caller: Option<u32>,
+        function: FunctionWord,
+        pc: u32,
+        depth: u16,
+        functions: &Resolver<'_>,
+    ) -> u32 {
+        let lines =
+            functions.lua(function).and_then(|lua| lua.prototype.line(pc)).map(Lines::single);
+        self.nodes.push(Node { caller, frame: RawFrame { function, pc, lines }, depth });
+        self.nodes.len() as u32 - 1
+    }
+
+    /// A snapshot holds the link of each inlined frame as a constant.
+    fn add_callers(
+        &mut self,
+        raw: &RawBody<'_>,
+        entries: impl Iterator<Item = SnapshotEntry>,
+        functions: &Resolver<'_>,
+    ) -> Option<u32> {
+        let (mut caller, mut depth) = (None, 0);
+        for entry in entries.filter(|entry| entry.slot() > 1) {
+            let value = raw.at(entry.reference().wrapping_add(1)).map_or(0, |word| word.0);
+            if !entry.is_frame() && !entry.is_continuation() {
+                continue;
+            }
+            let position = match FrameLink::new(value) {
+                FrameLink::Lua(next) => functions.locate(next.wrapping_sub(4)),
+                FrameLink::ProtectedCall(_) => {
+                    functions.protected_call().map(|pcall| (pcall, NONE))
+                }
+                _ => None,
+            };
+            caller = position
+                .map(|(function, pc)| self.add(caller, function, pc, depth, functions))
+                .or(caller);
+            depth += 1;
+        }
+        caller
+    }
+
+    fn path(&self, innermost: u32) -> Vec<RawFrame> {
+        let nodes =
+            std::iter::successors(Some(innermost), |node| self.nodes[*node as usize].caller);
+        let mut frames: Vec<_> = nodes.map(|node| self.nodes[node as usize].frame).collect();
+        frames.reverse();
+        frames
+    }
+
+    /// `offset` is where the processor was to go on, so the instruction that took the time ends there.
+    pub fn attribute(&self, offset: u32) -> Attributed {
+        let offset =
+            self.back_edge.filter(|(start, _)| *start == offset).map_or(offset, |(_, end)| end);
+        let found = self.instructions.partition_point(|instruction| instruction.end < offset);
+        let Some(instruction) = self.instructions.get(found) else {
+            return Attributed { offset, snapshot: None, frames: Vec::new() };
+        };
+        let range = instruction.ir.and_then(|(first, last)| {
+            self.ir_nodes.get(first.checked_sub(1)? as usize..last as usize)
+        });
+        let mut nodes: Vec<u32> = range.unwrap_or_default().iter().flatten().copied().collect();
+        nodes.dedup();
+        if nodes.is_empty() {
+            nodes.extend(
+                instruction
+                    .snapshot
+                    .and_then(|snapshot| *self.snapshot_nodes.get(usize::from(snapshot))?),
+            );
+        }
+        let common =
+            nodes.iter().map(|node| self.path(*node)).reduce(in_common).unwrap_or_default();
+        Attributed { offset, snapshot: instruction.snapshot, frames: common }
+    }
+}
+
+/// The frames that two paths share. Where they part within one function, that has a range of lines.
+fn in_common(mut shared: Vec<RawFrame>, other: Vec<RawFrame>) -> Vec<RawFrame> {
+    let same = shared.iter().zip(&other).take_while(|(one, other)| one == other).count();
+    let parting =
+        shared.get(same).zip(other.get(same)).filter(|(one, other)| one.function == other.function);
+    let merged = parting.map(|(one, other)| {
+        let span = |(one, other): (Lines, Lines)| Lines {
+            first: one.first.min(other.first),
+            last: one.last.max(other.last),
+        };
+        let lines = one.lines.zip(other.lines).map(span);
+        // Within one line, the later instruction is the likelier: most code prepares for what follows.
+        let pc = if lines.is_some_and(|lines| lines.first == lines.last) { other.pc } else { NONE };
+        RawFrame { function: one.function, pc, lines }
+    });
+    // Paths that start in different functions have a tail call or a return between them.
+    if same == 0 && merged.is_none() {
+        return other;
+    }
+    shared.truncate(same);
+    shared.extend(merged);
+    shared
+}

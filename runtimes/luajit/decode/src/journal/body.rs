@@ -1,0 +1,321 @@
+//! A trace's bytecode, IR, snapshots and machine code.
+
+use vmscope_luajit_agent::protocol::{self, FunctionWord, Start};
+use vmscope_luajit_agent::raw::{self, IR_BIAS, Ir, SnapshotEntry, ir_opcode, ir_type};
+use vmscope_model::*;
+use vmscope_probe::Cursor;
+
+use super::Scene;
+use super::functions::{Resolver, read_steps};
+use super::origins::steps_of_ir;
+use crate::vocabulary::Vocabulary;
+
+/// The part of a `TRACE` record from its machine address on.
+pub struct RawBody<'a> {
+    pub address: u64,
+    loop_offset: u32,
+    pub machine: &'a [u8],
+    constants: &'a [[u8; 8]],
+    pub ir: &'a [[u8; 8]],
+    snapshots: &'a [[u8; raw::Snapshot::BYTES]],
+    map: &'a [[u8; 4]],
+    stub_groups: &'a [[u8; 8]],
+    pub steps: Vec<protocol::Step>,
+    pub substitutions: &'a [[u8; 2]],
+    /// By rising reference.
+    objects: Vec<(u16, u64, &'a [u8])>,
+    foreign: Vec<(u64, String)>,
+}
+
+impl<'a> RawBody<'a> {
+    pub fn read(mut record: Cursor<'a>) -> Option<Self> {
+        let body = Self {
+            address: record.u64()?,
+            loop_offset: record.u32()?,
+            machine: record.bytes()?,
+            constants: record.bytes()?.as_chunks().0,
+            ir: record.bytes()?.as_chunks().0,
+            snapshots: record.bytes()?.as_chunks().0,
+            map: record.bytes()?.as_chunks().0,
+            stub_groups: record.bytes()?.as_chunks().0,
+            steps: read_steps(record.bytes()?),
+            substitutions: record.bytes()?.as_chunks().0,
+            objects: (0..record.u32()?)
+                .map(|_| Some((record.u16()?, record.u64()?, record.bytes()?)))
+                .collect::<Option<_>>()?,
+            foreign: std::iter::from_fn(|| Some((record.u64()?, super::read_text(&mut record)?)))
+                .collect(),
+        };
+        let most = usize::from(IR_BIAS);
+        (body.constants.len() < most && body.ir.len() < most && body.snapshots.len() < most)
+            .then_some(body)
+    }
+
+    /// An instruction or a constant's word.
+    pub fn at(&self, reference: u16) -> Option<Ir> {
+        let word = match reference.checked_sub(IR_BIAS) {
+            Some(number) => self.ir.get(usize::from(number).checked_sub(1)?),
+            None => self
+                .constants
+                .get(self.constants.len().checked_sub(usize::from(IR_BIAS - reference))?),
+        };
+        word.map(|word| Ir(u64::from_le_bytes(*word)))
+    }
+
+    /// Each with its entries, and the address of the bytecode where the interpreter goes on.
+    pub fn snapshots(
+        &self,
+    ) -> impl Iterator<Item = (raw::Snapshot, impl Iterator<Item = SnapshotEntry>, u64)> {
+        self.snapshots.iter().map(|bytes| {
+            let snapshot = raw::Snapshot::from_bytes(*bytes);
+            let rest = self.map.get(snapshot.first_entry as usize..).unwrap_or_default();
+            let (entries, after) = rest.split_at(rest.len().min(snapshot.entries.into()));
+            let word = Cursor(after.as_flattened()).u64().unwrap_or(0);
+            let entries = entries.iter().map(|entry| SnapshotEntry(u32::from_le_bytes(*entry)));
+            (snapshot, entries, raw::Snapshot::resume_address(word))
+        })
+    }
+
+    /// The call that the last step was recorded for.
+    pub fn last_call(&self) -> Option<(FunctionWord, u32)> {
+        self.steps.iter().nth_back(1).map(|call| (call.function, call.pc))
+    }
+
+    fn foreign_name(&self, address: u64) -> Option<&str> {
+        self.foreign.iter().find(|(known, _)| *known == address).map(|(_, name)| name.as_str())
+    }
+}
+
+/// Turns the VM's references into the model's operands.
+struct References {
+    /// The index of each constant, from the lowest reference up.
+    constants: Vec<u32>,
+    instructions: u16,
+}
+
+impl References {
+    #[inline]
+    fn operand(&self, reference: u16) -> Operand {
+        match reference.checked_sub(IR_BIAS) {
+            Some(number) if number <= self.instructions => Operand::Result(number.into()),
+            Some(_) => Operand::None,
+            None => (self.constants.len().checked_sub(usize::from(IR_BIAS - reference)))
+                .map_or(Operand::None, |position| Operand::Constant(self.constants[position])),
+        }
+    }
+}
+
+fn constants(raw: &RawBody<'_>, functions: &mut Resolver<'_>) -> (Vec<Constant>, References) {
+    let mut references = References {
+        constants: Vec::with_capacity(raw.constants.len()),
+        instructions: raw.ir.len() as u16,
+    };
+    let mut found = Vec::with_capacity(raw.constants.len());
+    let mut next = IR_BIAS - raw.constants.len() as u16;
+    while let Some(constant) = raw.at(next).filter(|_| next < IR_BIAS) {
+        let words = (1 + u16::from(constant.is_wide())).min(IR_BIAS - next);
+        references.constants.extend(std::iter::repeat_n(found.len() as u32, words.into()));
+        found.push((next, constant));
+        next += words;
+    }
+    let constant = |(reference, word): (u16, Ir)| {
+        let value = raw.at(reference + 1).map_or(0, |next| next.0);
+        match (word.opcode(), references.operand(word.operands()[0])) {
+            (ir_opcode::KPRI, _) => {
+                Constant::Word(WORDS.primitives[usize::from(word.kind()).min(2)])
+            }
+            (ir_opcode::KNUM, _) => Constant::Number(f64::from_bits(value)),
+            (ir_opcode::KINT64, _) => Constant::Integer64(value as i64),
+            (ir_opcode::KPTR | ir_opcode::KKPTR, _) => {
+                Constant::Address { kind: WORDS.pointer, address: value }
+            }
+            (ir_opcode::KNULL, _) if word.kind() < USERDATA => {
+                Constant::Address { kind: WORDS.pointer, address: 0 }
+            }
+            (ir_opcode::KNULL, _) => Constant::Integer(0),
+            (ir_opcode::KSLOT, Operand::Constant(key)) => {
+                Constant::Slot { key, slot: word.operands()[1].into() }
+            }
+            (ir_opcode::KGC, _) => object(raw, reference, word.kind(), value, functions),
+            _ => Constant::Integer(word.integer().into()),
+        }
+    };
+    (found.into_iter().map(constant).collect(), references)
+}
+
+const USERDATA: u8 = 12;
+
+struct Words {
+    primitives: [Name; 3],
+    pointer: Name,
+    /// By IR type.
+    objects: [Name; 13],
+}
+
+static WORDS: std::sync::LazyLock<Words> = std::sync::LazyLock::new(|| Words {
+    primitives: ["nil", "false", "true"].map(Name::new),
+    pointer: "pointer".into(),
+    objects: [
+        "", "", "", "", "string", "upval", "thread", "proto", "function", "trace", "cdata",
+        "table", "userdata",
+    ]
+    .map(Name::new),
+});
+
+fn object(
+    raw: &RawBody<'_>,
+    reference: u16,
+    kind: u8,
+    address: u64,
+    functions: &mut Resolver<'_>,
+) -> Constant {
+    /// The VM shows the address of a userdata's contents.
+    const USERDATA_HEADER_BYTES: u64 = 48;
+    let sent = raw
+        .objects
+        .binary_search_by_key(&reference, |(known, ..)| *known)
+        .map(|found| raw.objects[found]);
+    match (kind, sent) {
+        (ir_type::STRING, Ok((_, length, text))) => {
+            Constant::String { text: text.into(), length: length as u32 }
+        }
+        (ir_type::FUNCTION, Ok((_, function, _))) => {
+            Constant::Function(functions.id(FunctionWord(function)))
+        }
+        _ => raw.foreign_name(address).map(|text| Constant::Object(text.into())).unwrap_or(
+            Constant::Address {
+                kind: WORDS.objects[usize::from(kind.min(USERDATA))],
+                address: address.wrapping_add(if kind == USERDATA {
+                    USERDATA_HEADER_BYTES
+                } else {
+                    0
+                }),
+            },
+        ),
+    }
+}
+
+fn instruction(
+    word: Ir,
+    number: u32,
+    step: Option<u32>,
+    references: &References,
+    vocabulary: &Vocabulary,
+) -> IrInstruction {
+    const SUNK: [u8; 2] = [253, 254];
+    let (words, [first, second]) = (&vocabulary.ir, word.operands());
+    let opcode = words.opcode(word.opcode());
+    let operands = [
+        match opcode.operands[0] {
+            b'r' => references.operand(first),
+            b'i' => Operand::Literal(first.into()),
+            _ => Operand::None,
+        },
+        match opcode.operands[1] {
+            b'r' => references.operand(second),
+            b'i' => words
+                .literal(opcode, second)
+                .map_or_else(|plain| Operand::Literal(plain.into()), Operand::Word),
+            _ => Operand::None,
+        },
+    ];
+    let location = match word.spill_slot() {
+        0 | 255 if SUNK.contains(&word.register()) => Location::Sunk(None),
+        back if SUNK.contains(&word.register()) => Location::Sunk(number.checked_sub(back.into())),
+        0 => words.register(word.register()).map_or(Location::None, Location::Register),
+        slot => Location::Spill(4 * u16::from(slot)),
+    };
+    let (guard, phi) = (word.is_guard(), word.is_phi());
+    IrInstruction {
+        opcode: opcode.name,
+        kind: words.kind(word.kind()),
+        operands,
+        guard,
+        phi,
+        location,
+        step,
+    }
+}
+
+impl Scene<'_> {
+    /// `link` is the number of the other trace that this one ends in, or zero.
+    pub fn body(&mut self, raw: &RawBody<'_>, start: Start, link: u16) -> TraceBody {
+        let vocabulary = self.functions.vocabulary();
+        let (constants, references) = constants(raw, &mut self.functions);
+        let ir =
+            raw.ir.iter().zip(1..).zip(steps_of_ir(raw, start)).map(|((word, number), step)| {
+                instruction(Ir(u64::from_le_bytes(*word)), number, step, &references, &vocabulary)
+            });
+        let snapshots = raw.snapshots().map(|(snapshot, entries, resume)| Snapshot {
+            ir: u32::from(snapshot.reference.saturating_sub(IR_BIAS)).min(raw.ir.len() as u32 + 1),
+            // The VM trims the end of the code after it has noted these.
+            offset: u32::from(snapshot.machine_offset).min(raw.machine.len() as u32),
+            resume: self
+                .functions
+                .locate(resume)
+                .map(|(function, pc)| self.functions.place(function, pc)),
+            slot_count: snapshot.slots.into(),
+            slots: (entries.map(|entry| Slot {
+                number: entry.slot().into(),
+                value: references.operand(entry.reference()),
+                frame: entry.is_frame(),
+                continuation: entry.is_continuation(),
+            }))
+            .collect(),
+        });
+        let (ir, snapshots) = (ir.collect(), snapshots.collect());
+        let mut symbols = symbols(raw, &vocabulary);
+        symbols.extend(
+            self.state.traces.get(&link).map(|next| (next.code.start, Symbol::Trace(next.id))),
+        );
+        let loop_offset =
+            Some(raw.loop_offset).filter(|offset| (1..raw.machine.len() as u32).contains(offset));
+        let machine =
+            MachineCode { address: raw.address, bytes: raw.machine.into(), loop_offset, symbols };
+        TraceBody { steps: self.functions.steps(&raw.steps), ir, constants, snapshots, machine }
+    }
+}
+
+/// Disassembling every trace would cost more than all the rest, so calls are found by their
+/// opcode's byte. A byte that only looks like one leads to no known address, or does no harm.
+fn symbols(raw: &RawBody<'_>, vocabulary: &Vocabulary) -> Vec<(u64, Symbol)> {
+    const CALL: u8 = 0xe8;
+    /// With `mov rax, imm64` before it, for a function that is out of reach.
+    const CALL_RAX: [u8; 2] = [0xff, 0xd0];
+    let stub = |exit: usize| {
+        let group = u64::from_le_bytes(*raw.stub_groups.get(exit / raw::EXITS_PER_GROUP)?);
+        Some((
+            group.wrapping_add(raw::EXIT_STUB_BYTES * (exit % raw::EXITS_PER_GROUP) as u64),
+            Symbol::Exit(exit as u16),
+        ))
+    };
+    let mut symbols: Vec<_> = (0..raw.snapshots.len()).filter_map(stub).collect();
+    let exits = symbols.len();
+    let code = raw.machine;
+    for (at, byte) in
+        code.iter().enumerate().filter(|(_, byte)| **byte == CALL || **byte == CALL_RAX[1])
+    {
+        let target = if *byte == CALL {
+            let distance = Cursor(&code[at + 1..]).u32().map(|distance| i64::from(distance as i32));
+            distance.map(|distance| {
+                raw.address.wrapping_add(at as u64 + 5).wrapping_add_signed(distance)
+            })
+        } else {
+            at.checked_sub(9)
+                .filter(|_| code[at - 1] == CALL_RAX[0])
+                .and_then(|from| Cursor(&code[from..]).u64())
+        };
+        let helper =
+            target.and_then(|target| Some((target, *vocabulary.helpers_by_address.get(&target)?)));
+        if let Some((target, name)) =
+            helper.filter(|(target, _)| symbols[exits..].iter().all(|(known, _)| known != target))
+        {
+            symbols.push((target, Symbol::Function(name)));
+        }
+    }
+    let is_symbol =
+        |name: &str| name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+    let calls = raw.foreign.iter().filter(|(_, name)| is_symbol(name) && !name.ends_with("LL"));
+    symbols.extend(calls.map(|(address, name)| (*address, Symbol::Function(Name::new(name)))));
+    symbols
+}

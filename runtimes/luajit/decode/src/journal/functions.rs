@@ -1,0 +1,229 @@
+//! What the addresses and numbers of one process stand for.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use vmscope_collect::Definition;
+use vmscope_luajit_agent::protocol::{self, Callable, FunctionWord, NONE};
+use vmscope_luajit_agent::raw::{Bytecode, PROTOTYPE_HEADER_BYTES};
+use vmscope_model::*;
+use vmscope_probe::Cursor;
+
+use crate::code::{Library, LuaFunction, callee_name};
+use crate::vocabulary::{Vocabulary, familiar_name};
+
+const MOST_CACHED: usize = 1 << 14;
+
+pub struct Functions {
+    vocabulary: Arc<Vocabulary>,
+    /// A dead prototype stays until another takes some of its memory.
+    prototypes: BTreeMap<u64, Arc<LuaFunction>>,
+    natives: FxHashMap<u64, String>,
+    /// Emptied whenever an address changes its meaning.
+    ids: FxHashMap<FunctionWord, FunctionId>,
+    /// The built-in through which every FFI call goes.
+    foreign_call: Option<u8>,
+}
+
+fn end_of(address: u64, function: &LuaFunction) -> u64 {
+    address.saturating_add(PROTOTYPE_HEADER_BYTES + 4 * function.prototype.code.len() as u64)
+}
+
+impl Functions {
+    pub fn new(vocabulary: Arc<Vocabulary>) -> Self {
+        let foreign_call = vocabulary.builtin_id("ffi.meta.__call");
+        let (prototypes, natives, ids) = Default::default();
+        Self { vocabulary, prototypes, natives, ids, foreign_call }
+    }
+
+    pub fn load(
+        &mut self,
+        record: Cursor<'_>,
+        library: &mut Library,
+        folder: Option<&Path>,
+    ) -> Option<()> {
+        for (address, function) in library.load(record, &self.vocabulary.bytecode, folder)? {
+            while let Some((&old, _)) =
+                (self.prototypes.range(..end_of(address, &function)).next_back())
+                    .filter(|(old, dead)| end_of(**old, dead) > address)
+            {
+                self.prototypes.remove(&old);
+                self.ids.remove(&FunctionWord(old));
+            }
+            self.ids.remove(&FunctionWord(address));
+            self.prototypes.insert(address, function);
+        }
+        Some(())
+    }
+
+    pub fn name_native(&mut self, mut record: Cursor<'_>) -> Option<()> {
+        let address = record.u64()?;
+        let keys = std::iter::from_fn(|| super::read_text(&mut record));
+        let keys: Vec<_> =
+            keys.filter(|key| !["_G", "_LOADED", "__index"].contains(&key.as_str())).collect();
+        if !keys.is_empty() {
+            self.natives.insert(address, keys.join("."));
+            self.ids.remove(&FunctionWord::pack(Callable::Native(address)));
+        }
+        Some(())
+    }
+
+    pub fn resolver<'a>(
+        &'a mut self,
+        library: &'a mut Library,
+        out: &'a mut Builder,
+    ) -> Resolver<'a> {
+        Resolver { known: self, library, out }
+    }
+
+    pub fn held(&self, held: &mut Vec<Definition>) {
+        held.extend(self.ids.values().copied().map(Definition::from));
+    }
+}
+
+/// Defines functions as they are asked for.
+pub struct Resolver<'a> {
+    known: &'a mut Functions,
+    library: &'a mut Library,
+    pub out: &'a mut Builder,
+}
+
+impl Resolver<'_> {
+    pub fn vocabulary(&self) -> Arc<Vocabulary> {
+        self.known.vocabulary.clone()
+    }
+
+    pub fn lua(&self, function: FunctionWord) -> Option<&Arc<LuaFunction>> {
+        self.known.prototypes.get(&function.0)
+    }
+
+    pub fn protected_call(&self) -> Option<FunctionWord> {
+        self.known
+            .vocabulary
+            .builtin_id("pcall")
+            .map(|id| FunctionWord::pack(Callable::Builtin(id)))
+    }
+
+    pub fn marker(&mut self, name: &str) -> FunctionId {
+        self.library.other(Function::named(name, FunctionKind::Marker), self.out)
+    }
+
+    #[inline]
+    pub fn id(&mut self, function: FunctionWord) -> FunctionId {
+        match self.known.ids.get(&function) {
+            Some(id) => *id,
+            None => self.define(function),
+        }
+    }
+
+    fn define(&mut self, function: FunctionWord) -> FunctionId {
+        let known = &mut *self.known;
+        let mut other = |name: String, vm_name: String, kind| {
+            self.library
+                .other(Function { vm_name: Some(vm_name), ..Function::named(name, kind) }, self.out)
+        };
+        let id = match (function.unpack(), known.prototypes.get(&function.0)) {
+            (Some(Callable::Builtin(id)), _) => {
+                let name = known.vocabulary.builtin(id);
+                other(familiar_name(&name), name, FunctionKind::Builtin)
+            }
+            (Some(Callable::Native(address)), _) => {
+                let name = known.natives.get(&address).cloned();
+                other(
+                    name.unwrap_or(format!("C function {address:#x}")),
+                    format!("C:{address:x}"),
+                    FunctionKind::Native,
+                )
+            }
+            (_, Some(lua)) => self.library.id(lua, &known.vocabulary.bytecode, self.out),
+            // Its definition was lost to a full journal.
+            _ => return self.marker("[unknown function]"),
+        };
+        if known.ids.len() >= MOST_CACHED {
+            known.ids.clear();
+        }
+        known.ids.insert(function, id);
+        id
+    }
+
+    /// An FFI call, or a C function that no library has published.
+    pub fn is_nameless(&self, function: FunctionWord) -> bool {
+        match function.unpack() {
+            Some(Callable::Builtin(id)) => Some(id) == self.known.foreign_call,
+            Some(Callable::Native(address)) => !self.known.natives.contains_key(&address),
+            _ => false,
+        }
+    }
+
+    pub fn callee_name(&self, caller: FunctionWord, pc: u32) -> Option<String> {
+        callee_name(&self.lua(caller)?.prototype, &self.known.vocabulary.bytecode, pc)
+    }
+
+    /// Like `id`, but a function that has no name of its own takes it from this call.
+    pub fn called_from(
+        &mut self,
+        function: FunctionWord,
+        caller: Option<(FunctionWord, u32)>,
+    ) -> FunctionId {
+        let called_as = |this: &Self| caller.and_then(|(caller, pc)| this.callee_name(caller, pc));
+        if let Some(name) = self.is_nameless(function).then(|| called_as(self)).flatten() {
+            return self.library.other(Function::named(name, FunctionKind::Native), self.out);
+        }
+        let id = self.id(function);
+        if let Some(lua) = self.known.prototypes.get(&function.0) {
+            let name = || {
+                let (caller, pc) = caller?;
+                callee_name(
+                    &self.known.prototypes.get(&caller.0)?.prototype,
+                    &self.known.vocabulary.bytecode,
+                    pc,
+                )
+            };
+            lua.name_after_call(name, self.out);
+        }
+        id
+    }
+
+    pub fn place(&mut self, function: FunctionWord, pc: u32) -> Place {
+        let has_code = matches!(function.unpack(), Some(Callable::Lua(_)));
+        Place { function: self.id(function), pc: Some(pc).filter(|pc| has_code && *pc != NONE) }
+    }
+
+    /// The function and pc of the bytecode at an address.
+    pub fn locate(&self, address: u64) -> Option<(FunctionWord, u32)> {
+        let (start, function) = self.known.prototypes.range(..=address).next_back()?;
+        let offset = (address - start).checked_sub(PROTOTYPE_HEADER_BYTES)?;
+        (address < end_of(*start, function)).then_some((FunctionWord(*start), (offset / 4) as u32))
+    }
+
+    pub fn steps(&mut self, recorded: &[protocol::Step]) -> Vec<Step> {
+        let vocabulary = self.vocabulary();
+        let mut steps = Vec::with_capacity(recorded.len());
+        for run in recorded.chunk_by(|one, next| one.function == next.function) {
+            let function = self.id(run[0].function);
+            let prototype = self.lua(run[0].function).map(|lua| &lua.prototype);
+            steps.extend(run.iter().map(|step| {
+                let (original, seen) = (
+                    prototype.and_then(|code| code.instruction(step.pc)),
+                    Bytecode(step.instruction),
+                );
+                let patched = original.is_some_and(|original| original != seen);
+                Step {
+                    place: Place { function, pc: original.map(|_| step.pc) },
+                    depth: step.depth,
+                    patch: patched.then(|| (vocabulary.bytecode.get(seen.opcode()).name, seen.d())),
+                }
+            }));
+        }
+        steps
+    }
+}
+
+pub fn read_steps(bytes: &[u8]) -> Vec<protocol::Step> {
+    let steps = bytes.as_chunks::<{ protocol::Step::BYTES }>().0.iter();
+    let mut all = Vec::with_capacity(steps.len());
+    all.extend(steps.filter_map(|step| protocol::Step::read(&mut Cursor(step))));
+    all
+}

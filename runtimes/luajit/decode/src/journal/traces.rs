@@ -1,0 +1,127 @@
+//! `TRACE` records.
+
+use std::ops::Range;
+
+use vmscope_luajit_agent::protocol::{FunctionWord, Start};
+use vmscope_model::*;
+use vmscope_probe::Cursor;
+
+use super::Scene;
+use super::attribution::Attribution;
+use super::body::RawBody;
+
+/// Detail is kept for this much of the agent's records, and for a little more each second.
+/// Past that, a trace gets its detail only when a sample lands in it.
+const FIRST_DETAIL_BYTES: u64 = 256 << 20;
+const DETAIL_BYTES_PER_SECOND: u64 = 256 << 10;
+
+#[derive(Default)]
+pub struct DetailBudget {
+    spent_bytes: u64,
+}
+
+impl DetailBudget {
+    pub fn spend(&mut self, at_ns: u64, bytes: usize) -> bool {
+        let allowed = FIRST_DETAIL_BYTES + at_ns / 1_000_000_000 * DETAIL_BYTES_PER_SECOND;
+        let fits = self.spent_bytes + bytes as u64 <= allowed;
+        self.spent_bytes += if fits { bytes as u64 } else { 0 };
+        fits
+    }
+}
+
+pub struct Side {
+    pub exit: u16,
+    pub trace: TraceId,
+    pub counted: bool,
+}
+
+pub struct LiveTrace {
+    pub id: TraceId,
+    pub code: Range<u64>,
+    pub sides: Vec<Side>,
+    pub detail: Detail,
+}
+
+pub enum Detail {
+    /// No sample has needed it yet. `stored` tells whether the recording has its body.
+    Cold {
+        record: Box<[u8]>,
+        start: Start,
+        link: u16,
+        stored: bool,
+    },
+    Hot(Box<Attribution>),
+}
+
+impl Scene<'_> {
+    pub fn trace(&mut self, mut record: Cursor<'_>) -> Option<()> {
+        let (at_ns, number, start) =
+            (self.read_time(&mut record)?, record.u16()?, Start::read(&mut record)?);
+        let (fresh, counted) = (record.u8()? != 0, record.u8()? != 0);
+        let (link, link_type, last_function) =
+            (record.u16()?, record.u8()?, FunctionWord(record.u64()?));
+        let raw = RawBody::read(record)?;
+        let code = raw.address..raw.address.checked_add(raw.machine.len() as u64)?;
+        if !fresh && self.state.traces.get(&number).is_some_and(|known| known.code == code) {
+            return Some(());
+        }
+
+        let (thread, id, origin) =
+            (self.thread(), self.functions.out.next_trace(), self.state.origin(start));
+        let kind = self.functions.vocabulary().ir.link(link_type);
+        let callee = (fresh && kind == "stitch")
+            .then(|| self.functions.called_from(last_function, raw.last_call()));
+        // The link of a stitched trace is set later, to the trace that goes on after the call.
+        let link = if kind == "stitch" || link == number { 0 } else { link };
+        let loops = kind != "stitch" && kind != "return" && kind != "interpreter" && link == 0;
+        let linked =
+            if loops { Some(id) } else { self.state.traces.get(&link).map(|trace| trace.id) };
+        let stored = self.budget.spend(at_ns, record.0.len());
+        if !stored {
+            let message = "the program compiled so much that later traces keep their bytecode, IR \
+                           and machine code only if a sample landed in them";
+            self.functions.out.warn("trace-detail-capped", message);
+        }
+        let trace = Trace {
+            thread,
+            number: number.into(),
+            at_ns,
+            origin,
+            start: self.functions.place(start.function, start.pc),
+            link: Link { kind, trace: linked.filter(|_| kind != "none"), callee },
+            ir_count: raw.ir.len() as u32,
+            machine_bytes: raw.machine.len() as u32,
+            exits: Vec::new(),
+            body: stored.then(|| Box::new(self.body(&raw, start, link))),
+        };
+        self.functions.out.trace(trace);
+
+        if let (Origin::Side { exit, .. }, Some(parent)) =
+            (origin, self.state.traces.get_mut(&start.parent))
+        {
+            parent.sides.push(Side { exit, trace: id, counted });
+            self.state.count_exit(start.parent, exit, 0);
+        }
+        let detail = Detail::Cold { record: record.0.into(), start, link, stored };
+        self.state.add_trace(number, LiveTrace { id, code, sides: Vec::new(), detail });
+        Some(())
+    }
+
+    /// Makes a trace ready for its samples.
+    pub fn warm_up(&mut self, number: u16) -> Option<()> {
+        let trace = self.state.traces.get_mut(&number)?;
+        let Detail::Cold { record, start, link, stored } = &mut trace.detail else {
+            return Some(());
+        };
+        let (id, record, start, link, stored) =
+            (trace.id, std::mem::take(record), *start, *link, *stored);
+        let raw = RawBody::read(Cursor(&record))?;
+        let body = self.body(&raw, start, link);
+        let attribution = Attribution::new(&raw, &body, &self.functions);
+        if !stored {
+            self.functions.out.push(Fact::TraceBody(id, Box::new(body)));
+        }
+        self.state.traces.get_mut(&number)?.detail = Detail::Hot(Box::new(attribution));
+        Some(())
+    }
+}

@@ -1,0 +1,13 @@
+//! Decodes the journals of LuaJIT's agent, and lists and explains the result.
+//!
+//! This crate is a part of the `vmscope` binary and has no stable API.
+#![forbid(unsafe_code)]
+
+mod code;
+mod dialect;
+mod journal;
+pub mod listing;
+mod vocabulary;
+
+pub use dialect::LuaJitDialect;
+pub use journal::LuaJitDecoder;

@@ -1,0 +1,210 @@
+//! Infers which IR instruction each machine instruction came from.
+//!
+//! The VM records only where each snapshot's code starts, and a loop without guards is a single
+//! snapshot. But it emits code in the order of the IR, into the registers that the IR names. So
+//! the best order-keeping match of operations pins most instructions down, and the rest lie
+//! between two that are pinned.
+
+use iced_x86::{Instruction, Mnemonic, OpKind, Register};
+use vmscope_model::{IrInstruction, Location, Symbol, TraceBody};
+
+use super::machine::Row;
+use crate::vocabulary::ir::REGISTERS;
+
+/// Past this, a snapshot's instructions keep its whole range.
+const MOST_PAIRS: usize = 1 << 20;
+
+// Operations, as bits, since one IR instruction may become any of several.
+const FLOAT_ADD: u32 = 1;
+const FLOAT_SUBTRACT: u32 = 1 << 1;
+const FLOAT_MULTIPLY: u32 = 1 << 2;
+const FLOAT_DIVIDE: u32 = 1 << 3;
+const FLOAT_OTHER: u32 = 1 << 4;
+const CONVERT: u32 = 1 << 5;
+const CALL: u32 = 1 << 6;
+const GUARD: u32 = 1 << 7;
+const STORE: u32 = 1 << 8;
+const ADD: u32 = 1 << 9;
+const SUBTRACT: u32 = 1 << 10;
+const MULTIPLY: u32 = 1 << 11;
+const AND: u32 = 1 << 12;
+const OR: u32 = 1 << 13;
+const XOR: u32 = 1 << 14;
+const SHIFT: u32 = 1 << 15;
+const LOAD: u32 = 1 << 16;
+/// These also appear in the handling of tags and addresses, so the register must agree.
+const COMMON: u32 = ADD | SUBTRACT | MULTIPLY | AND | OR | XOR | SHIFT | LOAD;
+
+#[derive(Clone, Copy)]
+struct Operation {
+    kinds: u32,
+    register: Option<usize>,
+}
+
+/// Whether an IR instruction has no machine code of its own.
+pub fn is_silent(instruction: &IrInstruction) -> bool {
+    matches!(instruction.location, Location::Sunk(_))
+        || matches!(instruction.opcode.as_str(), "NOP" | "CARG" | "PHI" | "RENAME" | "USE" | "XBAR")
+}
+
+fn of_ir(instruction: &IrInstruction) -> Operation {
+    let is_float = matches!(instruction.kind.as_str(), "num" | "flt");
+    let kinds = match (instruction.opcode.as_str(), is_float) {
+        _ if is_silent(instruction) => return Operation { kinds: 0, register: None },
+        ("LOOP", _) => return Operation { kinds: 0, register: None },
+        ("ADD", true) | ("TOBIT", _) => FLOAT_ADD,
+        ("SUB", true) => FLOAT_SUBTRACT,
+        ("MUL", true) => FLOAT_MULTIPLY,
+        ("DIV", true) => FLOAT_DIVIDE,
+        ("NEG" | "ABS" | "MIN" | "MAX", true) => FLOAT_OTHER,
+        ("FPMATH", _) => FLOAT_OTHER | CALL,
+        ("CONV", _) => CONVERT,
+        ("ADD" | "ADDOV" | "AREF" | "STRREF", _) => ADD,
+        ("SUB" | "SUBOV", _) => SUBTRACT | ADD,
+        ("MUL" | "MULOV", _) => MULTIPLY,
+        ("BAND", _) => AND,
+        ("BOR", _) => OR,
+        ("BXOR" | "BNOT", _) => XOR,
+        ("BSHL" | "BSHR" | "BSAR" | "BROL" | "BROR" | "BSWAP", _) => SHIFT,
+        ("HREF" | "UREFO" | "UREFC", _) => LOAD,
+        (
+            "DIV" | "MOD" | "POW" | "ALEN" | "NEWREF" | "TNEW" | "TDUP" | "SNEW" | "XSNEW" | "CNEW"
+            | "CNEWI",
+            _,
+        ) => CALL,
+        ("BUFPUT" | "BUFSTR" | "TOSTR" | "STRTO" | "OBAR", _) => CALL,
+        (opcode, _) if opcode.starts_with("CALL") => CALL,
+        (opcode, _) if opcode.ends_with("LOAD") => LOAD,
+        (opcode, _) if opcode.ends_with("STORE") => STORE,
+        _ => 0,
+    };
+    let register = match instruction.location {
+        Location::Register(name) => REGISTERS.iter().position(|known| name == *known),
+        _ => None,
+    };
+    Operation { kinds: kinds | if instruction.guard { GUARD } else { 0 }, register }
+}
+
+fn register_number(register: Register) -> Option<usize> {
+    let banks = [(Register::EAX, 0), (Register::RAX, 0), (Register::XMM0, 16)];
+    banks.into_iter().find_map(|(first, base)| {
+        (register as usize)
+            .checked_sub(first as usize)
+            .filter(|number| *number < 16)
+            .map(|number| base + number)
+    })
+}
+
+fn of_machine(instruction: &Instruction, symbol: Option<Symbol>) -> Operation {
+    use Mnemonic::*;
+    let kinds = match (instruction.mnemonic(), symbol) {
+        (Jmp, _) => 0,
+        (_, Some(Symbol::Exit(_))) => GUARD,
+        // The collector's step belongs to no one allocation.
+        (Call, Some(Symbol::Function(name))) if name == "lj_gc_step_jit" => 0,
+        (Call, _) => CALL,
+        (Addsd, _) => FLOAT_ADD,
+        (Subsd, _) => FLOAT_SUBTRACT,
+        (Mulsd, _) => FLOAT_MULTIPLY,
+        (Divsd, _) => FLOAT_DIVIDE,
+        (Sqrtsd | Roundsd | Minsd | Maxsd | Andps, _) => FLOAT_OTHER,
+        (Cvtsi2sd | Cvttsd2si | Cvtss2sd | Cvtsd2ss | Cvtsi2ss | Cvttss2si, _) => CONVERT,
+        (Add | Lea, _) => ADD,
+        (Sub | Neg, _) => SUBTRACT,
+        (Imul, _) => MULTIPLY,
+        (And, _) => AND,
+        (Or, _) => OR,
+        (Xor | Not, _) => XOR,
+        (Shl | Shr | Sar | Rol | Ror | Shlx | Shrx | Sarx | Rorx | Bswap, _) => SHIFT,
+        (Mov | Movsd | Movss | Movzx | Movsx, _) => {
+            match (instruction.op0_kind(), instruction.memory_base()) {
+                // Spills, and the VM's own state.
+                (_, Register::None | Register::RSP | Register::R14 | Register::RIP) => 0,
+                (OpKind::Memory, _) => STORE,
+                _ => LOAD,
+            }
+        }
+        _ => 0,
+    };
+    Operation { kinds, register: register_number(instruction.op0_register()) }
+}
+
+fn score(machine: Operation, ir: Operation) -> u32 {
+    let same_register = machine.register.is_some() && machine.register == ir.register;
+    match machine.kinds & ir.kinds {
+        0 => 0,
+        kind if kind & COMMON != 0 => 2 * u32::from(same_register),
+        GUARD | STORE => 1,
+        CALL => 4,
+        _ => 2 + 2 * u32::from(same_register),
+    }
+}
+
+/// The IR index that each machine instruction is pinned to, in the match with the highest score.
+fn best_match(machine: &[Operation], ir: &[Operation]) -> Vec<Option<usize>> {
+    let mut pinned = vec![None; machine.len()];
+    if machine.len() * ir.len() > MOST_PAIRS {
+        return pinned;
+    }
+    let width = ir.len() + 1;
+    let mut best = vec![0; (machine.len() + 1) * width];
+    for (row, one) in machine.iter().enumerate().rev() {
+        for (column, other) in ir.iter().enumerate().rev() {
+            let at = row * width + column;
+            best[at] = (score(*one, *other) + best[at + width + 1])
+                .max(best[at + 1])
+                .max(best[at + width]);
+        }
+    }
+    let (mut row, mut column) = (0, 0);
+    while row < machine.len() && column < ir.len() {
+        let (at, gain) = (row * width + column, score(machine[row], ir[column]));
+        if gain > 0 && best[at] == gain + best[at + width + 1] {
+            pinned[row] = Some(column);
+            (row, column) = (row + 1, column + 1);
+        } else if best[at] == best[at + width] {
+            row += 1;
+        } else {
+            column += 1;
+        }
+    }
+    pinned
+}
+
+/// Sets `ir` for the rows of one snapshot.
+pub fn align(body: &TraceBody, rows: &mut [Row]) {
+    let Some(snapshot) = rows.first().and_then(|row| row.snapshot).map(usize::from) else { return };
+    // The first snapshot's code also has what precedes it: a side trace's inherited values.
+    let first = if snapshot == 0 { 1 } else { body.snapshots[snapshot].ir.max(1) };
+    let end = body.snapshots.get(snapshot + 1).map_or(body.ir.len() as u32 + 1, |next| next.ir);
+    let instructions =
+        body.ir.get(first as usize - 1..end.saturating_sub(1) as usize).unwrap_or_default();
+    let Some(last) = instructions.iter().rposition(|instruction| !is_silent(instruction)) else {
+        return;
+    };
+    let symbol = |row: &Row| {
+        let target = row.target()?;
+        body.machine
+            .symbols
+            .iter()
+            .find(|(address, _)| *address == target)
+            .map(|(_, symbol)| *symbol)
+    };
+    let pinned = match last {
+        0 => vec![None; rows.len()],
+        _ => best_match(
+            &rows.iter().map(|row| of_machine(&row.instruction, symbol(row))).collect::<Vec<_>>(),
+            &instructions.iter().map(of_ir).collect::<Vec<_>>(),
+        ),
+    };
+    let mut earlier = 0;
+    for (row, pin) in rows.iter_mut().zip(&pinned) {
+        earlier = pin.unwrap_or(earlier);
+        row.ir = Some((first + earlier as u32, 0));
+    }
+    let mut later = last;
+    for (row, pin) in rows.iter_mut().zip(&pinned).rev() {
+        later = pin.unwrap_or(later);
+        row.ir = row.ir.map(|(from, _)| (from, first + later as u32));
+    }
+}

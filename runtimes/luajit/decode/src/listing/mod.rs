@@ -1,0 +1,38 @@
+//! The text of traces, in the notation of LuaJIT's own tools.
+
+mod alignment;
+mod ir;
+pub mod jdump;
+pub mod machine;
+pub mod text;
+
+use vmscope_model::{MachineRow, Profile, Symbol, TraceBody, TraceListing};
+
+use self::ir::IrText;
+use self::machine::{Disassembly, MachineText};
+
+pub fn list_trace(profile: &Profile, body: &TraceBody) -> TraceListing {
+    let (ir, mut text) = (IrText { profile, body }, MachineText::new(profile, body));
+    let row = |row: &machine::Row| {
+        let (exit, trace) = match text.symbol(row) {
+            Some(Symbol::Exit(exit)) => (Some(exit), None),
+            Some(Symbol::Trace(trace)) => (None, Some(trace)),
+            _ => (None, None),
+        };
+        let length = row.instruction.len() as u8;
+        MachineRow {
+            offset: row.offset,
+            length,
+            text: text.symbolic(row),
+            exit,
+            trace,
+            snapshot: row.snapshot,
+            ir: row.ir,
+        }
+    };
+    TraceListing {
+        ir: body.ir.iter().map(|instruction| ir.row(instruction)).collect(),
+        snapshots: body.snapshots.iter().map(|snapshot| ir.snapshot(snapshot)).collect(),
+        machine: Disassembly::new(body).rows.iter().map(row).collect(),
+    }
+}
