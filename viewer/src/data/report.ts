@@ -64,8 +64,8 @@ export class Report {
     this.findings = rows(data.findings);
     const { opcodes, ir, aborts } = data.glossary;
     this.glossary = { opcodes: new Map(opcodes), ir: new Map(ir), aborts: new Map(aborts) };
-    const sampled = data.tickNs > 0 && data.samples.tick.length > 0;
-    this.ticks = sampled ? Math.floor(data.run.durationNs / data.tickNs) + 1 : 0;
+    const timed = data.tickNs > 0 && (data.samples.tick.some((tick) => tick > 0) || this.traces.length > 0);
+this.ticks = timed ? Math.floor(data.run.durationNs / data.tickNs) + 1 : 0;
     this.states = [...new Set(data.contexts.state)].sort();
   }
 

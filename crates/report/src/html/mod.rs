@@ -13,6 +13,8 @@ mod page;
 mod ranking;
 mod samples;
 mod stacks;
+#[cfg(test)]
+mod tests;
 mod traces;
 
 use std::io::{self, Write};

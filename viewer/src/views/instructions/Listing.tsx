@@ -100,7 +100,7 @@ function FunctionListing({ execution, fn, code }: ViewProps & { fn: Fn; code: Co
           {stats && count(stats.count)}
         </span>
         {longest > 0 && (
-          <span class="heat" style={warmth((stats?.totalNs ?? 0) / longest)}>
+          <span class="heat" style={warmth((stats?.totalNs ?? 0) / longest / 2)}>
             {!!stats?.totalNs && duration(stats.totalNs)}
           </span>
         )}

@@ -2,7 +2,7 @@ import { at, largest } from "../../collections";
 import type { Execution } from "../../data/execution";
 import type { Report } from "../../data/report";
 import type { Executed, InstructionStats, Spread } from "../../data/wire";
-import { amount, capitalised, compact, count, duration, percent, printable } from "../../format";
+import { amount, capitalised, count, duration, percent, printable } from "../../format";
 import { Bytecode } from "../../ui/Bytecode";
 import { usePage } from "../../ui/hooks";
 import { Where } from "../../ui/links";
@@ -42,11 +42,9 @@ function shared(text: string, share: number) {
 }
 
 export function countColumn({ data }: Execution, title = "Count"): Column<Executed> {
-  return {
-    title,
-    width: "116px",
+  return { title, width: "128px",
     number: (row) => row.count,
-    cell: (row) => shared(compact(row.count), row.count / data.count),
+    cell: (row) => shared(amount(row.count, ""), row.count / data.count),
   };
 }
 
@@ -81,7 +79,7 @@ export function costColumns(report: Report, { costMetrics }: Execution): Column<
   });
 }
 
-/** Executions by time, on a logarithmic axis that all instructions share. */
+/** Executions by time, on a logarithmic axis that all instructions share. Heights are square roots, to show the tail. */
 export function Distribution({ spread, bins }: { spread: Spread; bins: number }) {
   const most = largest(spread.bins.map(([, executions]) => executions));
   return (
@@ -93,7 +91,7 @@ export function Distribution({ spread, bins }: { spread: Spread; bins: number })
       aria-label="Distribution of times"
     >
       {spread.bins.map(([bin, executions]) => {
-        const height = Math.max(0.08, executions / most);
+        const height = Math.max(0.06, Math.sqrt(executions / most));
         return (
           <rect x={bin} y={1 - height} width="0.85" height={height}>
             <title>{`${count(executions)} from ${duration(bin === 0 ? 0 : 2 ** (bin / 2))} to ${duration(2 ** ((bin + 1) / 2))}`}</title>
