@@ -37,10 +37,11 @@ export function largest(amounts: Iterable<number>): number {
 
 /** The items that weigh anything, heaviest first. */
 export function heaviest<Item>(items: Iterable<Item>, weigh: (item: Item) => number, most = Infinity): Item[] {
-  return [...items]
-    .filter((item) => weigh(item) > 0)
-    .sort((a, b) => weigh(b) - weigh(a))
-    .slice(0, most);
+  return Array.from(items, (item) => ({ item, weight: weigh(item) }))
+    .filter(({ weight }) => weight > 0)
+    .sort((a, b) => b.weight - a.weight)
+    .slice(0, most)
+    .map(({ item }) => item);
 }
 
 export function lazy<Value>(create: () => Value): () => Value {

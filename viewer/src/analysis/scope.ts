@@ -1,5 +1,5 @@
 import { addAt, addTo, at, entry, lazy, sum } from "../collections";
-import { type Metric, type Report, STATES } from "../data/report";
+import { type Metric, type Report, STATES, WAITING } from "../data/report";
 import { amount } from "../format";
 import type { Route } from "../route";
 import { functionCosts } from "./functions";
@@ -57,6 +57,11 @@ export class Amounts {
 
   of(row: number): number {
     return at(this.totals, row);
+  }
+
+  /** All but waiting. */
+  running(row: number): number {
+    return sum(this.states(row).filter((_, state) => state !== WAITING));
   }
 
   states(row: number): Float64Array {

@@ -14,6 +14,7 @@ export type Process = Row<wire.Process>;
 
 /** In the order of a context's `state`. */
 export const STATES = ["compiled", "interpreted", "native", "gc", "compiling", "waiting", "unknown"];
+export const WAITING = STATES.indexOf("waiting");
 export const STATE_LABELS = ["Compiled", "Interpreted", "Native", "GC", "Compiling", "Waiting", "Unknown"];
 
 /** A hue that depends on the text alone, so that it is the same on every run. */
@@ -65,7 +66,7 @@ export class Report {
     const { opcodes, ir, aborts } = data.glossary;
     this.glossary = { opcodes: new Map(opcodes), ir: new Map(ir), aborts: new Map(aborts) };
     const timed = data.tickNs > 0 && (data.samples.tick.some((tick) => tick > 0) || this.traces.length > 0);
-this.ticks = timed ? Math.floor(data.run.durationNs / data.tickNs) + 1 : 0;
+    this.ticks = timed ? Math.floor(data.run.durationNs / data.tickNs) + 1 : 0;
     this.states = [...new Set(data.contexts.state)].sort();
   }
 

@@ -1,9 +1,21 @@
 import { at } from "../collections";
-import { STATE_LABELS, STATES } from "../data/report";
-import { capitalised, commandLine, duration, printable } from "../format";
+import { STATE_LABELS, STATES, WAITING } from "../data/report";
+import { capitalised, commandLine, duration, percent, printable } from "../format";
 import { go } from "../route";
 import { usePage } from "./hooks";
 import { Columns, RangePicker } from "./TimeChart";
+
+/** Idle threads can drown all else, so this is offered where most of the time is waiting. */
+export function WithoutWaiting() {
+  const { scope, route } = usePage();
+  const share = scope.share(at(scope.states(), WAITING));
+  if (share < 0.5) return null;
+  return (
+    <a href={route.with({ without: [...scope.filter.without, "waiting"].join(".") })}>
+      Leave out the {percent(share)} of waiting
+    </a>
+  );
+}
 
 /** The bar of choices that hold for every view. */
 export function Filters({ strip }: { strip: boolean }) {

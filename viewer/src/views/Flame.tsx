@@ -7,6 +7,7 @@ import { percent } from "../format";
 import { replace } from "../route";
 import { StateLegend } from "../ui/amounts";
 import { Choice, matcher, Search } from "../ui/controls";
+import { WithoutWaiting } from "../ui/Filters";
 import { FlameGraph, type Paint, zoomPath } from "../ui/FlameGraph";
 import { type Palette, usePage } from "../ui/hooks";
 import { FunctionPanel } from "./FunctionPanel";
@@ -86,6 +87,7 @@ export function Flame() {
             </a>
           )}
           <span class="spacer" />
+          <WithoutWaiting />
           {scope.share(stackless) > 0.001 && <span class="muted">{percent(scope.share(stackless))} has no stack</span>}
           {route.text("zoom") && (
             <a class="button" href={route.with({ zoom: null })}>

@@ -6,8 +6,10 @@ import type { Pairs } from "../data/wire";
 import { bytes, capitalised, commandLine, compact, count, duration, printable } from "../format";
 import { StateBar, StateLegend } from "../ui/amounts";
 import { Figure, Notice, Section } from "../ui/controls";
+import { WithoutWaiting } from "../ui/Filters";
 import { usePage } from "../ui/hooks";
 import { PlaceLink } from "../ui/links";
+import { Ranking } from "../ui/Ranking";
 import { FindingCard } from "./FindingCard";
 import { omissionNotice, runNotices } from "./notices";
 import { FunctionRanking, LineRanking, TraceRanking } from "./rankings";
@@ -18,6 +20,7 @@ export function Summary() {
   const { report, scope, route } = usePage();
   const functions = heaviest(report.functions, (fn) => scope.functions().self.of(fn.id));
   const traces = heaviest(report.traces, (trace) => scope.traces().of(trace.id));
+  const threads = heaviest(report.threads, ({ id }) => scope.threads().running(id));
   const lines = useMemo(() => lineSpans(scope, () => true), [scope]);
   const aborts = heaviest(report.aborts, (abort) => scope.aborts().get(abort.id) ?? 0);
   const more = (view: string, words: string) => <a href={route.to(view)}>{words} →</a>;
@@ -27,7 +30,10 @@ export function Summary() {
       {report.knowsStates && scope.total > 0 && (
         <div class="state-summary">
           <StateBar states={scope.states()} />
-          <StateLegend states={scope.states()} />
+          <div class="legend-row">
+            <StateLegend states={scope.states()} />
+            <WithoutWaiting />
+          </div>
         </div>
       )}
       {[...runNotices(report.run), ...report.omissions.map(omissionNotice)].map((text) => (
@@ -61,6 +67,22 @@ export function Summary() {
         {traces.length > 0 && (
           <Section title="Hottest traces" more={more("traces", "All traces")}>
             <TraceRanking amounts={new Map(traces.map(({ id }) => [id, scope.traces().of(id)]))} most={6} />
+          </Section>
+        )}
+        {threads.length > 1 && (
+          <Section title="Busiest threads" more={more("threads", "All threads")}>
+            <Ranking
+              items={threads}
+              most={10}
+              row={({ id, name }) => ({
+                label: (
+                  <a class="name" href={route.to("flame", { thread: id })}>
+                    {name}
+                  </a>
+                ),
+                value: scope.threads().running(id),
+              })}
+            />
           </Section>
         )}
         {aborts.length > 0 && (

@@ -1,6 +1,7 @@
 import { useMemo } from "preact/hooks";
 import type { Scope } from "../analysis/scope";
 import { addTo, at, entry, heaviest, largest } from "../collections";
+import { WAITING } from "../data/report";
 import { plural } from "../format";
 import { Amount, StateBar } from "../ui/amounts";
 import { matcher, Search } from "../ui/controls";
@@ -13,7 +14,7 @@ function hottestFunctions({ report, weights }: Scope): Map<number, number | unde
   const threads = new Map<number, Map<number, number>>();
   weights.forEach((weight, context) => {
     const fn = stacks.function[contexts.stack[context] ?? -1];
-    if (fn !== undefined && weight > 0) {
+    if (fn !== undefined && weight > 0 && contexts.state[context] !== WAITING) {
       addTo(
         entry(threads, at(contexts.thread, context), () => new Map<number, number>()),
         fn,
@@ -35,7 +36,15 @@ export function Threads() {
   const most = largest(amounts.totals);
   type Thread = (typeof rows)[number];
   const process = (thread: Thread) => report.processName(at(report.processes, thread.process));
+  const waits = at(scope.states(), WAITING) > 0;
   const columns: Columns<Thread> = [
+    waits && {
+      title: "Running",
+      hint: "All but waiting",
+      width: "128px",
+      number: ({ id }) => amounts.running(id),
+      cell: ({ id }) => <Amount value={amounts.running(id)} />,
+    },
     {
       title: "Total",
       width: "128px",
@@ -69,7 +78,7 @@ export function Threads() {
         <Search placeholder="Search threads" />
         <span class="muted">{plural(rows.length, "thread")}. Choose one to see only its part in every view.</span>
       </div>
-      <Table label="Threads" rows={rows} columns={columns} sortedBy="Total" />
+      <Table label="Threads" rows={rows} columns={columns} sortedBy={waits ? "Running" : "Total"} />
     </div>
   );
 }

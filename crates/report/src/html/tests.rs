@@ -1,6 +1,7 @@
 //! What a page keeps when it cannot hold everything. The browser tests are in `viewer/test`.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use base64::Engine;
 use serde_json::{Value, json};
@@ -29,7 +30,7 @@ impl Dialect for Verbose {
         TraceListing {
             ir: vec![IrRow { operands, uses: vec![1, 2], ..IrRow::default() }],
             snapshots: Vec::new(),
-            machine: (0..100).map(row).collect(),
+            machine: (0..30).map(row).collect(),
         }
     }
 }
@@ -90,6 +91,8 @@ struct Written {
     blocks: HashMap<String, Value>,
 }
 
+static WHOLE: LazyLock<Written> = LazyLock::new(|| written(&LIMITS));
+
 fn written(limits: &Limits) -> Written {
     let report =
         Report { profile: &profile(), findings: &[], dialects: &[&Verbose], metric: None, top: None };
@@ -141,7 +144,7 @@ impl Written {
 
 #[test]
 fn a_page_within_its_limits_has_everything() {
-    let page = written(&LIMITS);
+    let page = &*WHOLE;
     assert_eq!(page.blocks["omissions"], json!([]));
     assert_eq!(page.column("/jit/traces/number").len(), 640);
     assert_eq!(page.trace_blocks(), 10);
@@ -149,7 +152,7 @@ fn a_page_within_its_limits_has_everything() {
 
 #[test]
 fn past_its_size_a_page_keeps_the_hottest_listings_and_says_so() {
-    let limit = written(&LIMITS).bytes * 2 / 3;
+    let limit = WHOLE.bytes - 100_000;
     let page = written(&Limits { traces_until: limit, ..LIMITS });
     assert!(page.bytes < limit + 1000, "{} bytes for a limit of {limit}", page.bytes);
     assert!((1..10).contains(&page.trace_blocks()));
@@ -165,29 +168,29 @@ fn a_hot_side_trace_keeps_its_cold_parent() {
     assert_eq!(page.column("/jit/traces/number"), [0, 639, 638]);
     assert_eq!(page.column("/jit/traces/parent"), [json!(null), json!(0), json!(null)]);
     assert_eq!(page.omission(), "The 637 coldest traces, of 640, are not listed.");
-    assert_eq!(page.own_time(), written(&LIMITS).own_time());
+    assert_eq!(page.own_time(), WHOLE.own_time());
 }
 
 #[test]
 fn shortened_stacks_leave_own_time_exact() {
     let page = written(&Limits { stack_rows: 100, ..LIMITS });
     assert!(page.column("/stacks/caller").len() <= 100);
-    assert_eq!(page.own_time(), written(&LIMITS).own_time());
+    assert_eq!(page.own_time(), WHOLE.own_time());
     assert_eq!(page.own_time()["a"], (1..=637).step_by(4).sum::<u64>() as f64 * 1e6);
     assert!(page.omission().contains("(rare callers)"));
 }
 
 #[test]
 fn too_many_samples_make_time_coarser_and_lose_nothing() {
-    let (fine, coarse) = (written(&LIMITS), written(&Limits { sample_rows: 10, ..LIMITS }));
+    let (fine, coarse) = (&*WHOLE, written(&Limits { sample_rows: 10, ..LIMITS }));
     let tick_ns = |page: &Written| page.blocks["overview"]["tickNs"].as_u64().unwrap();
-    assert!(tick_ns(&coarse) > tick_ns(&fine));
+    assert!(tick_ns(&coarse) > tick_ns(fine));
     assert_eq!(coarse.own_time(), fine.own_time());
 }
 
 #[test]
 fn only_references_are_taken_out_of_operands() {
-    let block = &written(&LIMITS).blocks["traces-0"];
+    let block = &WHOLE.blocks["traces-0"];
     let word = block["items"][0]["ir"]["operands"][0].as_u64().unwrap() as usize;
     assert_eq!(block["words"][word], "\u{fffc}  \"0001\u{fffd}\" (\u{fffc} 10002)");
 }

@@ -42,7 +42,9 @@ function shared(text: string, share: number) {
 }
 
 export function countColumn({ data }: Execution, title = "Count"): Column<Executed> {
-  return { title, width: "128px",
+  return {
+    title,
+    width: "128px",
     number: (row) => row.count,
     cell: (row) => shared(amount(row.count, ""), row.count / data.count),
   };

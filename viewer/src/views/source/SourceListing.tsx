@@ -1,17 +1,17 @@
 import { useMemo } from "preact/hooks";
-import { type LineSpan, type SourceHeat, sourceHeat } from "../../analysis/functions";
+import { type SourceHeat, sourceHeat } from "../../analysis/functions";
 import { heaviest, largest } from "../../collections";
 import { type Code, placeKey, type TraceStep } from "../../data/code";
-import { compact, count, percent } from "../../format";
+import { percent } from "../../format";
 import { type Params, replace, type Route } from "../../route";
 import { Heat, warmth } from "../../ui/amounts";
 import { Bytecode } from "../../ui/Bytecode";
 import { isOn, Prose, Switch } from "../../ui/controls";
 import { usePage } from "../../ui/hooks";
-import { FunctionLink, TraceLink } from "../../ui/links";
 import { CODE_ROW, List } from "../../ui/List";
+import { CountCell, FunctionCells, JitCell, RangeCell } from "./cells";
 import { highlight, languageOf } from "./highlight";
-import { attempts, type Marks, sourceMarks } from "./marks";
+import { sourceMarks } from "./marks";
 import { RowDetail } from "./RowDetail";
 import { type CodeRow, type Row, sourceRows } from "./rows";
 
@@ -44,61 +44,6 @@ function chosenRow(rows: Row[], route: Route): number {
 function lineWarmth({ lines, ranges }: SourceHeat, line: number): number {
   const spread = ranges.filter((span) => span.first <= line && line <= span.last);
   return spread.reduce((total, span) => total + span.self / (span.last - span.first + 1), lines.get(line)?.self ?? 0);
-}
-
-function RangeCell({ row: { line, text }, ranges, hottest }: { row: CodeRow; ranges: LineSpan[]; hottest: number }) {
-  const { scope } = usePage();
-  const around = ranges.filter((span) => line !== null && span.first <= line && line <= span.last);
-  const starting = around.filter((span) => text === "first" && span.first === line);
-  const total = (spans: LineSpan[]) => spans.reduce((amount, span) => amount + span.self, 0);
-  const hint = around.map((span) => `${percent(scope.share(span.self))} somewhere in lines ${span.first}–${span.last}`);
-  return (
-    <span
-      class={around.length > 0 ? "heat ranged" : "heat"}
-      style={warmth(total(around) / hottest)}
-      title={hint.join("\n")}
-    >
-      {starting.length > 0 && percent(scope.share(total(starting)))}
-    </span>
-  );
-}
-
-function CountCell({ row: { fn, instruction } }: { row: CodeRow }) {
-  const { report, route } = usePage();
-  const stats = fn && instruction && report.execution?.at(fn.id, instruction.pc);
-  return (
-    <span class="number">
-      {stats && (
-        <a href={route.to("instructions", { show: "listing", fn: fn.id, pc: instruction.pc })}>
-          {compact(stats.count)}
-        </a>
-      )}
-    </span>
-  );
-}
-
-function JitCell({ marks, links = [] }: { marks: Marks | undefined; links: TraceStep[] | undefined }) {
-  const { report, scope } = usePage();
-  const starts = marks ? marks.started.length + attempts(scope, marks.failed) : 0;
-  const aborts = marks ? attempts(scope, marks.aborted) : 0;
-  const shown = links.slice(0, Math.max(0, 3 - Math.sign(starts) - Math.sign(aborts)));
-  return (
-    <span class="chips">
-      {aborts > 0 && <span class="chip warning">abort {count(aborts)}×</span>}
-      {starts > 0 &&
-        (marks?.failed.some((abort) => abort.blacklisted) ? (
-          <span class="chip warning">blacklisted</span>
-        ) : (
-          <span class="chip">start {count(starts)}×</span>
-        ))}
-      {shown.map(({ trace, step }) => (
-        <TraceLink id={trace} at={{ step: step + 1 }}>
-          {report.trace(trace).number}/{step + 1}
-        </TraceLink>
-      ))}
-      {links.length > shown.length && <span class="muted">+{count(links.length - shown.length)}</span>}
-    </span>
-  );
 }
 
 export function SourceListing({ source, name, code, links }: Props) {
@@ -171,18 +116,7 @@ export function SourceListing({ source, name, code, links }: Props) {
         </span>
       );
     }
-    const [self, total] = [scope.functions().self.of(row.fn.id), scope.functions().total.of(row.fn.id)];
-    return (
-      <span class="across">
-        <FunctionLink fn={row.fn} />
-        {total > 0 && (
-          <span class="muted">{`self ${percent(scope.share(self))}, with callees ${percent(scope.share(total))}`}</span>
-        )}
-        {row.fn.marks.map((mark) => (
-          <span class="chip warning">{mark}</span>
-        ))}
-      </span>
-    );
+    return <FunctionCells fn={row.fn} />;
   };
 
   const chosen = rows[cursor];
