@@ -8,10 +8,11 @@ use vmscope_model::{
 };
 
 use super::text::{Encoding, for_each_line};
-use super::{DEPTH, FUNCTIONS, ImportError, Imported, Limit, NODES};
+use super::{DEPTH, FUNCTIONS, ImportError, Imported, Limit};
 use crate::row;
 use crate::tree::{NodeId, ROOT, Tree};
 
+const NODES: Limit = Limit { most: 30_000_000, what: "30 million distinct stacks" };
 /// Sums of weights must fit the 64-bit integers of other formats.
 const TOTAL: Limit = Limit { most: 9_000_000, what: "9e18 as the sum of its counts" };
 

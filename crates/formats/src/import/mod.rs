@@ -21,12 +21,8 @@ struct Limit {
     what: &'static str,
 }
 
-const TEXT_BYTES: Limit = Limit { most: 2 << 30, what: "2 GiB of text" };
-const LINE_BYTES: Limit = Limit { most: 16 << 20, what: "16 MiB in one line" };
-const PPROF_BYTES: Limit = Limit { most: 256 << 20, what: "256 MiB of uncompressed pprof" };
 const DEPTH: Limit = Limit { most: 100_000, what: "100,000 frames in one stack" };
 const FUNCTIONS: Limit = Limit { most: 2_000_000, what: "2 million distinct functions" };
-const NODES: Limit = Limit { most: 20_000_000, what: "20 million distinct stacks" };
 
 impl Limit {
     fn check(self, count: usize) -> Result<(), ImportError> {

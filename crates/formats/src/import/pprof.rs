@@ -10,14 +10,16 @@ use vmscope_model::{
     State, Thread, ThreadId,
 };
 
-use super::{DEPTH, FUNCTIONS, ImportError, Imported, Limit, NODES, PPROF_BYTES};
+use super::{DEPTH, FUNCTIONS, ImportError, Imported, Limit};
 use crate::proto;
 
+const PPROF_BYTES: Limit = Limit { most: 256 << 20, what: "256 MiB of uncompressed pprof" };
+const FACTS: Limit = Limit { most: 10_000_000, what: "10 million distinct stacks and values" };
 /// Decoded entries are many times the size of their encoding, so each kind has a bound.
 const ENTRY_BYTES: Limit = Limit { most: 4 << 20, what: "4 MiB in one pprof entry" };
 const ENTRIES: Limit = Limit { most: 10_000_000, what: "10 million entries in pprof's tables" };
 const SAMPLE_TYPES: Limit = Limit { most: 256, what: "256 sample types" };
-const FRAMES: Limit = Limit { most: 500_000_000, what: "500 million frames in all" };
+const FRAMES: Limit = Limit { most: 100_000_000, what: "100 million frames in all" };
 
 fn damaged(cause: impl ToString) -> ImportError {
     ImportError::Pprof(cause.to_string())
@@ -54,6 +56,7 @@ pub fn is_pprof(mut head: &[u8]) -> bool {
     while let Some(field) = next_field(&mut head) {
         match (field.tag, field.content) {
             (proto::SAMPLE_TAG, _) => return true,
+            (1..=5 | 11, []) => {}
             (1..=5 | 11, content) => return matches!(content, [0x08 | 0x10, ..]),
             // The string table starts with the empty string.
             (6, []) => has_empty_string = true,
@@ -137,6 +140,7 @@ fn columns(tables: &proto::Profile) -> Result<(Vec<Column>, Clock), ImportError>
                 Metric::TIME
             }
             (proto::ALLOCATED, _) if unit == "bytes" => Metric::ALLOCATED,
+            ("", _) => "value",
             (name, _) => name,
         };
         let name = if is_taken(known) { format!("{known}-{position}") } else { known.into() };
@@ -218,7 +222,7 @@ impl<'a> Reader<'a> {
         }
         self.frames_read += depth;
         FRAMES.check(self.frames_read)?;
-        NODES.check(builder.pending())
+        FACTS.check(builder.pending())
     }
 
     fn labels(&mut self, labels: &[proto::Label]) -> Result<(ThreadId, State), ImportError> {

@@ -2,8 +2,11 @@
 
 use std::io::Read;
 
-use super::{ImportError, LINE_BYTES, TEXT_BYTES};
+use super::{ImportError, Limit};
 
+const TEXT_BYTES: Limit = Limit { most: 2 << 30, what: "2 GiB of text" };
+const LINES: Limit = Limit { most: 100_000_000, what: "100 million lines" };
+const LINE_BYTES: Limit = Limit { most: 16 << 20, what: "16 MiB in one line" };
 const BLOCK_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Copy)]
@@ -78,6 +81,7 @@ pub fn for_each_line(
             start = end + 1;
         }
         buffer.drain(..start);
+        LINES.check(number)?;
         LINE_BYTES.check(buffer.len())?;
         if read == 0 {
             give(number, &buffer)?;

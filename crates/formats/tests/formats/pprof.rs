@@ -38,6 +38,13 @@ fn another_writers_profile_is_read_gzipped_or_not() {
 }
 
 #[test]
+fn a_sample_type_needs_no_name() {
+    let profile = read([field(1, &[]), field(2, &[16, 5]), field(6, &[])].concat());
+    assert_eq!(profile.metrics[MetricId(0)].name, "value");
+    assert_eq!(stacks(&profile), "[no stack] 5\n");
+}
+
+#[test]
 fn differences_and_cut_files_are_refused() {
     assert!(refusal(foreign(&[[0xff; 9].as_slice(), &[1]].concat())).contains("negative values"));
     let file = foreign(&[30]);
