@@ -1,0 +1,22 @@
+//! `export`, read back by other people's programs, and `record --push`.
+#![cfg(can_record)]
+
+mod formats;
+mod made_up;
+mod push;
+mod readers;
+mod stand_in;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use vmscope_testkit::{command, stdout};
+
+fn vmscope() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_vmscope"))
+}
+
+fn program(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/export").join(name)
+}
