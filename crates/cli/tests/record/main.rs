@@ -1,0 +1,9 @@
+//! `record` and `top` as their users meet them, on real processes.
+#![cfg(can_record)]
+
+mod faults;
+mod messages;
+mod program;
+mod servers;
+mod support;
+mod top;
