@@ -11,6 +11,7 @@ use super::sums::Sums;
 
 /// How far back the recent figures go.
 pub const RECENT_NS: u64 = 5_000_000_000;
+const PLACE_WIDTH: usize = 32;
 const MOST_EVENTS: usize = 64;
 
 #[derive(Default)]
@@ -35,6 +36,14 @@ pub struct Event {
     pub kind: &'static str,
     pub text: String,
     pub count: u64,
+}
+
+/// Drops a path's leading folders until it fits, since its end says the most.
+pub fn path_end(path: &str, width: usize) -> String {
+    let fits = |text: &str| text.chars().count() <= width;
+    let ends = path.match_indices('/').map(|(slash, _)| format!("…{}", &path[slash..]));
+    let shorter = |long: String, short| if fits(&long) { long } else { short };
+    ends.fold(path.to_owned(), shorter)
 }
 
 fn runtimes(profile: &Profile) -> impl Iterator<Item = String> {
@@ -72,7 +81,15 @@ impl Activity {
         let aborts = abort_rows(profile);
         let aborts = aborts.iter().take(MOST_EVENTS).rev().filter(|row| row.count > 0).map(|row| {
             let kind = if row.blacklisted { "blacklisted" } else { "abort" };
-            (kind, format!("{} at {}", row.first.reason, row.place), row.count)
+            (
+                kind,
+                format!(
+                    "{} at {}",
+                    row.first.reason,
+                    path_end(&row.place.to_string(), PLACE_WIDTH)
+                ),
+                row.count,
+            )
         });
         let flushes = profile.flushes.iter().map(|flush| ("flush", flush.reason.clone(), 1));
         for (kind, text, count) in aborts.chain(flushes) {

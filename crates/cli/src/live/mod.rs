@@ -124,6 +124,7 @@ impl Watch {
             }
         }
         let facts = self.session.take();
+        let now_ns = self.session.elapsed().as_nanos() as u64;
         // The profile will also have the older traces that its samples are in.
         let new_traces = facts.iter().filter(|fact| matches!(fact, Fact::Trace(..))).count();
         let facts = self.periods.pass(facts);
@@ -134,7 +135,6 @@ impl Watch {
         if let Some(held) = self.session.held() {
             self.periods.retain(held, &mut self.session.builder);
         }
-        let now_ns = self.session.elapsed().as_nanos() as u64;
         self.opening = self.periods.begin(now_ns, &mut self.session.builder);
     }
 }

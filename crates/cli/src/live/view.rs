@@ -6,7 +6,7 @@ use ratatui::widgets::{Block, Borders, Paragraph, Row, Table};
 use vmscope_model::State;
 use vmscope_report::text::{printable, shortened, units};
 
-use super::activity::{Activity, RECENT_NS};
+use super::activity::{Activity, RECENT_NS, path_end};
 use super::sums::{StateTimes, Sums};
 
 pub struct View<'a> {
@@ -111,7 +111,13 @@ fn functions(sums: &Sums, area: Rect, buffer: &mut Buffer) {
     let text = |text: &str| Line::from(shortened(text, text_width.into()));
     let rows = sums.ranked().into_iter().take(area.height.into()).map(|((name, place), times)| {
         let [own, total] = [times.own.sum_ns(), times.total_ns].map(|ns| share(ns).right_aligned());
-        Row::new([own, total, main_state(times.own), text(name), text(place).dim()])
+        Row::new([
+            own,
+            total,
+            main_state(times.own),
+            text(name),
+            text(&path_end(place, text_width.into())).dim(),
+        ])
     });
     let titles = Row::new(["  Self", " Total", "State", "Function", "Defined at"]).reversed();
     let widths = [6, 6, 16, text_width, text_width].map(Length);
