@@ -102,7 +102,8 @@ impl Busyness {
                 self.samples_cpu = (run.mode, run.clock) == (Mode::Sample, Clock::Cpu)
             }
             Fact::Metric(id, metric) if metric.name == Metric::TIME => {
-                self.metric = (metric.method == Method::Sampled).then_some(*id);
+                self.metric = Some(*id);
+                self.samples_cpu &= metric.method != Method::Counted;
             }
             Fact::Sample(sample) if Some(sample.metric) == self.metric => {
                 self.cpu_ns += sample.amount;
@@ -120,7 +121,7 @@ impl Busyness {
         const LEAST_SHARE: f64 = 0.15;
         let Self { cpu_ns, duration_ns, .. } = *self;
         let waited = duration_ns >= SHORTEST_NS && cpu_ns < LEAST_SHARE * duration_ns;
-        (self.samples_cpu && self.metric.is_some() && waited).then(|| Warning {
+        (self.samples_cpu && waited).then(|| Warning {
             code: "mostly-waiting".into(),
             message: format!(
                 "The program mostly waited: its VMs used {:.2} s of CPU time in {:.2} s. \
