@@ -175,6 +175,23 @@ impl Builder {
         self.stacks.retain(|_, id| keep(*id));
     }
 
+    /// Forgets the stacks that cannot come again, since one of their functions is gone.
+    pub fn retain_stacks_of(&mut self, is_alive: impl Fn(FunctionId) -> bool) {
+        let mut stacks: Vec<_> = self.stacks.iter().map(|(stack, id)| (*id, *stack)).collect();
+        stacks.sort_unstable_by_key(|(id, _)| *id);
+        let mut kept = FxHashSet::default();
+        for (id, Stack { caller, frame }) in stacks {
+            if is_alive(frame.function) && caller.is_none_or(|caller| kept.contains(&caller)) {
+                kept.insert(id);
+            }
+        }
+        self.retain_stacks(|id| kept.contains(&id));
+    }
+
+    pub fn stack_count(&self) -> usize {
+        self.stacks.len()
+    }
+
     /// How many facts are queued.
     pub fn pending(&self) -> usize {
         self.facts.len()

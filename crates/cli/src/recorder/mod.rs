@@ -3,6 +3,7 @@
 mod file;
 mod series;
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
@@ -20,6 +21,7 @@ use crate::verbs::record::Args;
 const CHUNK_INTERVAL: Duration = Duration::from_secs(1);
 /// A chunk is written early when this many facts are waiting.
 const MANY_FACTS: usize = 1 << 12;
+const MANY_STACKS: usize = 1 << 14;
 const FORGETTING_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a closed window's file stays open for what is still on its way.
 const LINGERING: Duration = Duration::from_millis(250);
@@ -46,6 +48,7 @@ pub fn record(args: &Args) -> anyhow::Result<ExitCode> {
         file_ends: args.every.filter(|_| !args.paused),
         taken: Duration::ZERO,
         next_forgetting: FORGETTING_INTERVAL,
+        most_stacks: MANY_STACKS,
     };
 
     let recorded = recorder.run();
@@ -97,6 +100,8 @@ struct Recorder<'a> {
     /// When facts were last taken from the session.
     taken: Duration,
     next_forgetting: Duration,
+    /// Below this, the builder's stacks are not worth going through.
+    most_stacks: usize,
 }
 
 impl Recorder<'_> {
@@ -148,12 +153,10 @@ impl Recorder<'_> {
                 Some(_) => facts = periods.pass(facts),
                 None => periods.skip(std::mem::take(&mut facts)),
             }
-            if now >= self.next_forgetting {
-                self.next_forgetting = now + FORGETTING_INTERVAL;
-                if let Some(held) = self.session.held() {
-                    periods.retain(held, &mut self.session.builder);
-                }
-            }
+        }
+        if now >= self.next_forgetting {
+            self.next_forgetting = now + FORGETTING_INTERVAL;
+            self.forget();
         }
         // A file that has failed is dropped: nothing may follow a chunk that is not whole.
         if let Some(mut file) = self.file.take() {
@@ -164,6 +167,22 @@ impl Recorder<'_> {
             self.file = Some(file);
         }
         Ok(())
+    }
+
+    /// Lets go of what has died in the VMs, so that generated code does not add up.
+    fn forget(&mut self) {
+        let has_grown = self.session.builder.stack_count() >= self.most_stacks;
+        let is_due = self.periods.is_some() || has_grown;
+        let Some(held) = is_due.then(|| self.session.held()).flatten() else { return };
+        let builder = &mut self.session.builder;
+        match &mut self.periods {
+            Some(periods) => periods.retain(held, builder),
+            None => {
+                let held: HashSet<_> = held.into_iter().collect();
+                builder.retain_stacks_of(|function| held.contains(&function.into()));
+                self.most_stacks = MANY_STACKS.max(2 * builder.stack_count());
+            }
+        }
     }
 
     fn toggle(&mut self, now: Duration) -> anyhow::Result<()> {

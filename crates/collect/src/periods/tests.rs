@@ -148,3 +148,14 @@ fn only_a_period_that_lost_samples_warns_of_it() {
     assert_eq!(codes(false), ["lasting"]);
     assert_eq!(codes(true), ["lasting", LOST_SAMPLES]);
 }
+
+#[test]
+fn a_run_in_one_file_forgets_the_stacks_through_dead_functions() {
+    let mut vm = Vm::new();
+    let [alive, dead] = ["alive", "dead"].map(|name| Frame::of(vm.function(name).function));
+    let root = vm.builder.stack(None, alive);
+    let middle = vm.builder.stack(Some(root), dead);
+    vm.builder.stack(Some(middle), alive);
+    vm.builder.retain_stacks_of(|function| function == alive.function);
+    assert_eq!((vm.builder.stack_count(), vm.builder.stack(None, alive)), (1, root));
+}
