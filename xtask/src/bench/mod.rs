@@ -2,6 +2,7 @@
 
 mod flame_graph;
 mod harness;
+mod memory;
 mod usage;
 
 use anyhow::Result;
@@ -14,6 +15,7 @@ type Benchmark = fn(&Bench) -> Result<()>;
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("noise", noise),
+    ("memory", memory::run),
     ("flame-graph", flame_graph::run),
 ];
 
