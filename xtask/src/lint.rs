@@ -7,6 +7,7 @@ const LINTERS: &[(&str, Step)] = &[
     ("rustfmt", || shell::run(&mut cargo(&["fmt", "--all", "--check"]))),
     ("clippy", || shell::run(&mut cargo(&["clippy", "--workspace", "--all-targets", "--", "-Dwarnings"]))),
     ("luacheck", || on_files("luacheck", &["luacheck", "-q", "--no-cache"], &["*.lua"])),
+    ("python", crate::sdk::lint_python),
     ("viewer", || shell::npm_script("viewer", "lint")),
 ];
 

@@ -22,7 +22,8 @@ const USAGE: &str = "usage: cargo xtask TASK
     lint [NAME...]                run every formatter's check, linter and type checker
     generate [--check] [NAME...]  write the generated files, or fail if they are stale
     bench [NAME...]               run the benchmarks
-    dist [NAME...]                build the packages into target/dist, and try them";
+    dist [NAME...]                build the packages into target/dist, and try them
+    revm                          test the revm example, which is slow to build";
 
 fn run(arguments: &[&str]) -> Result<()> {
     std::env::set_current_dir(vmscope_testkit::repository())?;
@@ -32,6 +33,7 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["lint", names @ ..] => lint::run(names),
         ["generate", "--check", names @ ..] => generate::check(names),
         ["generate", names @ ..] => generate::run(names),
+        ["revm"] => sdk::test_revm(),
         #[cfg(target_os = "linux")]
         ["bench", names @ ..] => bench::run(names),
         ["dist", names @ ..] => dist::run(names),

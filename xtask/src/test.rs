@@ -6,6 +6,7 @@ use crate::shell::{self, Step, cargo};
 #[rustfmt::skip]
 const SUITES: &[(&str, Step)] = &[
     ("rust", || shell::run(&mut cargo(&["test", "--workspace", "--no-fail-fast"]))),
+    ("python", crate::sdk::test_python),
 ];
 
 /// With arguments, runs `cargo test` with them and no other suite.

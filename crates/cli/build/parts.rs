@@ -7,6 +7,7 @@ use crate::{Folder, Generated, Library};
 /// Ordinary library packages, each linked into a shared library with all that it exports.
 #[rustfmt::skip]
 pub const LIBRARIES: &[Library] = &[
+    Library { package: "vmscope-python", home: "runtimes/python/module", to: "python/vmscope/_native.abi3.so", portable: false },
     Library { package: "vmscope-beam-apps", home: "runtimes/beam/apps", to: "erlang/vmscope/priv/vmscope_nif.so", portable: true },
     Library { package: "vmscope-luajit-preload", home: "runtimes/luajit/preload", to: "luajit/libvmscope_luajit_agent.so", portable: false },
 ];
@@ -14,6 +15,8 @@ pub const LIBRARIES: &[Library] = &[
 /// Committed files: one file, or a whole folder.
 #[rustfmt::skip]
 pub const FOLDERS: &[Folder] = &[
+    Folder { package: "vmscope-python", home: "runtimes/python/module", from: "python/vmscope", to: "python/vmscope" },
+    Folder { package: "vmscope-zexus", home: "runtimes/python/launch", from: "startup", to: "python-startup" },
     Folder { package: "vmscope-beam-apps", home: "runtimes/beam/apps", from: "vmscope/ebin", to: "erlang/vmscope/ebin" },
     Folder { package: "vmscope-beam-apps", home: "runtimes/beam/apps", from: "eflambe/ebin", to: "erlang/eflambe/ebin" },
     // Folder { package: "vmscope-luajit-module", home: "runtimes/luajit/module", from: "lua", to: "lua" },

@@ -7,6 +7,7 @@ use vmscope_model::Dialect;
 pub const ALL: &[&dyn Runtime] = &[
     &vmscope_luajit::LuaJit,
     &vmscope_beam::Beam,
+    &vmscope_zexus::Zexus,
 ];
 
 pub fn dialects() -> Vec<&'static dyn Dialect> {

@@ -43,6 +43,8 @@ pub const TOOLS: &[Tool] = &[
 
     row("cbindgen", "cbindgen", System(&["cbindgen-web"])),
     row("python", "bin/python", Python(&["ruff==0.14.*", "mypy==1.18.*"])),
+    row("zexus-1", "bin/python", Python(&["zexus==1.6.2", "pytest==9.*"])),
+    row("zexus-2", "bin/python", Python(&["zexus==2.0.0", "pytest==9.*"])),
 ];
 
 /// What only benchmarks and packaging need. They install it when they do.

@@ -7,17 +7,24 @@ use std::time::Instant;
 use rust_vm::{Machine, primes};
 use vmscope_sdk::{Level, Profiler};
 
-const LIMIT: u32 = 150_000;
+const LIMIT: u32 = 5_000;
+const TURNS: usize = 200;
 
 fn main() -> Result<(), vmscope_sdk::Error> {
     let routines = black_box(primes::routines());
     let profiler = Profiler::new("rust-vm", "", Level::from_env());
     let mut machine = Machine::new(&routines, primes::FILE, &profiler)?;
     let plain = std::env::args().any(|argument| argument == "plain");
-    let limit = if profiler.level() == Level::Full { LIMIT / 8 } else { LIMIT };
-    let started = Instant::now();
-    black_box(if plain { machine.run::<false>(0, limit) } else { machine.run::<true>(0, limit) });
-    println!("{}", started.elapsed().as_nanos() as f64 / instructions(limit) as f64);
+    let turns = if profiler.level() == Level::Full { 2 } else { TURNS };
+    let run = if plain { Machine::run::<false> } else { Machine::run::<true> };
+    let turn = |_| {
+        let started = Instant::now();
+        black_box(run(&mut machine, 0, LIMIT));
+        started.elapsed()
+    };
+    // The quickest turn is one that nothing else on the machine disturbed.
+    let quickest = (0..turns).map(turn).min().unwrap_or_default();
+    println!("{}", quickest.as_nanos() as f64 / instructions(LIMIT) as f64);
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 mod flame_graph;
 mod harness;
 mod memory;
+mod sdk;
 mod usage;
 
 use anyhow::Result;
@@ -15,6 +16,8 @@ type Benchmark = fn(&Bench) -> Result<()>;
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("noise", noise),
+    ("sdk", sdk::native),
+    ("zexus", sdk::zexus),
     ("memory", memory::run),
     ("flame-graph", flame_graph::run),
 ];

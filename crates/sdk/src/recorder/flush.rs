@@ -12,7 +12,9 @@ use crate::tally::ENTRY;
 use crate::totals::Totals;
 use crate::tree::{Amounts, Node, Place};
 
-pub(super) const UPDATE_PERIOD: Duration = Duration::from_secs(1);
+/// Updates come at a quarter of the run's age, within these bounds.
+pub(super) const SHORTEST_PERIOD: Duration = Duration::from_millis(20);
+const LONGEST_PERIOD: Duration = Duration::from_secs(1);
 
 /// How far the floor of sparse timing may be from the measured cost of the clock, as factors.
 const FLOOR_RANGE: (f64, f64) = (0.5, 3.0);
@@ -45,7 +47,8 @@ impl Recorder {
         if self.next_update.is_none_or(|due| now < due) {
             return false;
         }
-        self.next_update = (!self.is_inherited()).then(|| now + UPDATE_PERIOD);
+        let period = ((now - self.profiler.0.started) / 4).clamp(SHORTEST_PERIOD, LONGEST_PERIOD);
+        self.next_update = (!self.is_inherited()).then(|| now + period);
         if self.next_update.is_some() {
             self.hand_over(now);
             self.profiler.0.update_output(Urgency::WithinBudget);

@@ -109,7 +109,7 @@ impl Recorder {
             running_since: None,
             elapsed: Duration::ZERO,
             overhead: Duration::ZERO,
-            next_update: profiler.0.output.as_ref().map(|_| now + flush::UPDATE_PERIOD),
+            next_update: profiler.0.output.as_ref().map(|_| now + flush::SHORTEST_PERIOD),
             is_flushed: true,
             random: (now - profiler.0.started).as_nanos() as u64,
             error: None,
