@@ -3,7 +3,7 @@ import { useMemo } from "preact/hooks";
 import { filterOf, Scope } from "./analysis/scope";
 import { sum } from "./collections";
 import type { Report } from "./data/report";
-import { commandLine, compact } from "./format";
+import { compact, shortCommand } from "./format";
 import { useRoute } from "./route";
 import { Filters } from "./ui/Filters";
 import { GoTo } from "./ui/GoTo";
@@ -52,7 +52,7 @@ export function App({ report }: { report: Report }) {
     <ScopeContext value={scope}>
       <Shell
         route={route}
-        title={commandLine(report.run.command)}
+        title={shortCommand(report.run.command)}
         tabs={views}
         current={view}
         tools={<GoTo />}

@@ -74,3 +74,7 @@ export function shortPath(path: string): string {
   const parts = path.split("/");
   return parts.slice(/^(init|__init__|index|mod|main|lib)\./.test(parts.at(-1) ?? "") ? -2 : -1).join("/");
 }
+
+export function shortCommand(words: string[]): string {
+  return commandLine(words.map((word) => (word.startsWith("/") ? shortPath(word) : word)));
+}

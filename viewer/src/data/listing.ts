@@ -49,7 +49,8 @@ export interface Machine {
   text: string;
   exit: number | null;
   trace: number | null;
-  snapshot: number | null;
+  /** The first and last IR instruction that it is inferred to come from. */
+  ir: [number, number] | null;
 }
 
 export interface Listing {
@@ -103,7 +104,7 @@ export async function loadListing(report: Report, trace: number): Promise<Listin
   const { item, word } = found;
   if (!item) return "not recorded";
   const snapshots = rows(item.snapshots).map((row) => ({ ...row, text: word(row.text) }));
-  let [step, snapshot, end] = [0, -1, 0];
+  let [step, snapshot, end, origin] = [0, -1, 0, 0];
   const ir = rows(item.ir).map((row): Ir => {
     const number = row.id + 1;
     while ((snapshots[snapshot + 1]?.ir ?? Infinity) <= number) snapshot++;
@@ -125,7 +126,8 @@ export async function loadListing(report: Report, trace: number): Promise<Listin
   const machine = rows(item.machine).map((row): Machine => {
     const offset = end + row.gap;
     end = offset + row.length;
-    return { ...row, offset, text: word(row.text) };
+    origin += row.irChange ?? 0;
+    return { ...row, offset, text: word(row.text), ir: row.irChange === null ? null : [origin, origin + row.irMore] };
   });
   const steps = await resolveSteps(report, item.steps, word);
   return { steps, ir, snapshots, machine, address: BigInt(`0x${item.address}`), loopOffset: item.loopOffset };

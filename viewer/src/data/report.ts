@@ -112,9 +112,15 @@ export class Report {
     return hueOf(`${kind} ${pc ?? ""} ${this.functionHue(this.fn(fn))}`);
   }
 
+  /** The trace, its parent, and so on to its root. */
+  lineage(trace: Trace): Trace[] {
+    const traces = [trace];
+    while (trace.parent !== null) traces.push((trace = this.trace(trace.parent)));
+    return traces;
+  }
+
   rootOf(trace: Trace): Trace {
-    while (trace.parent !== null) trace = this.trace(trace.parent);
-    return trace;
+    return this.lineage(trace).at(-1) ?? trace;
   }
 
   exit(trace: number, number: number | null): wire.Exit | undefined {

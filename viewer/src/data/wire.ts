@@ -203,7 +203,8 @@ export interface TraceListing {
     text: number;
     exit: number | null;
     trace: number | null;
-    snapshot: number | null;
+    irChange: number | null;
+    irMore: number;
   }>;
   address: string;
   loopOffset: number | null;

@@ -1,6 +1,6 @@
 import { at } from "../collections";
 import { STATE_LABELS, STATES, WAITING } from "../data/report";
-import { capitalised, commandLine, duration, percent, printable } from "../format";
+import { capitalised, commandLine, duration, percent, printable, shortCommand } from "../format";
 import { go } from "../route";
 import { usePage } from "./hooks";
 import { Columns, RangePicker } from "./TimeChart";
@@ -28,7 +28,7 @@ export function Filters({ strip }: { strip: boolean }) {
   return (
     <div class="filters">
       <code class="command" title={command}>
-        {command}
+        {shortCommand(report.run.command)}
       </code>
       {strip && report.ticks > 1 ? (
         <RangePicker>

@@ -82,6 +82,7 @@ function drawFrame(
   pen.beginPath();
   pen.roundRect(x, y, width, ROW - 1, width > 8 ? 2 : 0);
   pen.fill();
+  if (width < 6) return;
   const scale = width / sum(band.map(([, weight]) => weight));
   for (const [colour, weight] of band) {
     pen.fillStyle = colour;

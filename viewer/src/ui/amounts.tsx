@@ -47,12 +47,12 @@ export function warmth(share: number): { "--warmth": string } {
   return { "--warmth": share > 0 ? (0.06 + 0.6 * Math.sqrt(Math.min(1, share))).toFixed(3) : "0" };
 }
 
-/** A cell of a listing's margin, coloured by its part of `hottest`. A `silent` one only goes on from above. */
-export function Heat({ value = 0, hottest, silent }: { value: number | undefined; hottest: number; silent?: boolean }) {
+/** A cell of a listing's margin, coloured by its part of `hottest`.  */
+export function Heat({ value = 0, hottest }: { value: number | undefined; hottest: number }) {
   const { scope } = usePage();
   return (
     <span class="heat" style={warmth(value / hottest)} title={value > 0 ? scope.format(value) : undefined}>
-      {value > 0 && !silent && percent(scope.share(value))}
+      {value > 0 && percent(scope.share(value))}
     </span>
   );
 }

@@ -1,7 +1,7 @@
 import { useMemo } from "preact/hooks";
 import { type CallNode, callTree } from "../analysis/call-tree";
 import { outermost } from "../analysis/functions";
-import { at, largest, sum } from "../collections";
+import { at, clamp, largest, sum } from "../collections";
 import { STATES } from "../data/report";
 import { percent } from "../format";
 import { replace } from "../route";
@@ -12,10 +12,12 @@ import { FlameGraph, type Paint, zoomPath } from "../ui/FlameGraph";
 import { type Palette, usePage } from "../ui/hooks";
 import { FunctionPanel } from "./FunctionPanel";
 
-/** The colour of the state that it is mostly in, over a band of all of them. */
-function byState({ states }: CallNode, palette: Palette): Paint {
+/** The more it is in one state, the more it has that colour. The band has all of its states. */
+function byState({ states, weight }: CallNode, palette: Palette): Paint {
+  const most = largest(states);
+  const strength = clamp((most / weight - 0.45) / 0.45, 0, 1) * 100;
   return {
-    fill: palette(`${at(STATES, states.indexOf(largest(states)))}-soft`),
+    fill: `color-mix(in srgb, ${palette(`${at(STATES, states.indexOf(most))}-soft`)} ${strength}%, ${palette("sunken")})`,
     band: STATES.map((name, state) => [palette(name), at(states, state)]),
   };
 }

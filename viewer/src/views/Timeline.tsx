@@ -76,7 +76,9 @@ export function Timeline() {
       <RangePicker tip={tip}>
         <div class="axis">
           {marks(spanNs).map((ns) => (
-            <span style={{ left: `${(ns / spanNs) * 100}%` }}>{ns === 0 ? "0" : duration(ns)}</span>
+            <span style={{ left: `${(ns / spanNs) * 100}%` }}>
+              {ns === 0 ? "0" : duration(ns).replace(/\.0+ |(?<=\.\d)0 /, " ")}
+            </span>
           ))}
         </div>
         {heading(capitalised(printable(scope.filter.metric.name)), scope.format(largest(scope.timeline().totals)))}

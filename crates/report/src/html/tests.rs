@@ -68,7 +68,11 @@ fn profile() -> Profile {
             thread,
             number,
             at_ns,
-            origin: if is_last { Origin::Side { parent: TraceId(0), exit: 1 } } else { Origin::Root },
+            origin: if is_last {
+                Origin::Side { parent: TraceId(0), exit: 1 }
+            } else {
+                Origin::Root
+            },
             start: Place { function: leaf, pc: None },
             link: Link { kind: "return".into(), trace: None, callee: None },
             ir_count: 1,
@@ -94,8 +98,13 @@ struct Written {
 static WHOLE: LazyLock<Written> = LazyLock::new(|| written(&LIMITS));
 
 fn written(limits: &Limits) -> Written {
-    let report =
-        Report { profile: &profile(), findings: &[], dialects: &[&Verbose], metric: None, top: None };
+    let report = Report {
+        profile: &profile(),
+        findings: &[],
+        dialects: &[&Verbose],
+        metric: None,
+        top: None,
+    };
     let mut page = Vec::new();
     write_within(&mut page, &report, limits).unwrap();
     let page = String::from_utf8(page).unwrap();

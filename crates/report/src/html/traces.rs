@@ -3,7 +3,7 @@
 use std::io;
 
 use serde::Serialize;
-use vmscope_model::{IrRow, Profile, Step, TraceId};
+use vmscope_model::{IrRow, MachineRow, Profile, Step, TraceBody, TraceId};
 
 use super::page::Page;
 use super::shape::{Dictionary, index};
@@ -87,6 +87,7 @@ fn trace(subject: &Subject<'_>, id: TraceId, words: &mut Words) -> Option<impl S
     let mut template = String::new();
     let mut last_step = 0;
     let mut last_end = 0;
+    let mut last_ir = 0;
     let rows = (1..).zip(body.ir.iter().zip(&listing.ir));
     Some(object! {
         steps: steps(profile, &body.steps, words),
@@ -106,16 +107,26 @@ fn trace(subject: &Subject<'_>, id: TraceId, words: &mut Words) -> Option<impl S
                 (index(&profile.functions, place.function), place.pc, profile.line(place))
             }),
         }),
-        machine: columns!(for row in &listing.machine => {
+        machine: columns!(for (row, ir) in listing.machine.iter().map(|row| (row, ir_range(body, row))) => {
             gap: advance(&mut last_end, row.offset, row.length),
             length: row.length,
             text: words.number(row.text.as_str()),
             exit: row.exit,
             trace: subject.ranking.trace(profile, row.trace),
-            snapshot: row.snapshot,
+            ir_change: ir.map(|(first, _)| advance(&mut last_ir, first, 0)),
+            ir_more: ir.map_or(0, |(first, last)| last.saturating_sub(first)),
         }),
         address: format!("{:x}", body.machine.address),
         loop_offset: body.machine.loop_offset,
+    })
+}
+
+/// The first and last IR instruction that it may have come from.
+fn ir_range(body: &TraceBody, row: &MachineRow) -> Option<(u32, u32)> {
+    row.ir.or_else(|| {
+        let snapshot = usize::from(row.snapshot?);
+        let end = body.snapshots.get(snapshot + 1).map_or(body.ir.len() as u32 + 1, |next| next.ir);
+        Some((body.snapshots.get(snapshot)?.ir, end.checked_sub(1)?)).filter(|(a, b)| a <= b)
     })
 }
 

@@ -124,7 +124,7 @@ export function SourceListing({ source, name, code, links }: Props) {
     ["Total", "48px", "The line with what it calls"],
     ["Self", "48px", "The line itself, with the built-ins that it calls"],
     hasRanges && ["Range", "50px", "Somewhere in the marked lines: compiled code cannot be told apart any finer"],
-    ["", "44px"],
+    ["", "38px"],
     [
       code.lines ? "Source" : "Source (its text was not recorded)",
       code.lines || !bytecode ? "minmax(0, 3fr)" : "minmax(0, 1fr)",
@@ -132,7 +132,7 @@ export function SourceListing({ source, name, code, links }: Props) {
     bytecode && ["Self", "50px", "The instruction itself"],
     bytecode && report.execution !== null && ["Count", "64px", "Times executed"],
     bytecode && ["Bytecode", "minmax(0, 2fr)"],
-    hasJit && ["Recorded by trace/step", "188px"],
+    hasJit && ["Recorded by trace/step", "176px"],
   ];
   const shown = columns.filter((column) => column !== false);
   return (

@@ -74,7 +74,7 @@ export function JitCell({ marks, links = [] }: { marks: Marks | undefined; links
   const { report, scope } = usePage();
   const starts = marks ? marks.started.length + attempts(scope, marks.failed) : 0;
   const aborts = marks ? attempts(scope, marks.aborted) : 0;
-  const shown = links.slice(0, Math.max(0, 3 - Math.sign(starts) - Math.sign(aborts)));
+  const shown = links.slice(0, 2 - Math.sign(starts) - Math.sign(aborts));
   return (
     <span class="chips">
       {aborts > 0 && <span class="chip warning">abort {count(aborts)}×</span>}

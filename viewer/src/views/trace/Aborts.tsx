@@ -29,7 +29,7 @@ export function Aborts() {
     { title: "Times", width: "70px", number: attempts, cell: (abort) => count(attempts(abort)) },
     {
       title: "Reason",
-      width: "minmax(160px, 2fr)",
+      width: "minmax(160px, 1.4fr)",
       text: (abort) => abort.reason,
       cell: (abort) => (
         <>
@@ -80,14 +80,17 @@ export function Aborts() {
 
 function Attempt({ abort }: { abort: Abort }) {
   const { report } = usePage();
+  const explanation = report.glossary.aborts.get(abort.code);
   const steps = useLoaded(abort, () => loadAttempt(report, abort.id));
   return (
     <aside class="attempt pane" aria-label="Aborted attempt">
       <div class="panel">
         <h1>{printable(abort.reason)}</h1>
-        <p>
-          <Prose text={report.glossary.aborts.get(abort.code) ?? ""} />
-        </p>
+        {explanation && (
+          <p>
+            <Prose text={explanation} />
+          </p>
+        )}
         <dl class="facts">
           <dt>Started</dt>
           <dd>

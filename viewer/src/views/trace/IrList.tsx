@@ -1,18 +1,20 @@
 import { useMemo, useState } from "preact/hooks";
-import { groupBy, largest } from "../../collections";
+import { groupBy } from "../../collections";
 import type { Ir, Listing, Snapshot } from "../../data/listing";
 import type { Trace } from "../../data/report";
 import { fourDigits } from "../../format";
-import { Heat } from "../../ui/amounts";
+
 import { usePage } from "../../ui/hooks";
 import { ExitNote } from "../../ui/links";
 import { CODE_ROW, List } from "../../ui/List";
 import type { Focus, Lit, TraceHeat } from "./focus";
+import { InferredHeading, InferredHeat } from "./InferredHeat";
 
 export interface PaneProps {
   trace: Trace;
   listing: Listing;
   heat: TraceHeat;
+  hottest: number;
   lit: Lit;
   chosen: Focus | null;
   /** The counterparts of the chosen row, which the pane scrolls to. */
@@ -35,6 +37,7 @@ export function IrList({
   trace,
   listing,
   heat,
+  hottest,
   lit,
   chosen,
   wanted,
@@ -49,7 +52,7 @@ export function IrList({
     const body = listing.ir.flatMap((row): Row[] => [...(before.get(row.number) ?? []), ...(row.hidden ? [] : [row])]);
     return [...body, ...(before.get(listing.ir.length + 1) ?? [])];
   }, [listing]);
-  const hottest = largest(heat.snapshots.values());
+
   const followed = reference ?? (lit.ir.size === 1 ? [...lit.ir][0] : null);
   const cursor = rows.findIndex((row) => focusOn(row).kind === chosen?.kind && focusOn(row).id === chosen.id);
 
@@ -66,16 +69,16 @@ export function IrList({
   );
   const instruction = (row: Ir) => (
     <>
-      <Heat value={heat.snapshots.get(row.snapshot ?? -1)} hottest={hottest} silent />
+      <InferredHeat heat={heat.ir.get(row.number)} hottest={hottest} />
       <span>
-        {number(row.number, false)} <span class="register">{row.location.padEnd(6)}</span>
+        {number(row.number, false)} <span class="register">{row.location.padEnd(5)}</span>
         <span
           class="flag"
           title={[row.guard && "A guard", row.phi && "Carried round the loop"].filter(Boolean).join(". ")}
         >
           {row.guard ? ">" : " "}
           {row.phi ? "+" : " "}
-        </span>
+        </span>{" "}
         <span class="faint">{row.kind.padEnd(3)}</span> <span class="opcode">{row.opcode.padEnd(6)}</span>{" "}
         {row.operands.map((text, position) => [
           position > 0 && number(row.uses[position - 1] ?? 0, true),
@@ -86,7 +89,7 @@ export function IrList({
   );
   const snapshot = (row: Snapshot) => (
     <>
-      <Heat value={heat.snapshots.get(row.id)} hottest={hottest} />
+      <span />
       <span class="noted">
         <span>
           snapshot {row.id} {withSlots && <span class="slots">{row.text}</span>}
@@ -96,7 +99,7 @@ export function IrList({
     </>
   );
   const rowClass = (row: Row) => {
-    if (!isIr(row)) return `snapshot ${lit.snapshots.has(row.id) && lit.ir.size !== 1 ? "lit" : ""}`;
+    if (!isIr(row)) return "snapshot";
     return lit.ir.has(row.number) || row.number === reference ? "lit" : "";
   };
   return (
@@ -106,12 +109,7 @@ export function IrList({
       rows={rows}
       rowHeight={CODE_ROW}
       template="46px minmax(0, 1fr)"
-      header={[
-        <span class="number" title="For all the IR from one snapshot to the next">
-          Range
-        </span>,
-        <span>IR</span>,
-      ]}
+      header={[<InferredHeading />, <span>IR</span>]}
       cursor={cursor}
       reveal={cursor >= 0 ? cursor : rows.findIndex((row) => isIr(row) && wanted.ir.has(row.number))}
       onChoose={(row) => onChoose(focusOn(row))}

@@ -1,4 +1,3 @@
-import { largest } from "../../collections";
 import type { Machine } from "../../data/listing";
 import { Heat } from "../../ui/amounts";
 import { usePage } from "../../ui/hooks";
@@ -6,10 +5,10 @@ import { ExitNote, TraceLink } from "../../ui/links";
 import { CODE_ROW, List } from "../../ui/List";
 import type { PaneProps } from "./IrList";
 
-export function MachineList({ trace, listing, heat, lit, chosen, wanted, onChoose, onPoint }: PaneProps) {
+export function MachineList({ trace, listing, heat, hottest, lit, chosen, wanted, onChoose, onPoint }: PaneProps) {
   const { report } = usePage();
   const { machine, address, loopOffset } = listing;
-  const hottest = largest(heat.machine.values());
+
   const cursor = chosen?.kind === "code" ? chosen.id : -1;
   const cells = (row: Machine) => {
     const [, mnemonic = "", operands] = /^(\S*)\s*(.*)$/s.exec(row.text) ?? [];
@@ -19,7 +18,7 @@ export function MachineList({ trace, listing, heat, lit, chosen, wanted, onChoos
         <span class="noted">
           <span>
             <span class="faint">{(address + BigInt(row.offset)).toString(16).slice(-4)}</span>{" "}
-            <span class="opcode">{mnemonic.padEnd(5)}</span> {operands}
+            <span class="opcode">{mnemonic.padEnd(6)}</span> {operands}
           </span>
           {row.offset === loopOffset && <span class="chip">loop</span>}
           {row.exit !== null && <ExitNote exit={report.exit(trace.id, row.exit)} />}
@@ -37,12 +36,10 @@ export function MachineList({ trace, listing, heat, lit, chosen, wanted, onChoos
       template="46px minmax(0, 1fr)"
       header={[<span class="number">Self</span>, <span>Machine code</span>]}
       cursor={cursor}
-      reveal={cursor >= 0 ? cursor : machine.findIndex((row) => wanted.snapshots.has(row.snapshot ?? -1))}
+      reveal={cursor >= 0 ? cursor : machine.findIndex((row) => wanted.machine.has(row.id))}
       onChoose={({ id }) => onChoose({ kind: "code", id })}
       onPoint={(row) => onPoint(row && { kind: "code", id: row.id })}
-      rowClass={(row) =>
-        `${lit.snapshots.has(row.snapshot ?? -1) ? "lit" : ""} ${row.offset === loopOffset ? "loop-head" : ""}`
-      }
+      rowClass={(row) => `${lit.machine.has(row.id) ? "lit" : ""} ${row.offset === loopOffset ? "loop-head" : ""}`}
       cells={cells}
       empty="This build of vmscope cannot list this machine code."
     />

@@ -4,12 +4,13 @@ import { type Listing, loadListing, type Missing } from "../../data/listing";
 import type { Trace } from "../../data/report";
 import { bytes, count, duration, fourDigits, percent } from "../../format";
 import { replace } from "../../route";
-import { warmth } from "../../ui/amounts";
+
 import { Bytecode } from "../../ui/Bytecode";
 import { isOn, Switch } from "../../ui/controls";
 import { useLoaded, usePage } from "../../ui/hooks";
 import { Ending, ExitNote, Origin, PlaceLink, TraceLink, Where } from "../../ui/links";
 import { counterparts, type Focus, focusOf, paramsOf, traceHeat } from "./focus";
+import { InferredHeat } from "./InferredHeat";
 import { IrList } from "./IrList";
 import { MachineList } from "./MachineList";
 import { placeOf, StepList } from "./StepList";
@@ -80,28 +81,22 @@ function Panes({ trace, listing }: { trace: Trace; listing: Listing }) {
   const [pointed, setPointed] = useState<Focus | null>(null);
   const heat = useMemo(() => traceHeat(scope, trace.id, listing), [scope]);
   const chosen = focusOf(route, listing);
-  const hottest = heaviest(heat.snapshots, ([, amount]) => amount)[0];
+  const [hottestRow] = heaviest(heat.machine, ([, amount]) => amount);
+  const hottest = largest([...heat.steps.values(), ...heat.ir.values()].map((row) => row.warmth));
   const lit = counterparts(listing, pointed ?? chosen);
-  const wanted = counterparts(listing, chosen ?? (hottest ? { kind: "exit", id: hottest[0] } : null));
+  const wanted = counterparts(listing, chosen ?? (hottestRow ? { kind: "code", id: hottestRow[0] } : null));
   const choose = (focus: Focus) => {
     setPointed(null);
     replace(route.with(paramsOf(focus, listing)));
   };
-  const pane = { trace, listing, heat, lit, chosen, wanted, onChoose: choose, onPoint: setPointed };
+  const pane = { trace, listing, heat, hottest, lit, chosen, wanted, onChoose: choose, onPoint: setPointed };
   return (
     <>
       <div class="three-up">
         <StepList
           steps={listing.steps}
           withSource={isOn(route, "source", true)}
-          heat={({ id }) => {
-            const { hottest: around = 0, starting = 0 } = heat.steps.get(id) ?? {};
-            return (
-              <span class="heat" style={warmth(around / largest(heat.snapshots.values()))}>
-                {starting > 0 && percent(scope.share(starting))}
-              </span>
-            );
-          }}
+          heat={({ id }) => <InferredHeat heat={heat.steps.get(id)} hottest={hottest} />}
           lit={lit.steps}
           chosen={chosen?.kind === "step" ? chosen.id : undefined}
           reveal={[...wanted.steps][0]}
@@ -166,7 +161,7 @@ function Explanation({ trace, listing, focus }: { trace: Trace; listing: Listing
   return (
     <>
       <code>{`0x${(listing.address + BigInt(machine.offset)).toString(16)}  ${machine.text}`}</code>
-      {machine.snapshot !== null && words(`From the IR under snapshot ${machine.snapshot}.`)}
+      {machine.ir && words(`Inferred to come from IR ${[...new Set(machine.ir)].map(fourDigits).join(" to ")}.`)}
     </>
   );
 }

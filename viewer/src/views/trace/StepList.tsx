@@ -6,6 +6,7 @@ import { Bytecode } from "../../ui/Bytecode";
 import { usePage } from "../../ui/hooks";
 import { PlaceLink } from "../../ui/links";
 import { CODE_ROW, List } from "../../ui/List";
+import { InferredHeading } from "./InferredHeat";
 
 interface Row {
   step: Step;
@@ -73,7 +74,7 @@ export function StepList({ steps, withSource, heat, lit, chosen, reveal, onChoos
       rows={rows}
       rowHeight={CODE_ROW}
       template={`${heat ? "46px" : ""} 36px minmax(0, 1fr)`}
-      header={[heat && <span class="number">Range</span>, <span />, <span>Bytecode</span>]}
+      header={[heat && <InferredHeading />, <span />, <span>Bytecode</span>]}
       cursor={onChoose && indexOf(chosen)}
       reveal={indexOf(reveal)}
       // A source row stands for the step under it, so moving up from that step has to go past it.

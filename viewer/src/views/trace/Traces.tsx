@@ -9,10 +9,10 @@ import { Choice, matcher, Search } from "../../ui/controls";
 import { usePage } from "../../ui/hooks";
 import { Ending, TraceLink, Where } from "../../ui/links";
 import { type Columns, Table } from "../../ui/Table";
-import { TraceGraph } from "./TraceGraph";
+import { type Families, TraceGraph } from "./TraceGraph";
 
-/** By trace: its amount and its number of traces, with all that grew from it. Parents come first. */
-function families(scope: Scope): { amounts: Float64Array; sizes: Float64Array } {
+/** A parent comes before its side traces, so one pass backwards adds them up. */
+function families(scope: Scope): Families {
   const { traces } = scope.report;
   const amounts = scope.traces().totals.slice();
   const sizes = new Float64Array(traces.length).fill(1);
@@ -44,11 +44,13 @@ export function Traces() {
     route.row("id", report.traces) ??
     rows.reduce((best, trace) => (best && weight(best) >= weight(trace) ? best : trace), rows[0]);
 
-  const ancestors = (trace: Trace | undefined) => {
-    const ids = [];
-    for (let id = trace?.parent ?? null; id !== null; id = report.trace(id).parent) ids.push(id);
-    return ids;
-  };
+  const ancestors = (trace: Trace | undefined) =>
+    trace
+      ? report
+          .lineage(trace)
+          .slice(1)
+          .map(({ id }) => id)
+      : [];
   const [toggled, setToggled] = useState(new Map(chosen ? [[chosen.id, true]] : []));
   const forced = ancestors(chosen);
   const isOpen = ({ id }: Trace) => forced.includes(id) || (toggled.get(id) ?? false);
@@ -90,7 +92,7 @@ export function Traces() {
       ),
     },
     !tree && { title: "Kind", width: "58px", text: (trace) => trace.kind, cell: (trace) => trace.kind },
-    { title: "Ends", width: "112px", text: (trace) => trace.linkKind, cell: (trace) => <Ending trace={trace} /> },
+    { title: "Ends", width: "104px", text: (trace) => trace.linkKind, cell: (trace) => <Ending trace={trace} /> },
     tree && {
       title: "Sides",
       hint: "The traces that grew from it",
@@ -140,7 +142,7 @@ export function Traces() {
           onKey={(key, trace) => (key === "ArrowRight" || key === "ArrowLeft") && setOpen(trace, key === "ArrowRight")}
         />
       </div>
-      {chosen && <TraceGraph key={report.rootOf(chosen).id} chosen={chosen} amounts={amounts} />}
+      {chosen && <TraceGraph key={report.rootOf(chosen).id} chosen={chosen} amounts={amounts} sizes={sizes} />}
     </div>
   );
 }

@@ -1,6 +1,6 @@
 import type { Scope } from "../../analysis/scope";
-import { addTo, at } from "../../collections";
-import type { Ir, Listing } from "../../data/listing";
+import { addTo, at, entry } from "../../collections";
+import type { Ir, Listing, Machine } from "../../data/listing";
 import type { Params, Route } from "../../route";
 
 /** A row of one of the three panes: a step, an IR number, a snapshot, or a machine instruction. */
@@ -30,52 +30,76 @@ export function paramsOf({ kind, id }: Focus, { machine }: Listing): Params {
 export interface Lit {
   steps: Set<number>;
   ir: Set<number>;
-  snapshots: Set<number>;
+  machine: Set<number>;
 }
 
-/** A row's counterparts. Machine code is known only by its snapshot, so it stands for a range of IR. */
+function irOf({ ir, machine }: Listing, { kind, id }: Focus): Ir[] {
+  if (kind === "ir") return ir.filter((row) => row.number === id);
+  if (kind === "step") return ir.filter((row) => row.step === id);
+  if (kind === "exit") return ir.filter((row) => row.snapshot === id);
+  const [first, last] = machine[id]?.ir ?? [1, 0];
+  return ir.slice(Math.max(0, first - 1), last);
+}
+
+function stepsOf(ir: Ir[]): number[] {
+  return [...new Set(ir.flatMap((row) => row.step ?? []))];
+}
+
+/** A row's counterparts in all three panes, found by way of its IR. */
 export function counterparts(listing: Listing, focus: Focus | null): Lit {
-  const snapshot =
-    focus?.kind === "code" ? listing.machine[focus.id]?.snapshot : focus?.kind === "exit" ? focus.id : null;
-  const belongs = (row: Ir) =>
-    focus?.kind === "step"
-      ? row.step === focus.id
-      : focus?.kind === "ir"
-        ? row.number === focus.id
-        : row.snapshot !== null && row.snapshot === snapshot;
-  const ir = focus ? listing.ir.filter(belongs) : [];
-  const known = (ids: (number | null | undefined)[]) => new Set(ids.filter((id) => typeof id === "number"));
+  const ir = focus ? irOf(listing, focus) : [];
+  const belongs = ({ id, ir: range }: Machine) =>
+    focus?.kind === "code"
+      ? id === focus.id || (range !== null && range.join() === listing.machine[focus.id]?.ir?.join())
+      : range !== null && ir.some(({ number }) => range[0] <= number && number <= range[1]);
   return {
-    steps: known([...ir.map((row) => row.step), focus?.kind === "step" ? focus.id : null]),
-    ir: known(ir.map((row) => row.number)),
-    snapshots: known([...ir.map((row) => row.snapshot), snapshot]),
+    steps: new Set(focus?.kind === "step" ? [focus.id] : stepsOf(ir)),
+    ir: new Set(ir.map((row) => row.number)),
+    machine: new Set(listing.machine.filter(belongs).map((row) => row.id)),
   };
+}
+
+/** The heat of a row that may share some of it with others. */
+export interface SharedHeat {
+  /** Its own amount, and that of the ranges that start at it. */
+  shown: number;
+  /** Its even part of all that it may have caused. */
+  warmth: number;
+  ranged: boolean;
 }
 
 export interface TraceHeat {
   machine: Map<number, number>;
-  snapshots: Map<number, number>;
-  /** By step: the hottest range that it is in, and the ranges that start at it. */
-  steps: Map<number, { hottest: number; starting: number }>;
+  ir: Map<number, SharedHeat>;
+  steps: Map<number, SharedHeat>;
+}
+
+function share(heat: Map<number, SharedHeat>, rows: number[], amount: number): void {
+  rows.forEach((id, position) => {
+    const row = entry(heat, id, () => ({ shown: 0, warmth: 0, ranged: false }));
+    row.shown += position === 0 ? amount : 0;
+    row.warmth += amount / rows.length;
+    row.ranged ||= rows.length > 1;
+  });
 }
 
 export function traceHeat(scope: Scope, trace: number, listing: Listing): TraceHeat {
   const { contexts } = scope.report.data;
-  const heat: TraceHeat = { machine: new Map(), snapshots: new Map(), steps: new Map() };
+  const heat: TraceHeat = { machine: new Map(), ir: new Map(), steps: new Map() };
   scope.weights.forEach((weight, context) => {
     if (weight === 0 || contexts.trace[context] !== trace) return;
     const offset = at(contexts.offset, context);
     // The offset is just past the instruction that took the time.
     const row = offset === null ? undefined : listing.machine.find((some) => offset <= some.offset + some.length);
-    const snapshot = row?.snapshot ?? at(contexts.snapshot, context);
     if (row) addTo(heat.machine, row.id, weight);
-    if (snapshot !== null) addTo(heat.snapshots, snapshot, weight);
+    const focus: Focus = row ? { kind: "code", id: row.id } : { kind: "exit", id: contexts.snapshot[context] ?? -1 };
+    const ir = irOf(listing, focus).filter((some) => !some.hidden);
+    share(
+      heat.ir,
+      ir.map((some) => some.number),
+      weight,
+    );
+    share(heat.steps, stepsOf(ir), weight);
   });
-  for (const [snapshot, amount] of heat.snapshots) {
-    [...counterparts(listing, { kind: "exit", id: snapshot }).steps].forEach((step, position) => {
-      const { hottest = 0, starting = 0 } = heat.steps.get(step) ?? {};
-      heat.steps.set(step, { hottest: Math.max(hottest, amount), starting: starting + (position === 0 ? amount : 0) });
-    });
-  }
   return heat;
 }
