@@ -22,6 +22,7 @@ const USAGE: &str = "usage: cargo xtask TASK
     lint [NAME...]                run every formatter's check, linter and type checker
     generate [--check] [NAME...]  write the generated files, or fail if they are stale
     bench [NAME...]               run the benchmarks
+    stress                        take a million samples of a restless BEAM
     dist [NAME...]                build the packages into target/dist, and try them
     revm                          test the revm example, which is slow to build";
 
@@ -36,6 +37,8 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["revm"] => sdk::test_revm(),
         #[cfg(target_os = "linux")]
         ["bench", names @ ..] => bench::run(names),
+        #[cfg(target_os = "linux")]
+        ["stress"] => bench::stress(),
         ["dist", names @ ..] => dist::run(names),
         _ => bail!(USAGE),
     }

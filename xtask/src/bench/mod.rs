@@ -1,5 +1,6 @@
 //! Benchmarks: a file each. Every figure is a ratio to a variant that ran in turn with it.
 
+mod beam_sampling;
 mod flame_graph;
 mod harness;
 mod memory;
@@ -19,6 +20,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("sdk", sdk::native),
     ("zexus", sdk::zexus),
     ("memory", memory::run),
+    ("beam-sampling", beam_sampling::run),
     ("flame-graph", flame_graph::run),
 ];
 
@@ -27,6 +29,12 @@ fn noise(bench: &Bench) -> Result<()> {
     let luajit = vmscope_testkit::LuaJit::upstream();
     let comparison = bench.compare("luacheck over Penlight").exits_with(1);
     comparison.command("plain", luajit.luacheck()).command("plain again", luajit.luacheck()).run()
+}
+
+/// Takes minutes, so it is no part of `bench` or `test`.
+pub fn stress() -> Result<()> {
+    crate::install::run(&[])?;
+    beam_sampling::stress(&Bench::new()?)
 }
 
 pub fn run(names: &[&str]) -> Result<()> {
