@@ -31,6 +31,7 @@ panic = "unwind"
 vmscope-probe.opt-level = 1
 vmscope-model.opt-level = 1
 vmscope-luajit-agent.opt-level = 1
+vmscope-beam-agent.opt-level = 1
 "#;
 
 pub fn build(libraries: &[&Library], workspace: &Path) -> Result<Bundle> {

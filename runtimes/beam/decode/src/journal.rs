@@ -125,7 +125,7 @@ impl Journal {
                 pid: Some(self.origin.pid),
                 runtime: RUNTIME.into(),
                 version: version.into(),
-                command: self.origin.command.clone(),
+                command: as_given(&self.origin.command),
                 settings: Vec::new(),
             })
         })
@@ -165,4 +165,14 @@ impl Journal {
             .chain(self.samples.held())
             .chain(self.trees.held())
     }
+}
+
+/// Without the `-eval EXPRESSION --` that starts the agent.
+fn as_given(command: &[String]) -> Vec<String> {
+    let mut command = command.to_vec();
+    let is_ours = |words: &[String]| words[0] == "-eval" && words[1].contains("vmscope_launch");
+    if let Some(at) = command.windows(3).position(is_ours) {
+        command.drain(at..at + 3);
+    }
+    command
 }

@@ -106,9 +106,8 @@ impl Frames<'_> {
     fn below_frame<'w>(&self, address: usize, code: &Code, words: &'w [usize]) -> &'w [usize] {
         let erts = &self.vm.erts;
         let is_inside = |at| erts.code_at(at).is_some_and(|other| other.header == code.header);
-        let is_return = |word: usize| {
-            word == erts.normal_exit || erts.code_at(word.wrapping_sub(1)).is_some()
-        };
+        let is_return =
+            |word: usize| word == erts.normal_exit || erts.code_at(word.wrapping_sub(1)).is_some();
         let below = words.get(machine::frame_words(address, is_inside)..);
         below.filter(|below| below.first().copied().is_some_and(is_return)).unwrap_or(words)
     }

@@ -62,6 +62,8 @@ explain({no_function, {Module, Name, Arity}}) ->
 explain({already_captured, _}) ->
     {"already-captured", "that function is being captured already",
         "wait for the other capture to end"};
+explain(noconnection) ->
+    {"node-lost", "the connection was lost", "check that it still runs"};
 explain(Reason) ->
     {"cannot-start", io_lib:format("the profiler did not start: ~0tP", [Reason, 20]),
         "if another tracer or profiler is running, stop it and try again"}.
