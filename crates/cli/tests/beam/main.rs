@@ -1,0 +1,8 @@
+//! `vmscope record` on real Erlang VMs.
+#![cfg(can_record)]
+
+mod attach;
+mod launch;
+mod node;
+mod sampling;
+mod support;

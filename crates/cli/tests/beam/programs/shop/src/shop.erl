@@ -1,0 +1,4 @@
+-module(shop).
+-export([name/0]).
+
+name() -> "shop".
