@@ -3,6 +3,6 @@
 //!
 //! This crate is a part of the `vmscope` binary and has no stable API.
 
-#![forbid(unsafe_code)]
+mod recording;
 
 pub use vmscope_beam_agent::Session;

@@ -106,6 +106,8 @@ impl<'a> Event<'a> {
     fn is_wanted(&self) -> Atom {
         if self.is(atoms::trace_status()) {
             let is_dismissed = tracees::any_retired()
+                // Such a capture would miss the process's next call.
+                && !run::any_captures_locally()
                 && self.argument(1).decode().is_ok_and(|state: i64| state == 0)
                 && tracees::dismiss(self.pid);
             return if is_dismissed { atoms::remove() } else { atoms::trace() };

@@ -9,6 +9,10 @@ use super::view::{Identity, Increment};
 use crate::wire::Batch;
 use crate::wire::tree::{self, Entry, Marker, Packer};
 
+/// The least time that is given a piece of its own, and how many pieces a drain may add.
+const FINEST_STEP_NS: u64 = 1_000_000;
+const MOST_PIECES: u64 = 20_000;
+
 #[derive(Default)]
 pub struct Encoder {
     functions: FxHashMap<Mfa, u32>,
@@ -23,10 +27,12 @@ impl Encoder {
     }
 
     pub fn encode(&mut self, increments: Vec<Increment>, out: &mut Batch) {
+        let rows = increments.iter().flat_map(|increment| &increment.growth.rows);
+        let step_ns = (rows.map(|row| row.time_ns).sum::<u64>() / MOST_PIECES).max(FINEST_STEP_NS);
         let mut out = Packer::new(out);
         OwnedEnv::new().run(|env| {
             for increment in increments {
-                self.increment(env, increment, &mut out);
+                self.increment(env, increment, step_ns, &mut out);
             }
         });
         for (code, message) in self.warnings.drain(..) {
@@ -34,7 +40,13 @@ impl Encoder {
         }
     }
 
-    fn increment(&mut self, env: Env<'_>, increment: Increment, out: &mut Packer<'_>) {
+    fn increment(
+        &mut self,
+        env: Env<'_>,
+        increment: Increment,
+        step_ns: u64,
+        out: &mut Packer<'_>,
+    ) {
         let Increment { identity, growth, is_last } = increment;
         let is_known = self.threads.remove(&identity.thread);
         if growth.rows.is_empty() && !is_known {
@@ -50,8 +62,8 @@ impl Encoder {
             };
             out.push(Entry::Node { parent, frame });
         }
-        for Row { node, at_ns, time_ns, calls } in growth.rows {
-            out.push(Entry::Cost { node, at_ns, time_ns, calls });
+        for row in growth.rows {
+            spread(row, step_ns).for_each(|cost| out.push(cost));
         }
         if is_truncated {
             out.push(Entry::Warning {
@@ -75,6 +87,22 @@ impl Encoder {
             next
         })
     }
+}
+
+/// Cuts a row into pieces of about `step_ns`, evenly over the time that it spans. Otherwise a
+/// timeline would be a spike at each drain.
+fn spread(row: Row, step_ns: u64) -> impl Iterator<Item = Entry<'static>> {
+    let pieces = (row.time_ns / step_ns).max(1);
+    let stride_ns = (row.end_ns - row.at_ns) / pieces;
+    // Rows that are one piece each must not all fall on the same moment.
+    let offset_ns = stride_ns / 16 * u64::from(row.node % 16);
+    let share = move |whole: u64, piece: u64| whole / pieces + u64::from(piece < whole % pieces);
+    (0..pieces).map(move |piece| Entry::Cost {
+        node: row.node,
+        at_ns: row.at_ns + offset_ns + piece * stride_ns,
+        time_ns: share(row.time_ns, piece),
+        calls: share(row.calls, piece),
+    })
 }
 
 /// `<0.87.0>`, `<0.50.0> code_server` or `<0.87.0> (call 3)`.

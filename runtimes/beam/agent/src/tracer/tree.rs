@@ -30,7 +30,9 @@ struct Node {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Row {
     pub node: u32,
+    /// The amounts lie between these two times.
     pub at_ns: u64,
+    pub end_ns: u64,
     pub time_ns: u64,
     pub calls: u64,
 }
@@ -147,6 +149,7 @@ impl Tree {
                 if row.node == amounts.node
                     && (is_last || (row.at_ns ^ amounts.at_ns) >> self.window_bits == 0) =>
             {
+                row.end_ns = amounts.end_ns;
                 row.time_ns += amounts.time_ns;
                 row.calls += amounts.calls;
             }

@@ -179,17 +179,18 @@ impl View {
     #[inline]
     pub fn settle(&mut self, now_ns: u64) {
         let at_ns = self.since_ns;
-        self.since_ns = at_ns.max(now_ns);
-        let (time_ns, calls) = (self.since_ns - at_ns, std::mem::take(&mut self.calls));
+        let end_ns = at_ns.max(now_ns);
+        self.since_ns = end_ns;
+        let (time_ns, calls) = (end_ns - at_ns, std::mem::take(&mut self.calls));
         let node = if self.stack.node == ROOT { self.outside } else { self.stack.node };
         if node == ROOT || self.role == Role::Dormant || self.run.is_paused() {
             return;
         }
         match if self.is_collecting { Some(Marker::Gc) } else { self.absence } {
-            None => self.tree.charge(Row { node, at_ns, time_ns, calls }),
+            None => self.tree.charge(Row { node, at_ns, end_ns, time_ns, calls }),
             Some(marker) => {
                 let node = self.tree.child(node, Frame::Marker(marker));
-                self.tree.charge(Row { node, at_ns, time_ns, calls: 0 });
+                self.tree.charge(Row { node, at_ns, end_ns, time_ns, calls: 0 });
             }
         }
     }

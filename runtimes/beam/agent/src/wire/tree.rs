@@ -28,7 +28,7 @@ pub enum Entry<'a> {
         parent: u32,
         frame: Frame,
     },
-    /// A node's own wall time and calls since its last such entry, first charged at `at_ns`.
+    /// More of a node's own wall time and calls, from around `at_ns`.
     Cost {
         node: u32,
         at_ns: u64,

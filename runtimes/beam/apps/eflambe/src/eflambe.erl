@@ -60,7 +60,7 @@ prepare(Given, Return) ->
     %% Callers expect to be able to stop it afterwards.
     _ = application:ensure_all_started(eflambe),
     Defaults = [{return, Return}, {output_format, brendan_gregg}],
-    Options = Given ++ [Default || {Key, _} = Default <- Defaults, not lists:keymember(Key, 1, Given)],
+    Options = Given ++ [Pair || {Key, _} = Pair <- Defaults, not lists:keymember(Key, 1, Given)],
     case eflambe_output:is_format(Options) of
         true -> Options;
         false -> error({bad_option, lists:keyfind(output_format, 1, Options)})

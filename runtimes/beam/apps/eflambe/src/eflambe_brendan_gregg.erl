@@ -32,7 +32,7 @@ handle_trace_event(Event, #state{replay = Replay} = State) ->
     {ok, State#state{replay = eflambe_replay:event(Event, Replay)}}.
 
 -spec finalize(return | file | eflambe:options(), state()) -> {ok, iodata() | state()}.
-finalize(Options, #state{filename = Filename} = State) when is_list(Options), Filename =/= undefined ->
+finalize(Options, #state{filename = Filename} = State) when Filename =/= undefined ->
     ok = file:write_file(Filename, text(Options ++ State#state.options, State), [exclusive]),
     {ok, State};
 finalize(_How, #state{options = Options} = State) ->

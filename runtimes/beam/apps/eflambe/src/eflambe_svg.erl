@@ -57,10 +57,12 @@ boxes(Paths, Start, Level, Total) ->
     ),
     Place = fun({Frame, Inner}, Left) ->
         Time = lists:sum([Part || {_, Part} <- Inner]),
-        case pixels(Time, Total) >= ?NARROWEST of
-            true -> {[{Frame, Left, Level, Time} | boxes(Inner, Left, Level + 1, Total)], Left + Time};
-            false -> {[], Left + Time}
-        end
+        Visible =
+            case pixels(Time, Total) >= ?NARROWEST of
+                true -> [{Frame, Left, Level, Time} | boxes(Inner, Left, Level + 1, Total)];
+                false -> []
+            end,
+        {Visible, Left + Time}
     end,
     {Boxes, _} = lists:mapfoldl(Place, Start, lists:keysort(1, maps:to_list(Groups))),
     lists:append(Boxes).
@@ -96,5 +98,6 @@ colour(sleep) -> "rgb(110,175,225)";
 colour(preempted) -> "rgb(175,205,230)";
 colour(garbage_collect) -> "rgb(190,160,220)";
 colour({Module, _, _} = MFA) ->
-    io_lib:format("rgb(~b,~b,70)", [225 + erlang:phash2(MFA, 30), 100 + erlang:phash2(Module, 120)]);
+    {Red, Green} = {225 + erlang:phash2(MFA, 30), 100 + erlang:phash2(Module, 120)},
+    io_lib:format("rgb(~b,~b,70)", [Red, Green]);
 colour(_Other) -> "rgb(200,200,200)".

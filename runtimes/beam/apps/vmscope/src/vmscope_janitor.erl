@@ -36,19 +36,16 @@ functions(Module) ->
 
 %% @doc After our pattern has replaced the user's, lets theirs apply to the processes that ours
 %% leaves out, so that their tracing goes on.
--spec share(saved(), {module, module()} | on_load, vmscope_trace:spec() | false) -> ok.
-share(#saved{patterns = Patterns}, {module, Module}, Ours) ->
-    maps:foreach(
-        fun
-            ({M, _, _} = MFA, Theirs) when M =:= Module; Module =:= '_' ->
-                set(MFA, combine(Ours, Theirs));
-            (_Elsewhere, _Theirs) ->
-                ok
-        end,
-        Patterns
-    );
-share(_Saved, on_load, _Ours) ->
-    ok.
+-spec share(saved(), {atom(), atom(), arity() | '_'} | on_load, vmscope_trace:spec() | false) -> ok.
+share(#saved{patterns = Patterns}, Where, Ours) ->
+    Replaced = maps:filter(fun(MFA, _) -> covers(Where, MFA) end, Patterns),
+    maps:foreach(fun(MFA, Theirs) -> set(MFA, combine(Ours, Theirs)) end, Replaced).
+
+covers({M, F, A}, {Module, Name, Arity}) ->
+    Parts = [{M, Module}, {F, Name}, {A, Arity}],
+    lists:all(fun({Wanted, Own}) -> Wanted =:= '_' orelse Wanted =:= Own end, Parts);
+covers(_Where, _OnLoad) ->
+    false.
 
 combine(false, Theirs) -> Theirs;
 combine([], _Theirs) -> {local, []};
@@ -61,7 +58,8 @@ restore(#saved{patterns = Patterns, modules = Before, metas = Metas} = Saved) ->
     set(on_load, {local, false}),
     set({'_', '_', '_'}, {local, false}),
     %% The modules that were loaded meanwhile got our pattern for new modules instead of theirs.
-    _ = [set({M, '_', '_'}, New) || #{on_load := New} <- [Patterns], M <- erlang:loaded() -- Before],
+    Loaded = erlang:loaded() -- Before,
+    _ = [set({Module, '_', '_'}, Theirs) || #{on_load := Theirs} <- [Patterns], Module <- Loaded],
     maps:foreach(fun set/2, Patterns).
 
 set(Where, {Scope, Spec}) ->

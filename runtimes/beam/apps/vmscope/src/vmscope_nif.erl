@@ -7,6 +7,7 @@
 -export([enabled/3, trace/5, start_tracer/2, follow/3, enter/1, leave/1, shows/2, take_strays/1]).
 -export([warn/3, take_rows/2, forget_retired/0]).
 -export([observe_layout/3, adopt_layout/1, distrust_layout/0, has_layout/0]).
+-export([create_recording/1, append_records/3]).
 
 -export_type([handle/0, row/0, frame/0]).
 
@@ -86,6 +87,13 @@ distrust_layout() -> ?NATIVE.
 
 -spec has_layout() -> boolean().
 has_layout() -> ?NATIVE.
+
+-spec create_recording(map()) -> {ok, reference()} | {error, binary()}.
+create_recording(_Description) -> ?NATIVE.
+
+%% @doc Gives `nil', or why it failed.
+-spec append_records(reference(), binary(), IsLast :: boolean()) -> nil | binary().
+append_records(_Recording, _Records, _IsLast) -> ?NATIVE.
 
 -spec drain(handle()) -> binary().
 drain(_Handle) -> ?NATIVE.

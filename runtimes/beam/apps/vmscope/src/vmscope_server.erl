@@ -127,7 +127,8 @@ start(Owner, Options, State) ->
     #state{runs = [Run | _]} = Next = add(Owner, Options, State),
     {{ok, Run#run.session}, Next}.
 
-arm(#state{trace = Trace, runs = [#run{id = Id, options = #{capture := Capture}} = Run | _]} = State) ->
+arm(#state{trace = Trace, runs = [Run | _]} = State) ->
+    #run{id = Id, options = #{capture := Capture}} = Run,
     case vmscope_capture:arm(Trace, Id, Capture) of
         {true, Armed} ->
             {{ok, Run#run.session}, State#state{trace = Armed}};
@@ -146,17 +147,21 @@ add(Owner, Options, #state{trace = Trace, runs = Runs} = State) ->
     StreamGc = is_map_key(stream_to, Options) andalso not vmscope_trace:others_trace_gc(Trace),
     Session = vmscope_nif:start_tracer(Id, Options#{stream_gc => StreamGc}),
     warn_of_method(Session),
-    Loans = follow(Trace, Session, Options),
-    Monitor = monitor(process, Owner),
     Run = #run{
-        id = Id, session = Session, owner = Owner, monitor = Monitor, options = Options, loans = Loans
+        id = Id,
+        session = Session,
+        owner = Owner,
+        monitor = monitor(process, Owner),
+        options = Options,
+        loans = follow(Trace, Session, Options)
     },
     set_patterns(State#state{runs = [Run | Runs]}).
 
 warn_of_method(Session) ->
     ok = vmscope_nif:warn(Session, <<"tracing-overhead">>, <<
         "Tracing inflates call-heavy code: each call costs some hundred nanoseconds, which is "
-        "included in the times. Trust the counts and the waits, and sample to compare running times."
+        "included in the times. Trust the counts and the waits, and sample to compare running "
+        "times."
     >>),
     vmscope_nif:has_layout() orelse
         vmscope_nif:warn(Session, <<"stacks-inferred">>, <<
@@ -181,7 +186,7 @@ follow(Trace, Session, #{except := Except}) ->
     _ =
         lists:member(taken, [New | Existing]) andalso
             vmscope_nif:warn(Session, <<"already-traced">>, <<
-                "Processes that have another tracer are left out: before OTP 27 there can be only one."
+                "Processes that have another tracer are left out: before OTP 27 there is only one."
             >>),
     [].
 
@@ -240,8 +245,10 @@ release(#run{options = Options} = Run, #state{trace = Trace, runs = Runs} = Stat
     Rest = lists:keydelete(Run#run.id, #run.id, Runs),
     _ = lists:any(fun follows_everyone/1, Rest) orelse vmscope_trace:follow_new(Trace, false),
     case Options of
-        #{capture := Capture} -> State#state{runs = Rest, trace = vmscope_capture:disarm(Trace, Capture)};
-        #{} -> State#state{runs = Rest}
+        #{capture := Capture} ->
+            State#state{runs = Rest, trace = vmscope_capture:disarm(Trace, Capture)};
+        #{} ->
+            State#state{runs = Rest}
     end.
 
 follows_everyone(#run{options = Options}) ->

@@ -10,6 +10,9 @@
 
 -export_type([trace/0, spec/0, loan/0]).
 
+%% OTP's specifications leave out sessions without a tracer, and misstate what is said of one.
+-dialyzer({nowarn_function, [open/0, others/2, follow/2, tracer_flag/1, meta/4, is_ours/1]}).
+
 -opaque trace() :: {session, trace:session()} | {shared, vmscope_janitor:saved()}.
 -type spec() :: [{term(), [term()], [term()]}].
 -opaque loan() :: [{pid(), Flags :: [term()]}].
@@ -42,15 +45,21 @@ close({shared, Saved} = Trace) ->
 
 %% @doc Traces the calls in a module, in all (`_'), or in those loaded from now on.
 -spec calls(trace(), {module, module()} | on_load, spec() | false) -> ok.
-calls({session, Session}, Where, Spec) ->
-    _ = trace:function(Session, pattern(Where), Spec, [local]),
-    ok;
-calls({shared, Saved}, Where, Spec) ->
-    _ = erlang:trace_pattern(pattern(Where), Spec, [local]),
-    vmscope_janitor:share(Saved, Where, Spec).
+calls(Trace, on_load, Spec) ->
+    pattern(Trace, on_load, Spec);
+calls(Trace, {module, Module}, Spec) ->
+    pattern(Trace, {Module, '_', '_'}, Spec),
+    %% When these are traced, a stack trace can name the function after the one that raised.
+    Raisers = [{erlang, error, '_'}, {erlang, throw, 1}, {erlang, exit, 1}],
+    _ = [pattern(Trace, Raiser, false) || lists:member(Module, ['_', erlang]), Raiser <- Raisers],
+    ok.
 
-pattern({module, Module}) -> {Module, '_', '_'};
-pattern(on_load) -> on_load.
+pattern({session, Session}, Pattern, Spec) ->
+    _ = trace:function(Session, Pattern, Spec, [local]),
+    ok;
+pattern({shared, Saved}, Pattern, Spec) ->
+    _ = erlang:trace_pattern(Pattern, Spec, [local]),
+    vmscope_janitor:share(Saved, Pattern, Spec).
 
 %% @doc The match specification for `calls/3'. Asking for the caller doubles the cost of a call.
 -spec spec(trace(), WithCaller :: boolean()) -> spec().
@@ -77,14 +86,18 @@ others({session, _}, Flag) ->
         is_list(Sessions),
         {Name, _} = Session <- Sessions,
         Name =/= vmscope,
-        has(Flag, catch trace:info(Session, Pid, flags))
+        has(Flag, catch flags(Session, Pid))
     ].
+
+flags({legacy, default}, Pid) -> erlang:trace_info(Pid, flags);
+flags(Session, Pid) -> trace:info(Session, Pid, flags).
 
 has(Flag, {flags, Flags}) -> lists:member(Flag, Flags);
 has(_Flag, _Gone) -> false.
 
 is_taken(Process) ->
-    not lists:member(erlang:trace_info(Process, tracer), [undefined, {tracer, []}, {tracer, ?TRACER}]).
+    Free = [undefined, {tracer, []}, {tracer, ?TRACER}],
+    not lists:member(erlang:trace_info(Process, tracer), Free).
 
 -spec follow(trace(), pid()) -> ok | taken.
 follow({session, Session}, Pid) ->

@@ -6,6 +6,8 @@
 
 -compile({no_auto_import, [apply/3]}).
 
+-dialyzer({no_return, start/1}).
+
 -export_type([job/1]).
 
 %% Starts a session for the caller. The fun that it gives back works until it receives
