@@ -7,9 +7,17 @@ const LINTERS: &[(&str, Step)] = &[
     ("rustfmt", || shell::run(&mut cargo(&["fmt", "--all", "--check"]))),
     ("clippy", || shell::run(&mut cargo(&["clippy", "--workspace", "--all-targets", "--", "-Dwarnings"]))),
     ("luacheck", || on_files("luacheck", &["luacheck", "-q", "--no-cache"], &["*.lua"])),
+    ("erlang", erlang),
     ("python", crate::sdk::lint_python),
     ("viewer", || shell::npm_script("viewer", "lint")),
 ];
+
+/// The cache keeps Dialyzer's table of OTP's types.
+fn erlang() -> Result<()> {
+    let cache = vmscope_testkit::cache().join("dialyzer");
+    let mut escript = program("otp28", "escript")?;
+    shell::run(escript.arg("runtimes/beam/apps/lint.escript").arg(cache).args(files(&["*.erl"])?))
+}
 
 /// Runs a tool's program on the files that match the git pathspecs, if there are any.
 fn on_files(tool: &str, command: &[&str], pathspecs: &[&str]) -> Result<()> {

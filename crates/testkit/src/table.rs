@@ -24,7 +24,6 @@ pub const TOOLS: &[Tool] = &[
 
     row("otp25", "erl", System(&["erlang-nox", "erlang-dev"])),
     row("otp28", "bin/erl", Conda(&["erlang=28"])),
-    row("dialyzer", "dialyzer", System(&["erlang-dialyzer"])),
     row("elixir", "elixir", System(&["elixir"])),
     row("rebar3", "rebar3", System(&["rebar3"])),
 
