@@ -1,7 +1,7 @@
 use vmscope_luajit_agent::protocol::RUNTIME;
-use vmscope_model::{Dialect, Profile, TraceId, TraceListing};
+use vmscope_model::{Dialect, Profile, Term, TraceId, TraceListing};
 
-use crate::listing;
+use crate::{glossary, listing};
 
 pub struct LuaJitDialect;
 
@@ -13,5 +13,9 @@ impl Dialect for LuaJitDialect {
     fn list_trace(&self, profile: &Profile, trace: TraceId) -> TraceListing {
         let body = profile.traces[trace].body.as_ref();
         body.map(|body| listing::list_trace(profile, body)).unwrap_or_default()
+    }
+
+    fn explain(&self, term: Term<'_>) -> Option<&'static str> {
+        glossary::explain(term)
     }
 }

@@ -5,6 +5,7 @@
 
 mod code;
 mod dialect;
+mod glossary;
 mod journal;
 pub mod listing;
 mod vocabulary;
