@@ -178,7 +178,7 @@ impl Filter {
                 strangers.extend((!is_ours(&id)).then_some(id));
             }
         }
-        // A forked child may run its parent's traces. Without the parent, they are the child's.
+        // Nothing forbids running a trace of a process that is gone now. It needs some thread.
         let heir = profile.threads.iter().next().map(|(id, _)| id);
         for (id, heir) in strangers.into_iter().filter_map(|id| Some((id, heir?))) {
             profile.traces[id].thread = heir;

@@ -4,6 +4,8 @@ use crate::*;
 
 /// The most frames that a stack may have.
 pub const MAX_STACK_DEPTH: u32 = 1 << 16;
+/// Of metrics, of a process's settings and of a function's marks, which are all searched in turn.
+const MAX_LISTED: usize = 256;
 /// Far above any real amount, and low enough that no sum of them is infinite.
 const MAX_AMOUNT: f64 = 1e100;
 
@@ -26,12 +28,21 @@ pub struct Checker {
 impl Checker {
     pub fn check(&mut self, profile: &Profile, fact: &Fact) -> Checked {
         match fact {
-            Fact::Run(_) | Fact::Progress { .. } | Fact::Warning(_) | Fact::Metric(..) => Ok(()),
-            Fact::Process(..) | Fact::Source(..) | Fact::LostSamples(_) | Fact::End => Ok(()),
-            Fact::Setting { process, .. } => defined(&profile.processes, *process),
+            Fact::Run(_) | Fact::Progress { .. } | Fact::Warning(_) => Ok(()),
+            Fact::Metric(..) => check_room(profile.metrics.len()),
+            Fact::Process(_, process) => check_room(process.settings.len().saturating_sub(1)),
+            Fact::Source(..) | Fact::LostSamples(_) | Fact::End => Ok(()),
+            Fact::Setting { process, .. } => {
+                defined(&profile.processes, *process)?;
+                check_room(profile.processes[*process].settings.len())
+            }
             Fact::Thread(_, thread) => defined(&profile.processes, thread.process),
             Fact::Function(_, function) => check_function(profile, function),
-            Fact::Rename(id, _) | Fact::Mark(id, _) => defined(&profile.functions, *id),
+            Fact::Rename(id, _) => defined(&profile.functions, *id),
+            Fact::Mark(id, _) => {
+                defined(&profile.functions, *id)?;
+                check_room(profile.functions[*id].marks.len())
+            }
             Fact::Stack(id, stack) => self.check_stack(profile, *id, stack),
             Fact::Sample(sample) => check_sample(profile, sample),
             Fact::Trace(id, trace) => check_trace(profile, *id, trace),
@@ -84,6 +95,10 @@ fn require(holds: bool, otherwise: &'static str) -> Checked {
     if holds { Ok(()) } else { Err(FactError::Invalid(otherwise)) }
 }
 
+fn check_room(listed: usize) -> Checked {
+    require(listed < MAX_LISTED, "there are more than the limit of 256 metrics, settings or marks")
+}
+
 fn check_amount(amount: f64) -> Checked {
     require((0.0..=MAX_AMOUNT).contains(&amount), "an amount is negative, too large or no number")
 }
@@ -95,6 +110,7 @@ fn check_lines(lines: Option<Lines>) -> Checked {
 fn check_function(profile: &Profile, function: &Function) -> Checked {
     defined(&profile.sources, function.source)?;
     check_lines(function.lines)?;
+    check_room(function.marks.len().saturating_sub(1))?;
     let sorted = function.code.is_sorted_by_key(|instruction| instruction.pc);
     require(sorted, "a function's instructions are out of order")
 }

@@ -3,7 +3,7 @@
 use vmscope_model::*;
 
 use super::page::{ALERT, BOLD, PLAIN, Page, shortened};
-use super::{Scale, units};
+use super::{DEFAULT_ROWS, Scale, units};
 use crate::Report;
 
 /// With fewer samples, a share of a half is uncertain by more than ten points.
@@ -28,7 +28,9 @@ pub fn write(page: &mut Page, report: &Report<'_>, scale: Option<Scale<'_>>) {
     for other in others {
         page.line(&[(PLAIN, &measured(profile, Some(other)))]);
     }
-    for warning in warnings(profile, scale) {
+    let mut warnings = warnings(profile, scale);
+    limit_warnings(&mut warnings, report.rows().max(DEFAULT_ROWS), "--top shows");
+    for warning in warnings {
         page.paragraph((ALERT, "warning: "), PLAIN, &warning);
     }
 }
@@ -83,4 +85,12 @@ pub fn warnings(profile: &Profile, scale: Option<Scale<'_>>) -> Vec<String> {
         );
     }
     warnings
+}
+
+/// The last one that is kept says where the others are.
+pub fn limit_warnings(warnings: &mut Vec<String>, most: usize, elsewhere: &str) {
+    if warnings.len() > most {
+        let more = warnings.drain(most..).count();
+        warnings[most - 1] += &format!(" ({elsewhere} {more} more.)");
+    }
 }

@@ -30,10 +30,7 @@ pub fn summary(report: &Report<'_>, file: &str, colour: bool) -> String {
 
     let counts = jit::counts(profile);
     let mut warnings = overview::warnings(profile, scale);
-    if warnings.len() > MOST_WARNINGS {
-        let more = warnings.drain(MOST_WARNINGS..).count();
-        warnings[MOST_WARNINGS - 1] += &format!(" (The report has {more} more.)");
-    }
+    overview::limit_warnings(&mut warnings, MOST_WARNINGS, "The report has");
     let taken = 3 + findings.len() + warnings.len() + usize::from(!counts.is_empty());
     if let Some(scale) = scale {
         let functions = report.hot().functions().into_iter();
