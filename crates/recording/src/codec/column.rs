@@ -105,15 +105,24 @@ impl<'a> Column<'a> {
         Ok(rows)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn raw(&mut self) -> Decoded<u64> {
         match self.rest {
             [byte @ ..0x80, rest @ ..] => {
                 self.rest = rest;
                 Ok(u64::from(*byte))
             }
-            _ => prost::encoding::decode_varint(&mut self.rest).map_err(|_| Damage::Malformed),
+            [low, high @ ..0x80, rest @ ..] => {
+                self.rest = rest;
+                Ok(u64::from(*high) << 7 | u64::from(low & 0x7f))
+            }
+            _ => self.long(),
         }
+    }
+
+    #[inline(never)]
+    fn long(&mut self) -> Decoded<u64> {
+        prost::encoding::decode_varint(&mut self.rest).map_err(|_| Damage::Malformed)
     }
 
     #[inline]
