@@ -9,6 +9,8 @@ use super::{Scale, overview, shown_of, units};
 use crate::Report;
 
 const BAR_WIDTH: f64 = 30.0;
+/// After a longer path, a line's text goes below it.
+const LONGEST_PLACE_BESIDE_TEXT: usize = 32;
 /// How many other metrics get a column in the table of functions.
 const OTHER_METRICS: usize = 3;
 
@@ -131,15 +133,20 @@ fn write_lines(
     let figures = ["self", ""].map(Column::figure).into_iter();
     let words = [Column::text("state"), Column::place("line"), Column::text("")];
     let mut table = Table::new(figures.chain(words));
-    for (SourceLines { source, lines: Lines { first, last } }, Cost { own, .. }) in rows {
+    let place = |SourceLines { source, lines: Lines { first, last } }| {
         let end = if first < last { format!("-{last}") } else { String::new() };
-        table.row([
-            scale.share(own.sum()),
-            scale.amount(own.sum()),
-            if shows_state { main_state(&own) } else { String::new() },
-            format!("{}:{first}{end}", profile.sources[source].name),
-            shortened(line_text(profile, source, first).unwrap_or_default().trim(), 70),
-        ]);
+        format!("{}:{first}{end}", profile.sources[source].name)
+    };
+    let text_fits = rows.iter().all(|(key, _)| place(*key).len() <= LONGEST_PLACE_BESIDE_TEXT);
+    for (key, Cost { own, .. }) in rows {
+        let state = if shows_state { main_state(&own) } else { String::new() };
+        let cells = [scale.share(own.sum()), scale.amount(own.sum()), state, place(key)];
+        let text = line_text(profile, key.source, key.lines.first);
+        let text = text.map(|text| shortened(text.trim(), 70));
+        table.row(cells.into_iter().chain(text.clone().filter(|_| text_fits)));
+        if let Some(text) = text.filter(|_| !text_fits) {
+            table.note(format!("| {text}"));
+        }
     }
     page.table(table);
 }

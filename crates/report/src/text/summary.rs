@@ -4,7 +4,7 @@ use vmscope_analysis::Position;
 use vmscope_model::State;
 
 use super::page::{ALERT, BOLD, DIM, PLACE, PLAIN, Page, shortened};
-use super::{Scale, jit, overview, units};
+use super::{Scale, costs, jit, overview, units};
 use crate::Report;
 
 const LINES: usize = 10;
@@ -18,7 +18,8 @@ pub fn summary(report: &Report<'_>, file: &str, colour: bool) -> String {
     let scale = Scale::of(report);
     let mut page = Page::new(colour);
     let measured = overview::measured(profile, scale);
-    page.line(&[(BOLD, "vmscope: "), (PLAIN, &measured), (PLAIN, &states(report))]);
+    let states = states(report);
+    page.line(&[(BOLD, "vmscope: "), (PLAIN, &measured), (PLAIN, &states)]);
 
     let findings = &report.findings[..report.findings.len().min(MOST_FINDINGS)];
     for finding in findings {
@@ -40,7 +41,18 @@ pub fn summary(report: &Report<'_>, file: &str, colour: bool) -> String {
                 format!("{:>4}  ", units::whole_percent(cost.own.sum().share_of(scale.whole)));
             let name = shortened(&profile.functions[id].name, 80) + "  ";
             let place = Position::of_function(profile, id).to_string();
-            page.line(&[(DIM, "  hot     "), (PLAIN, &share), (PLAIN, &name), (PLACE, &place)]);
+            let state = if place.is_empty() || states.is_empty() {
+                String::new()
+            } else {
+                format!("  {}", costs::main_state(&cost.own))
+            };
+            page.line(&[
+                (DIM, "  hot     "),
+                (PLAIN, &share),
+                (PLAIN, &name),
+                (PLACE, &place),
+                (DIM, &state),
+            ]);
         }
     }
     if !counts.is_empty() {
