@@ -4,6 +4,7 @@ mod beam_sampling;
 mod flame_graph;
 mod harness;
 mod memory;
+mod reading;
 mod sdk;
 mod usage;
 
@@ -21,6 +22,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("zexus", sdk::zexus),
     ("memory", memory::run),
     ("beam-sampling", beam_sampling::run),
+    ("reading", reading::run),
     ("flame-graph", flame_graph::run),
 ];
 
