@@ -174,7 +174,7 @@ impl Maker {
         code.sort_by_key(|instruction| instruction.pc);
         let (label, lines) = (self.maybe(Self::text), self.maybe(Self::lines));
         let named = Function::named(self.text(), self.pick(&[Script, Builtin, Native, Marker]));
-        Function { label, lines, code, ..named }
+        Function { label, lines, code, vm_name: self.maybe(Self::text), ..named }
     }
 
     fn origin(&mut self) -> Origin {
@@ -256,6 +256,7 @@ impl Maker {
             Constant::Function(self.function()),
             Constant::Address { kind: self.word(), address: self.big() },
             Constant::Word(self.word()),
+            Constant::Object(self.text()),
             Constant::Slot { key: 3, slot: self.number() },
         ];
         let (steps, results) = (self.steps(), self.rng.u32(..6));

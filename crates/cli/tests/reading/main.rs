@@ -8,6 +8,7 @@ mod example;
 mod filters;
 mod merge;
 mod properties;
+mod recorded;
 mod report;
 
 use std::fs::{self, File};

@@ -8,7 +8,7 @@ use vmscope_recording::{Bodies, Writer, read, write_profile};
 use vmscope_report::{Report, json, text};
 
 use crate::arbitrary::{self, seeds};
-use crate::example;
+use crate::{Folder, example};
 
 pub fn bytes_of(profile: Profile) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -197,4 +197,21 @@ fn coarsening_changes_no_amount() {
 fn every_profile_can_be_shown_and_its_text_stays_text() {
     render(&Profile::default());
     seeds(100).for_each(|seed| render(&arbitrary::profile(seed)));
+}
+
+/// Unlike [`render`], this reaches the runtimes' listings and advice.
+#[test]
+fn every_verb_takes_every_profile() {
+    for seed in seeds(8) {
+        let folder =
+            Folder::with([("a", arbitrary::profile(seed)), ("b", arbitrary::profile(seed + 1))]);
+        let exports = ["collapsed", "svg", "pprof", "speedscope", "callgrind", "jdump"];
+        let exports = exports.map(|format| format!("export a -f {format}"));
+        let others = ["report a", "report a -f html", "diff a b", "diff a b -f html"];
+        for arguments in exports.iter().map(String::as_str).chain(others) {
+            let ran = folder.run(&format!("{arguments} -o out"));
+            let is_refusal = ran.status == 2 && arguments.starts_with("export");
+            assert!(ran.status == 0 || is_refusal, "{arguments}: {}", ran.stderr);
+        }
+    }
 }

@@ -168,3 +168,20 @@ fn a_closed_pipe_is_no_error_and_hides_no_failed_gate() {
         assert_eq!((ran.status, ran.stderr.as_str()), (status, ""), "{arguments}");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn view_writes_a_page_and_hands_it_to_the_browser() {
+    let folder = folder();
+    assert_has(&folder.run("view").stderr, "wrote a.vmscope.html; open it in a browser");
+    let page = fs::read_to_string(folder.path("a.vmscope.html")).unwrap();
+    assert!(page == folder.text("report -f html") && page.contains("<html"));
+
+    fs::create_dir(folder.path("opened")).unwrap();
+    run(folder.command("view -o page.html").env("BROWSER", "no-such-browser:cp -t opened"));
+    let was_opened = (0..600).any(|_| {
+        std::thread::sleep(Duration::from_millis(50));
+        fs::read_to_string(folder.path("opened/page.html")).is_ok_and(|copy| copy == page)
+    });
+    assert!(was_opened);
+}
