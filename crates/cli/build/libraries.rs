@@ -30,7 +30,6 @@ panic = "unwind"
 [profile.dev.package]
 vmscope-probe.opt-level = 1
 vmscope-model.opt-level = 1
-vmscope-beam-agent.opt-level = 1
 vmscope-luajit-agent.opt-level = 1
 vmscope-beam-agent.opt-level = 1
 "#;
