@@ -99,6 +99,12 @@ impl Writer {
         }
     }
 
+    /// As [`Writer::control`], but always looks. For a writer that asks seldom.
+    pub fn control_now(&self) -> Control {
+        self.checks.store(0, Relaxed);
+        self.control()
+    }
+
     /// One load, for hot paths.
     #[inline]
     pub fn is_off(&self) -> bool {

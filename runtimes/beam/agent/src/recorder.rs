@@ -90,7 +90,7 @@ fn forward(session: Option<ResourceArc<Session>>, notes: Binary<'_>) -> Wish {
         link.drain_session();
         link.write_waiting();
     }
-    match link.journal.control() {
+    match link.journal.control_now() {
         Control::On => Wish::On,
         Control::Paused => Wish::Paused,
         Control::Off => Wish::Off,
@@ -115,7 +115,7 @@ extern "C" fn at_exit() {
             // Stopping closes the intervals that are still open.
             link.session.iter().for_each(|session| session.stop());
             link.drain_session();
-            while !link.write_waiting() && link.journal.control() != Control::Off && wait() {}
+            while !link.write_waiting() && link.journal.control_now() != Control::Off && wait() {}
         }
     });
 }

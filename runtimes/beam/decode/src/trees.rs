@@ -72,14 +72,11 @@ impl Trees {
                 let context =
                     Context { thread: tree.thread, stack: Some(stack), state, site: None };
                 let at_ns = out.since_start_ns(at_ns);
-                let mut charge = |metric, at_ns, amount: u64| {
-                    let amount = amount as f64;
-                    out.builder.sample(Sample { at_ns, context, metric, count: 0, amount });
-                };
-                let [time, call_count] = metrics;
-                slices(at_ns, time_ns).for_each(|(at_ns, time_ns)| charge(time, at_ns, time_ns));
-                if calls > 0 {
-                    charge(call_count, at_ns, calls);
+                for (metric, amount) in metrics.into_iter().zip([time_ns, calls]) {
+                    if amount > 0 {
+                        let amount = amount as f64;
+                        out.builder.sample(Sample { at_ns, context, metric, count: 0, amount });
+                    }
                 }
             }
             Entry::ThreadEnd => drop(self.threads.remove(&self.current)),
@@ -116,21 +113,4 @@ fn state(marker: Marker, out: &Output<'_>) -> State {
         Marker::Gc => State::Gc,
         _ => out.running,
     }
-}
-
-/// A long wait is laid out along the timeline, rather than piled up where it began.
-fn slices(at_ns: u64, time_ns: u64) -> impl Iterator<Item = (u64, u64)> {
-    const SHORTEST_NS: u64 = 10_000_000;
-    const MOST: u64 = 32;
-    let length = SHORTEST_NS.max(time_ns.div_ceil(MOST));
-    let starts = (0..time_ns.div_ceil(length)).map(move |slice| slice * length);
-    starts.map(move |start| (at_ns.saturating_add(start), length.min(time_ns - start)))
-}
-
-#[test]
-fn slices_add_up_to_the_whole() {
-    let all: Vec<_> = slices(5, 25_000_000).collect();
-    assert_eq!(all, [(5, 10_000_000), (10_000_005, 10_000_000), (20_000_005, 5_000_000)]);
-    assert_eq!(slices(0, 0).count(), 0);
-    assert_eq!(slices(u64::MAX, u64::MAX).map(|(_, time_ns)| time_ns).sum::<u64>(), u64::MAX);
 }

@@ -178,13 +178,15 @@ impl Erts {
         let (mut length, no_environment) = (0, std::ptr::null_mut());
         let mut rest = read_word(code.file).unwrap_or(0);
         let (mut head, mut number) = (0, 0);
-        // SAFETY: the list is a literal of a module that is in use.
-        while length + 4 <= buffer.len()
-            && unsafe {
+        while length + 4 <= buffer.len() {
+            // SAFETY: the list is a literal of a module that is in use.
+            let has_more = unsafe {
                 (self.get_list_cell)(no_environment, rest, &mut head, &mut rest) != 0
                     && (self.get_uint)(no_environment, head, &mut number) != 0
+            };
+            if !has_more {
+                break;
             }
-        {
             let character = char::from_u32(number).unwrap_or(char::REPLACEMENT_CHARACTER);
             length += character.encode_utf8(&mut buffer[length..]).len();
         }

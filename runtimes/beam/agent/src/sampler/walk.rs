@@ -105,7 +105,11 @@ impl Frames<'_> {
     /// the return addresses of calls that are long over.
     fn below_frame<'w>(&self, address: usize, code: &Code, words: &'w [usize]) -> &'w [usize] {
         let erts = &self.vm.erts;
-        let is_inside = |at| erts.code_at(at).is_some_and(|other| other.header == code.header);
+        // Short steps never reach into the next module, which may be in the middle of a purge.
+        const STEP: usize = 64;
+        let is_same = |at| erts.code_at(at).is_some_and(|other| other.header == code.header);
+        let is_inside =
+            |at| at > code.header && (address + STEP..at).step_by(STEP).chain([at]).all(is_same);
         let is_return =
             |word: usize| word == erts.normal_exit || erts.code_at(word.wrapping_sub(1)).is_some();
         let below = words.get(machine::frame_words(address, is_inside)..);
