@@ -81,7 +81,6 @@ fn write_workspace(libraries: &[&Library], workspace: &Path) -> Result<()> {
     for (package, source) in packages::unpacked_siblings()? {
         writeln!(manifest, "{package}.path = {source:?}")?;
     }
-    // The same versions as the outer build's, which has downloaded them.
     let lock = packages::lock_file()?;
     if lock.exists() {
         watch(&lock);
@@ -90,12 +89,23 @@ fn write_workspace(libraries: &[&Library], workspace: &Path) -> Result<()> {
     write_if_changed(&workspace.join("Cargo.toml"), &manifest)
 }
 
+fn offline(workspace: &Path) -> Result<Command> {
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo.current_dir(workspace).arg("--offline");
+    Ok(cargo)
+}
+
 /// Gives the folder that holds the results.
 fn run_cargo(workspace: &Path) -> Result<PathBuf> {
     let (target, profile) = (env::var("TARGET")?, env::var("PROFILE")?);
     let mut built = workspace.join("target");
-    let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.current_dir(workspace).args(["build", "--offline", "--workspace", "--target-dir"]);
+    // `cargo install` ignores the lock file unless told otherwise, and may have downloaded other
+    // versions. Without one, Cargo chooses among those that it has.
+    if !offline(workspace)?.args(["fetch", "--target", &target]).output()?.status.success() {
+        let _may_be_missing = fs::remove_file(workspace.join("Cargo.lock"));
+    }
+    let mut cargo = offline(workspace)?;
+    cargo.args(["build", "--workspace", "--target-dir"]);
     cargo.arg(&built).env("CARGO_BUILD_BUILD_DIR", &built);
     if profile == "release" {
         cargo.arg("--release");

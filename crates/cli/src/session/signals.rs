@@ -28,7 +28,7 @@ pub struct Signals(SignalDelivery<UnixStream, WithRawSiginfo>);
 impl Signals {
     pub fn take() -> io::Result<Self> {
         let (read, write) = UnixStream::pair()?;
-        SignalDelivery::with_pipe(read, write, WithRawSiginfo::default(), TAKEN).map(Self)
+        SignalDelivery::with_pipe(read, write, WithRawSiginfo, TAKEN).map(Self)
     }
 
     pub fn received(&mut self) -> Vec<Received> {
