@@ -2,13 +2,13 @@
 //!
 //! Building them in the outer workspace would wait for its lock, and fail in a package.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use crate::{Bundle, Library, Result, packages, watch, write_if_changed};
+use crate::{Bundle, Library, Result, packages, parts, watch, write_if_changed};
 
 /// A signal handler must not run the lazy binder, and code that has put its address into a VM
 /// must outlive `dlclose`.
@@ -28,10 +28,6 @@ strip = true
 panic = "unwind"
 
 [profile.dev.package]
-vmscope-probe.opt-level = 1
-vmscope-model.opt-level = 1
-vmscope-luajit-agent.opt-level = 1
-vmscope-beam-agent.opt-level = 1
 "#;
 
 pub fn build(libraries: &[&Library], workspace: &Path) -> Result<Bundle> {
@@ -59,9 +55,10 @@ fn write_workspace(libraries: &[&Library], workspace: &Path) -> Result<()> {
     let by_package: BTreeMap<_, _> = libraries.iter().map(|each| (each.package, each)).collect();
     let members: Vec<_> = by_package.keys().collect();
     let mut manifest = format!("[workspace]\nresolver = \"3\"\nmembers = {members:?}\n{PROFILES}");
-    for (package, library) in by_package {
-        // Tests sample real programs, which an unoptimised agent would distort.
+    for package in BTreeSet::from_iter(by_package.keys().chain(parts::OPTIMISED)) {
         writeln!(manifest, "{package}.opt-level = 1")?;
+    }
+    for (package, library) in by_package {
         let source = packages::locate(package, library.home)?;
         watch(&source.join("Cargo.toml"));
         let member = workspace.join(package);

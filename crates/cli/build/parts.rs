@@ -12,6 +12,11 @@ pub const LIBRARIES: &[Library] = &[
     Library { package: "vmscope-luajit-preload", home: "runtimes/luajit/preload", to: "luajit/libvmscope_luajit_agent.so", portable: false },
 ];
 
+/// Optimised in development too, as the libraries' own packages are: tests sample real programs,
+/// which a slow agent would distort.
+pub const OPTIMISED: &[&str] =
+    &["vmscope-probe", "vmscope-model", "vmscope-luajit-agent", "vmscope-beam-agent"];
+
 /// Committed files: one file, or a whole folder.
 #[rustfmt::skip]
 pub const FOLDERS: &[Folder] = &[
