@@ -51,12 +51,14 @@ pub fn record(args: &Args) -> anyhow::Result<ExitCode> {
         most_stacks: MANY_STACKS,
     };
 
+    let _ = release_streams();
     let recorded = recorder.run();
     let saved = recorder.save();
     let Recorder { session, mut series, .. } = recorder;
     // Reported now, not when the command ends: that may be weeks away.
     let failure = recorded.and(saved).inspect_err(error::print).is_err();
     series.close();
+    session.release_signals();
     if let Some(path) = series.last.filter(|path| path.is_file()) {
         present(args, &path);
     }
@@ -65,6 +67,13 @@ pub fn record(args: &Args) -> anyhow::Result<ExitCode> {
     }
     let status = session.finish();
     Ok(if failure { FAILED_TO_RUN.into() } else { status })
+}
+
+/// So that the other end of a pipe notices when the program closes its input or output.
+fn release_streams() -> std::io::Result<()> {
+    let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null)?;
+    Ok(rustix::stdio::dup2_stdout(&null)?)
 }
 
 fn present(args: &Args, path: &Path) {

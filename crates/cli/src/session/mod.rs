@@ -250,6 +250,13 @@ impl Session {
         fail(format!("nothing was recorded: no supported VM ran{ending}"), advice)
     }
 
+    /// For when all is saved, so that a long summary can be interrupted.
+    pub fn release_signals(&self) {
+        if !self.has_command() {
+            self.signals.release();
+        }
+    }
+
     /// Waits for the command, and gives its status. For after [`Session::stop`].
     pub fn finish(mut self) -> ExitCode {
         while self.has_command() && self.step().is_ok() {}

@@ -3,6 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{ChildStdin, Command, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
@@ -29,6 +30,13 @@ impl Signals {
     pub fn take() -> io::Result<Self> {
         let (read, write) = UnixStream::pair()?;
         SignalDelivery::with_pipe(read, write, WithRawSiginfo, TAKEN).map(Self)
+    }
+
+    /// Lets Ctrl-C and SIGTERM end vmscope again.
+    pub fn release(&self) {
+        for signal in [SIGINT, SIGTERM] {
+            let _ = signal_hook::flag::register_conditional_default(signal, Arc::new(true.into()));
+        }
     }
 
     pub fn received(&mut self) -> Vec<Received> {

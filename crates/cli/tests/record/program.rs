@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
 
 use rustix::process::{Signal, kill_process_group};
 
@@ -16,6 +17,33 @@ fn streams_and_status_are_the_programs() {
     let ending = running.finish().expect(42, &[]);
     assert_eq!((&*ending.stdout, &*ending.stderr), ("", "hello\n"));
     assert_eq!(fs::metadata(scratch.path(OUT)).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn a_pipe_ends_when_the_program_closes_it() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "close.lua",
+        "local ffi = require 'ffi' ffi.cdef 'int close(int)' ffi.C.close(1) io.read()",
+    );
+    let mut command = scratch.record(&["--quiet", "close.lua"]);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let stdout = child.stdout.take().unwrap();
+    let reader = std::thread::spawn(|| std::io::read_to_string(stdout));
+    eventually("the pipe ends", || reader.is_finished());
+    assert!(child.try_wait().unwrap().is_none());
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn open_shows_the_report() {
+    let scratch = Scratch::new();
+    scratch.write("browser", "#!/bin/sh\necho \"$1\" >showing && mv showing shown");
+    set_mode(&scratch.path("browser"), 0o755);
+    let mut command = scratch.record_obedient(&["--open"]);
+    Ending::of(command.env("BROWSER", scratch.path("browser"))).expect(0, &[]);
+    eventually("the browser starts", || scratch.path("shown").exists());
+    assert!(fs::read_to_string(scratch.path("shown")).unwrap().contains("out.vmscope.html"));
 }
 
 #[test]

@@ -43,9 +43,7 @@ impl Runtime for LuaJit {
     }
 
     fn prepare(&self, launch: &mut Launch<'_>) -> Result<(), RuntimeError> {
-        if launch.files.join(AGENT).exists() {
-            launch.preload(AGENT);
-        }
+        launch.preload(AGENT);
         Ok(())
     }
 
