@@ -1,4 +1,5 @@
 -module(shop).
 -export([name/0]).
 
+-spec name() -> string().
 name() -> "shop".
