@@ -13,8 +13,9 @@ const LINTERS: &[(&str, Step)] = &[
 ];
 
 /// The cache keeps Dialyzer's table of OTP's types.
+/// Were it named `dialyzer`, the code server would take it for that application.
 fn erlang() -> Result<()> {
-    let cache = vmscope_testkit::cache().join("dialyzer");
+    let cache = vmscope_testkit::cache().join("erlang-lint");
     let mut escript = program("otp28", "escript")?;
     shell::run(escript.arg("runtimes/beam/apps/lint.escript").arg(cache).args(files(&["*.erl"])?))
 }
