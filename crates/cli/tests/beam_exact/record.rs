@@ -16,7 +16,12 @@ fn calls_are_counted_by_stack_and_process() {
         assert_eq!(calls.from("subject:count/1").of("subject:count/1"), 500);
         let report = lab.report(FILE);
         assert_eq!(column(&report, "warnings", "code"), ["tracing-overhead"]);
-        assert!(column(&report, "threads", "name").iter().any(|name| name.ends_with("> counter")));
+        let threads = column(&report, "threads", "name");
+        let has = |name| threads.iter().any(|thread| thread.ends_with(name));
+        assert!(
+            has("> counter") && !has("> kernel_sup"),
+            "idle processes are left out: {threads:?}"
+        );
     });
 }
 

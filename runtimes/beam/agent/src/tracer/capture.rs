@@ -33,6 +33,8 @@ pub struct Capture {
 pub struct Calls {
     begun: u32,
     kept: u32,
+    /// Those of the kept calls that can be drained by now.
+    delivered: u32,
     unfinished: usize,
     open: FxHashMap<u32, Call>,
 }
@@ -122,11 +124,11 @@ pub fn begin(run: &Arc<Run>, pid: Word, role: Role) -> bool {
 pub fn end<'a>(env: Env<'a>, view: View, outcome: Term<'a>, now_ns: u64) {
     let (run, identity) = (view.run.clone(), view.identity);
     let Some(capture) = &run.capture else { return };
-    let (call, is_kept, is_last) = {
+    let (call, is_kept) = {
         let calls = &mut *lock(&capture.calls);
         let Some(call) = calls.open.remove(&identity.call) else { return };
         let is_kept = capture.keeps(&mut calls.kept, &call, now_ns);
-        (call, is_kept, calls.kept == capture.wanted)
+        (call, is_kept)
     };
     let is_member = |view: &View| run.owns(view) && view.identity.call == identity.call;
     let spawned = call.members.iter().filter_map(|&pid| tracees::shard(pid).remove(pid, is_member));
@@ -140,6 +142,11 @@ pub fn end<'a>(env: Env<'a>, view: View, outcome: Term<'a>, now_ns: u64) {
         let outcome = if capture.with_result { outcome } else { atoms::unknown().encode(env) };
         let _ = env.send(to, (atoms::vmscope_call(), identity.call, identity.pid, outcome));
     }
+    let is_last = {
+        let mut calls = lock(&capture.calls);
+        calls.delivered += 1;
+        calls.delivered == capture.wanted
+    };
     if is_last {
         let _ = env.send(&capture.server, (atoms::captured(), run.id));
     }

@@ -146,10 +146,11 @@ impl View {
     }
 
     /// A process that was running before the trace can be in a function that it was not seen
-    /// to call.
+    /// to call. Until it calls one, it has only been woken by signals, and is left out as idle.
     #[inline]
     fn locate(&mut self, function: Option<Mfa>) {
-        if self.role == Role::Existing && self.stack.node == ROOT && self.run.filter.is_none() {
+        let is_lost = self.stack.node == ROOT && self.role == Role::Existing && self.has_called;
+        if is_lost && self.run.filter.is_none() {
             let node = |function| self.tree.child(ROOT, Frame::Function(function));
             self.outside = function.map_or(ROOT, node);
         }
