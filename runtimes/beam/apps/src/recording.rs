@@ -6,13 +6,17 @@ use std::sync::Mutex;
 use std::time::SystemTime;
 
 use rustler::{Binary, NifMap, Resource, ResourceArc};
+use vmscope_beam_agent::wire::{Batch, tree};
 use vmscope_beam_decode::BeamDecoder;
 use vmscope_collect::{Decoder, JournalId, JournalOrigin};
 use vmscope_model::{Builder, Clock, Fact, Mode, Run};
+use vmscope_probe::Cursor;
 use vmscope_probe::clock::now_ns;
 use vmscope_recording::Writer;
 
 const JOURNAL: JournalId = JournalId(0);
+/// Facts are many times larger than their records, and this is the profiled node's memory.
+const FACTS_PER_CHUNK: usize = 8192;
 
 /// `None` once it is finished, or has failed.
 struct Recording(Mutex<Option<Open>>);
@@ -64,7 +68,17 @@ impl Open {
 
     fn append(&mut self, records: &[u8], is_last: bool) -> io::Result<()> {
         self.builder.advance(now_ns() - self.epoch_ns);
-        self.decoder.batch(JOURNAL, records, &mut self.builder);
+        let mut rest = Cursor(records);
+        while let Some((kind, payload)) = Batch::read(&mut rest) {
+            (self.decoder.record(JOURNAL, kind, payload, &mut self.builder))
+                .map_err(|_| io::Error::other("a record could not be decoded"))?;
+            if kind == tree::KIND {
+                self.decoder.flush(&mut self.builder);
+            }
+            if self.builder.pending() >= FACTS_PER_CHUNK {
+                self.writer.append(self.builder.take())?;
+            }
+        }
         self.decoder.flush(&mut self.builder);
         if is_last {
             self.decoder.close(JOURNAL, &mut self.builder);

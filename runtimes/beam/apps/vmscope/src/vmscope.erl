@@ -127,7 +127,8 @@ record(#job{caller = Caller, session = Session} = Job) ->
     _ = IsLast andalso vmscope_session:stop(Session),
     Drained = vmscope_session:drain(Session),
     {Described, Notes} = vmscope_notes:take(Session, Job#job.notes),
-    Records = <<Drained/binary, Described/binary>>,
+    %% With the notes first, the decoder need not hold anything back.
+    Records = <<Described/binary, Drained/binary>>,
     case vmscope_nif:append_records(Job#job.writer, Records, IsLast) of
         nil when IsLast ->
             {ok, Job#job.file};
