@@ -2,6 +2,8 @@
 
 mod applications;
 mod collapsed;
+#[cfg(target_os = "linux")]
+mod dependency;
 mod lab;
 #[cfg(can_record)]
 mod record;

@@ -4,7 +4,7 @@
 -mode(compile).
 
 main([]) ->
-    Application = filename:absname(filename:dirname(escript:script_name())),
+    Application = filename:dirname(filename:absname(escript:script_name())),
     Root = lists:foldl(fun(_, Path) -> filename:dirname(Path) end, Application, lists:seq(1, 4)),
     %% rebar3 checks out the application's folder alone.
     filelib:is_regular(filename:join(Root, "Cargo.toml")) orelse

@@ -1,7 +1,7 @@
 %% What the tests of the command line run.
 -module(programs).
 
--export([stacks/1, suites/1, counted/0, requests/0, late/0, profiles/0]).
+-export([stacks/1, suites/1, counted/0, requests/0, late/0, profiles/0, flame_graph/0]).
 
 %% Each function of `stacks' in a process of its own, one after the other, beside `idle/1'.
 stacks([How]) ->
@@ -54,4 +54,8 @@ profiles() ->
     {ok, _, "beam-" ++ _ = Sampled} = vmscope:profile(fun() -> subject:count(100000000) end),
     ok = file:rename(Sampled, "sampled.vmscope"),
     tracing:assert_clean(),
+    halt().
+
+flame_graph() ->
+    io:put_chars(eflambe:apply({subject, work, [1]}, [{return, flamegraph}])),
     halt().
