@@ -1,5 +1,6 @@
 //! Benchmarks: a file each. Every figure is a ratio to a variant that ran in turn with it.
 
+mod beam_exact;
 mod beam_sampling;
 mod flame_graph;
 mod harness;
@@ -21,6 +22,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("sdk", sdk::native),
     ("zexus", sdk::zexus),
     ("memory", memory::run),
+    ("beam-exact", beam_exact::run),
     ("beam-sampling", beam_sampling::run),
     ("reading", reading::run),
     ("flame-graph", flame_graph::run),
