@@ -33,6 +33,7 @@ export function compact(value: number): string {
 }
 
 export function amount(value: number, unit: string): string {
+  if (value === 0) return "0";
   if (unit === "ns") return duration(value);
   if (unit === "bytes") return bytes(value);
   return Number.isInteger(value) && value < 1e7 ? count(value) : compact(value);

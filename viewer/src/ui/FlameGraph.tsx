@@ -1,11 +1,12 @@
 import type { ComponentChildren } from "preact";
-import { useContext, useMemo, useRef, useState } from "preact/hooks";
+import { useContext, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { descend, type FlameNode } from "../analysis/call-tree";
-import { at, largest, sum } from "../collections";
+import { at, sum } from "../collections";
 import { go, replace, type Route } from "../route";
 import { type Palette, RouteContext, useCanvas, useSize } from "./hooks";
 
 const ROW = 22;
+const CALLERS_IN_VIEW = 5;
 const NARROWEST = 0.75;
 
 export interface Paint {
@@ -101,6 +102,8 @@ export function FlameGraph<Node extends FlameNode>({ root, name, paint, matches,
   const path = zoomPath(root, route);
   const zoomed = at(path, path.length - 1);
   const levels = useMemo(() => layOut(path, width), [zoomed, width]);
+  const zoomTop = Math.max(0, path.length - 1 - CALLERS_IN_VIEW) * ROW;
+  useLayoutEffect(() => void scroller.current?.scrollTo({ top: zoomTop }), [zoomed, height > 0]);
   const inView = levels.slice(Math.floor(top / ROW), Math.ceil((top + height) / ROW)).flat();
   const cursor = pointed && levels.flat().find((box) => box.node === pointed.node);
 
@@ -153,7 +156,7 @@ export function FlameGraph<Node extends FlameNode>({ root, name, paint, matches,
         onScroll={(event) => setTop(event.currentTarget.scrollTop)}
         onKeyDown={onKeyDown}
       >
-        <div style={{ height: `${largest([levels.length * ROW, height])}px` }}>
+        <div style={{ height: `${Math.max(levels.length * ROW, zoomTop + height)}px` }}>
           <canvas
             ref={canvas}
             class={cursor ? "pointing" : ""}

@@ -22,6 +22,8 @@ interface Props<Row> {
   cursor?: number;
   /** A row to bring into view, if not the chosen one. */
   reveal?: number;
+  /** When this changes, the list goes back to its top. */
+  order?: string;
   onChoose?: (row: Row) => void;
   onPoint?: (row: Row | null) => void;
   onKey?: (key: string, row: Row) => void;
@@ -47,7 +49,8 @@ export function List<Row>(props: Props<Row>) {
     if (nearest !== element.scrollTop) element.scrollTop = gently ? nearest : y - height / 3;
     setTop(element.scrollTop);
   };
-  useLayoutEffect(() => show(reveal, false), [reveal, height > 0]);
+  useLayoutEffect(() => void scroller.current?.scrollTo({ top: 0 }), [props.order]);
+  useLayoutEffect(() => show(reveal, false), [rows[reveal], height > 0]);
 
   const choose = (index: number) => {
     show(index, true);

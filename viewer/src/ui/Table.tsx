@@ -77,6 +77,7 @@ export function Table<Row>({ rows, sortedBy, unfold, isChosen, ...props }: Props
     <List
       {...props}
       class="table"
+      order={[active?.title, reversed, route.text("q")].join()}
       rows={shown}
       rowHeight={TABLE_ROW}
       template={columns.map((column) => column.width).join(" ")}

@@ -47,6 +47,9 @@ export function warmth(share: number): { "--warmth": string } {
   return { "--warmth": share > 0 ? (0.06 + 0.6 * Math.sqrt(Math.min(1, share))).toFixed(3) : "0" };
 }
 
+/** In cold code, the hottest row is not painted as if it were hot. */
+export const LEAST_HOT = 0.02;
+
 /** A cell of a listing's margin, coloured by its part of `hottest`.  */
 export function Heat({ value = 0, hottest }: { value: number | undefined; hottest: number }) {
   const { scope } = usePage();

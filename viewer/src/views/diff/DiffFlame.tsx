@@ -61,9 +61,10 @@ export function DiffFlame({ diff }: DiffProps) {
           </a>
         )}
         <span class="spacer" />
-        <span class="muted">Less</span>
+        <span class="faint">Grey is within sampling noise.</span>
+        <span class="muted">Shrank</span>
         <i class="scale" />
-        <span class="muted">more; grey is within noise</span>
+        <span class="muted">Grew</span>
         {route.text("zoom") && (
           <a class="button" href={route.with({ zoom: null })}>
             Zoom out

@@ -8,7 +8,7 @@ import { StateBar } from "../../ui/amounts";
 import { Figure, Notice, Prose, Section } from "../../ui/controls";
 import { RouteContext } from "../../ui/hooks";
 import { omissionNotice, runNotices } from "../notices";
-import { Delta, delta, type DiffProps, fromTo, isReal, Position, relative } from "./changes";
+import { counted, Delta, delta, type DiffProps, fromTo, isReal, Position, relative } from "./changes";
 
 const SIDES = ["old", "new"] as const;
 
@@ -33,6 +33,7 @@ export function DiffSummary({ diff, omissions }: DiffProps) {
   const { total, unit } = diff;
   const [states, findings] = [rows(diff.states), rows(diff.findings)];
   const functions = rows(diff.functions).filter((row) => isReal(row.own));
+  const aborts = rows(diff.aborts).filter((row) => row.status !== "stayed");
   const notices = [
     ...diff.caveats,
     ...SIDES.flatMap((side, position) =>
@@ -120,7 +121,20 @@ export function DiffSummary({ diff, omissions }: DiffProps) {
             />
           </Section>
         )}
-      </div>
+        {aborts.length > 0 && (
+          <Section title="Aborts that came or went" more={<a href={route.to("aborts")}>All aborts →</a>}>
+            <Changes
+              unit=""
+              items={aborts.slice(0, 8).map((row) => [
+                <>
+                  <span class="name">{printable(row.reason)}</span> <Position text={row.position} />
+                </>,
+                counted(row),
+              ])}
+            />
+          </Section>
+        )}
+      </div>{" "}
     </div>
   );
 }

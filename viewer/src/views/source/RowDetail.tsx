@@ -14,6 +14,8 @@ const FIRST_FEW = 40;
 
 interface Props {
   finding?: Finding;
+  /** The whole line, which its row may have cut. */
+  text?: string;
   instruction?: Instruction;
   marks?: Marks;
   links?: TraceStep[];
@@ -47,9 +49,9 @@ function Fact<Item>({
 }
 
 /** All that there is no room for in the chosen row of a source. */
-export function RowDetail({ finding, instruction, marks, links }: Props) {
+export function RowDetail({ finding, text, instruction, marks, links }: Props) {
   const { report, scope, route } = usePage();
-  if (!finding && !instruction && !marks) return null;
+  if (!finding && !text && !instruction && !marks) return null;
   const abortLink = (abort: Abort) => (
     <a class="chip warning" href={route.to("aborts", { id: abort.id })}>
       {count(attempts(scope, [abort]))}× {printable(abort.reason)}
@@ -59,6 +61,7 @@ export function RowDetail({ finding, instruction, marks, links }: Props) {
   return (
     <div class="detail">
       {finding && <FindingCard finding={finding} open />}
+      {text && <code class="muted">{text}</code>}
       {instruction && (
         <p>
           <code>

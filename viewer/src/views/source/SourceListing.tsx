@@ -4,7 +4,7 @@ import { heaviest, largest } from "../../collections";
 import { type Code, placeKey, type TraceStep } from "../../data/code";
 import { percent } from "../../format";
 import { type Params, replace, type Route } from "../../route";
-import { Heat, warmth } from "../../ui/amounts";
+import { Heat, LEAST_HOT, warmth } from "../../ui/amounts";
 import { Bytecode } from "../../ui/Bytecode";
 import { isOn, Prose, Switch } from "../../ui/controls";
 import { usePage } from "../../ui/hooks";
@@ -74,7 +74,10 @@ export function SourceListing({ source, name, code, links }: Props) {
     );
     return heaviest(amounts.entries(), ([, amount]) => amount, 200);
   }, [rows]);
-  const hottest = largest([...heat.lines.values(), ...heat.ranges].map((cost) => cost.self));
+  const hottest = largest([
+    LEAST_HOT * scope.total,
+    ...[...heat.lines.values(), ...heat.ranges].map((cost) => cost.self),
+  ]);
   const hasRanges = heat.ranges.length > 0;
   const cursor = chosenRow(rows, route);
   const choose = (row: Row) =>
@@ -90,20 +93,24 @@ export function SourceListing({ source, name, code, links }: Props) {
         <Heat value={cost?.self} hottest={hottest} />
         {hasRanges && <RangeCell row={row} ranges={heat.ranges} hottest={hottest} />}
         <span class="line-number">{row.text !== "none" && row.line}</span>
-        <span class={row.text === "again" ? "text again" : "text"}>
+        <span class={row.text === "again" ? "again" : bytecode && !row.fn ? "to-the-end" : ""}>
           {row.text !== "none" &&
             tokens[(row.line ?? 0) - 1]?.map(([kind, text]) =>
               kind ? <span class={`token-${kind}`}>{text}</span> : text,
             )}
         </span>
-        {bytecode && (
-          <span class={row.fn ? "owned" : "unowned"} style={row.fn && { "--hue": report.functionHue(row.fn) }}>
+        {row.fn && (
+          <span class="owned" style={{ "--hue": report.functionHue(row.fn) }}>
             <Heat value={heat.instructions.get(keyOf(row))?.self} hottest={hottest} />
           </span>
         )}
-        {bytecode && report.execution && <CountCell row={row} />}
-        {bytecode && <span>{row.instruction && <Bytecode instruction={row.instruction} />}</span>}
-        {hasJit && <JitCell marks={marksOf(row)} links={links.get(keyOf(row))} />}
+        {row.fn && report.execution && <CountCell row={row} />}
+        {row.instruction && (
+          <span>
+            <Bytecode instruction={row.instruction} />
+          </span>
+        )}
+        {hasJit && (row.fn ?? !bytecode) && <JitCell marks={marksOf(row)} links={links.get(keyOf(row))} />}
       </>
     );
   };
@@ -148,7 +155,7 @@ export function SourceListing({ source, name, code, links }: Props) {
           </Switch>
         )}
       </div>
-      <div class="with-map">
+      <div class="with-map" style={{ "--text-column": hasRanges ? 5 : 4 }}>
         <List
           label="Source"
           class="code source"
@@ -172,7 +179,7 @@ export function SourceListing({ source, name, code, links }: Props) {
         <div class="heat-map" aria-hidden="true">
           {hotRows.map(([index, amount]) => (
             <i
-              style={{ top: `${(index / rows.length) * 100}%`, ...warmth(amount / (hotRows[0]?.[1] ?? 1)) }}
+              style={{ top: `${(index / rows.length) * 100}%`, ...warmth(amount / hottest) }}
               onClick={() => rows[index] && choose(rows[index])}
             />
           ))}
@@ -180,7 +187,12 @@ export function SourceListing({ source, name, code, links }: Props) {
       </div>
       {chosen?.kind === "finding" && <RowDetail finding={chosen.finding} />}
       {chosen?.kind === "code" && (
-        <RowDetail instruction={chosen.instruction} marks={marksOf(chosen)} links={links.get(keyOf(chosen))} />
+        <RowDetail
+          text={code.lines?.[(chosen.line ?? 0) - 1]?.trim()}
+          instruction={chosen.instruction}
+          marks={marksOf(chosen)}
+          links={links.get(keyOf(chosen))}
+        />
       )}
     </div>
   );

@@ -5,6 +5,7 @@ import type { Trace } from "../../data/report";
 import { bytes, count, duration, fourDigits, percent } from "../../format";
 import { replace } from "../../route";
 
+import { LEAST_HOT } from "../../ui/amounts";
 import { Bytecode } from "../../ui/Bytecode";
 import { isOn, Switch } from "../../ui/controls";
 import { useLoaded, usePage } from "../../ui/hooks";
@@ -82,7 +83,10 @@ function Panes({ trace, listing }: { trace: Trace; listing: Listing }) {
   const heat = useMemo(() => traceHeat(scope, trace.id, listing), [scope]);
   const chosen = focusOf(route, listing);
   const [hottestRow] = heaviest(heat.machine, ([, amount]) => amount);
-  const hottest = largest([...heat.steps.values(), ...heat.ir.values()].map((row) => row.warmth));
+  const hottest = largest([
+    LEAST_HOT * scope.total,
+    ...[...heat.steps.values(), ...heat.ir.values()].map((row) => row.warmth),
+  ]);
   const lit = counterparts(listing, pointed ?? chosen);
   const wanted = counterparts(listing, chosen ?? (hottestRow ? { kind: "code", id: hottestRow[0] } : null));
   const choose = (focus: Focus) => {

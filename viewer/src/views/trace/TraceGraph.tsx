@@ -36,7 +36,7 @@ export function TraceGraph({ chosen, amounts, sizes }: Families & { chosen: Trac
   const hottest = largest(all.map(own));
   const scroller = useRef<HTMLDivElement>(null);
   useLayoutEffect(
-    () => scroller.current?.querySelector(".chosen")?.scrollIntoView({ block: "nearest", inline: "nearest" }),
+    () => void scroller.current?.querySelector(".chosen")?.scrollIntoView({ block: "nearest", inline: "nearest" }),
     [chosen],
   );
 
