@@ -91,3 +91,12 @@ export function Prose({ text }: { text: string }) {
   const parts = printable(text).split(/`([^`]+)`/);
   return <>{parts.map((part, position) => (position % 2 ? <code>{part}</code> : part))}</>;
 }
+
+/** The line that explains an opcode or a row. */
+export function Meaning({ text = "" }: { text: string | undefined }) {
+  return (
+    <span class="explanation">
+      <Prose text={text} />
+    </span>
+  );
+}

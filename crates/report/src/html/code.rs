@@ -5,7 +5,7 @@ use std::io;
 
 use vmscope_model::{Function, SourceId};
 
-use super::page::Page;
+use super::page::{Block, Page};
 use super::shape::index;
 use super::{Limits, Subject};
 
@@ -53,7 +53,8 @@ pub fn write_listings(
         let functions: Vec<_> =
             unit.functions.iter().map(|(position, function)| (position, code(function))).collect();
         let listing = object! { text: unit.text, functions: functions };
-        if !page.block_within(limits.code_until, &format!("code-{}", unit.name), &listing)? {
+        let block = Block::new(&format!("code-{}", unit.name), &listing)?;
+        if !page.add_within(limits.code_until, block)? {
             omitted += 1;
         }
     }
@@ -97,8 +98,8 @@ pub fn write_links(
                 functions.push((position, links));
             }
         }
-        let name = format!("links-{}", unit.name);
-        if !functions.is_empty() && !page.block_within(limits.links_until, &name, &functions)? {
+        let block = || Block::new(&format!("links-{}", unit.name), &functions);
+        if !functions.is_empty() && !page.add_within(limits.links_until, block()?)? {
             omitted += 1;
         }
     }

@@ -80,7 +80,7 @@ pub fn write(
             change: change(frames.totals[frame]),
         }),
     };
-    page.block("diff", &block)
+    page.add("diff", &block)
 }
 
 /// Both call trees as one, by matched function. A caller comes before its callees.

@@ -79,7 +79,7 @@ pub fn write(page: &mut Page<'_>, profile: &Profile, limits: &Limits) -> io::Res
             count: jump.count,
         }),
     };
-    page.block("execution", &block)
+    page.add("execution", &block)
 }
 
 fn spread(timing: &Timing) -> Option<impl serde::Serialize + use<>> {

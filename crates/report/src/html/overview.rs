@@ -71,7 +71,7 @@ pub fn write(
         findings: findings(subject),
         glossary: glossary(subject),
     };
-    page.block("overview", &overview)
+    page.add("overview", &overview)
 }
 
 pub fn run(profile: &Profile) -> impl Serialize {

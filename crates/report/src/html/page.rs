@@ -11,6 +11,21 @@ use serde::Serialize;
 const TEMPLATE: &str = include_str!("generated/page.html");
 const DATA_MARKER: &str = "<!--data-->";
 
+/// An element of compressed JSON, which the viewer inflates when it first needs it.
+pub struct Block(String);
+
+impl Block {
+    pub fn new(name: &str, value: &impl Serialize) -> io::Result<Self> {
+        let compressor = ZlibEncoder::new(Vec::new(), Compression::new(3));
+        let mut json = BufWriter::with_capacity(1 << 16, compressor);
+        serde_json::to_writer(&mut json, value)?;
+        let mut element = format!("<script type=\"text/plain\" id=\"{name}\">");
+        STANDARD.encode_string(json.into_inner()?.finish()?, &mut element);
+        element.push_str("</script>\n");
+        Ok(Self(element))
+    }
+}
+
 pub struct Page<'a> {
     out: &'a mut dyn Write,
     tail: &'static str,
@@ -25,24 +40,12 @@ impl<'a> Page<'a> {
         Ok(Self { out, tail, bytes: TEMPLATE.len() as u64, omissions: Vec::new() })
     }
 
-    /// Adds a block, which the viewer inflates when it first needs it.
-    pub fn block(&mut self, name: &str, value: &impl Serialize) -> io::Result<()> {
-        self.block_within(u64::MAX, name, value).map(drop)
+    pub fn add(&mut self, name: &str, value: &impl Serialize) -> io::Result<()> {
+        self.add_within(u64::MAX, Block::new(name, value)?).map(drop)
     }
 
     /// Adds a block unless the page would then outgrow `limit` bytes.
-    pub fn block_within(
-        &mut self,
-        limit: u64,
-        name: &str,
-        value: &impl Serialize,
-    ) -> io::Result<bool> {
-        let compressor = ZlibEncoder::new(Vec::new(), Compression::new(3));
-        let mut json = BufWriter::with_capacity(1 << 16, compressor);
-        serde_json::to_writer(&mut json, value)?;
-        let mut element = format!("<script type=\"text/plain\" id=\"{name}\">");
-        STANDARD.encode_string(json.into_inner()?.finish()?, &mut element);
-        element.push_str("</script>\n");
+    pub fn add_within(&mut self, limit: u64, Block(element): Block) -> io::Result<bool> {
         let fits = self.bytes + element.len() as u64 <= limit;
         if fits {
             self.out.write_all(element.as_bytes())?;
@@ -58,7 +61,7 @@ impl<'a> Page<'a> {
 
     pub fn finish(mut self) -> io::Result<()> {
         let omissions = std::mem::take(&mut self.omissions);
-        self.block("omissions", &omissions)?;
+        self.add("omissions", &omissions)?;
         self.out.write_all(self.tail.as_bytes())?;
         self.out.flush()
     }

@@ -1,16 +1,17 @@
 //! The listings of traces and aborted attempts, a few dozen to a block.
 
-use std::io;
+use std::{io, thread};
 
 use serde::Serialize;
 use vmscope_model::{IrRow, MachineRow, Profile, Step, TraceBody, TraceId};
 
-use super::page::Page;
+use super::page::{Block, Page};
 use super::shape::{Dictionary, index};
 use super::{Limits, Subject};
 
 /// The viewer finds a trace's block by this number.
 const PER_BLOCK: usize = 64;
+const MOST_THREADS: usize = 4;
 /// Stands for a reference in an IR instruction's operands, so that more of them are equal.
 const REFERENCE: char = '\u{fffc}';
 
@@ -51,22 +52,43 @@ pub fn write_aborts(page: &mut Page<'_>, subject: &Subject<'_>, limits: &Limits)
     Ok(())
 }
 
-fn write_blocks<I: Copy, T: Serialize>(
+/// Returns how many items fitted. Listing and compressing is most of a large page's work, so a
+/// few blocks are made at a time, each on a thread.
+fn write_blocks<I: Copy + Sync, T: Serialize>(
     page: &mut Page<'_>,
     name: &str,
     limit: u64,
     ids: &[I],
-    list: impl Fn(I, &mut Words) -> T,
+    list: impl Fn(I, &mut Words) -> T + Sync,
 ) -> io::Result<usize> {
-    for (number, ids) in ids.chunks(PER_BLOCK).enumerate() {
+    let block = |&(number, ids): &(usize, &[I])| {
         let mut words = Words::default();
         let items: Vec<T> = ids.iter().map(|id| list(*id, &mut words)).collect();
-        let block = object! { words: words, items: items };
-        if !page.block_within(limit, &format!("{name}-{number}"), &block)? {
-            return Ok(number * PER_BLOCK);
+        Block::new(&format!("{name}-{number}"), &object! { words: words, items: items })
+    };
+    let chunks: Vec<_> = ids.chunks(PER_BLOCK).enumerate().collect();
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    for batch in chunks.chunks(threads) {
+        for ((number, _), block) in batch.iter().zip(side_by_side(batch, &block)) {
+            if !page.add_within(limit, block?)? {
+                return Ok(number * PER_BLOCK);
+            }
         }
     }
     Ok(ids.len())
+}
+
+/// The calling thread does the first job, and any for which it can start no thread.
+fn side_by_side<J: Sync, T: Send>(jobs: &[J], work: &(impl Fn(&J) -> T + Sync)) -> Vec<T> {
+    thread::scope(|scope| {
+        let start = |job| thread::Builder::new().spawn_scoped(scope, move || work(job)).ok();
+        let threads: Vec<_> = [None].into_iter().chain(jobs.iter().skip(1).map(start)).collect();
+        let result = |(job, thread): (&J, Option<thread::ScopedJoinHandle<'_, T>>)| match thread {
+            Some(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            None => work(job),
+        };
+        jobs.iter().zip(threads).map(result).collect()
+    })
 }
 
 fn steps(profile: &Profile, steps: &[Step], words: &mut Words) -> impl Serialize + use<> {

@@ -4,6 +4,7 @@ import type { Report } from "../../data/report";
 import type { Executed, InstructionStats, Spread } from "../../data/wire";
 import { amount, capitalised, count, duration, percent, printable } from "../../format";
 import { Bytecode } from "../../ui/Bytecode";
+import { Meaning } from "../../ui/controls";
 import { usePage } from "../../ui/hooks";
 import { Where } from "../../ui/links";
 import type { Column } from "../../ui/Table";
@@ -130,7 +131,7 @@ export function InstructionDetail({ execution, stats }: ViewProps & { stats: Ins
         <span class="explanation">
           <Where place={place} />
         </span>
-        <span class="explanation">{report.glossary.opcodes.get(opcode)}</span>
+        <Meaning text={report.glossary.opcodes.get(opcode)} />
       </p>
       <div class="figures">
         {facts.map(

@@ -5,6 +5,7 @@ import type { Abort, Finding } from "../../data/report";
 import type { Instruction } from "../../data/wire";
 import { count, printable } from "../../format";
 import { Bytecode } from "../../ui/Bytecode";
+import { Meaning } from "../../ui/controls";
 import { usePage } from "../../ui/hooks";
 import { TraceLink } from "../../ui/links";
 import { FindingCard } from "../FindingCard";
@@ -67,7 +68,7 @@ export function RowDetail({ finding, text, instruction, marks, links }: Props) {
           <code>
             <Bytecode instruction={instruction} />
           </code>
-          <span class="explanation">{report.glossary.opcodes.get(instruction.opcode)}</span>
+          <Meaning text={report.glossary.opcodes.get(instruction.opcode)} />
         </p>
       )}
       <dl class="facts">

@@ -7,7 +7,7 @@ import { replace } from "../../route";
 
 import { LEAST_HOT } from "../../ui/amounts";
 import { Bytecode } from "../../ui/Bytecode";
-import { isOn, Switch } from "../../ui/controls";
+import { isOn, Meaning, Switch } from "../../ui/controls";
 import { useLoaded, usePage } from "../../ui/hooks";
 import { Ending, ExitNote, Origin, PlaceLink, TraceLink, Where } from "../../ui/links";
 import { counterparts, type Focus, focusOf, paramsOf, traceHeat } from "./focus";
@@ -128,7 +128,7 @@ function Explanation({ trace, listing, focus }: { trace: Trace; listing: Listing
     pick("exit", listing.snapshots),
     pick("code", listing.machine),
   ];
-  const words = (text: string | undefined) => <span class="explanation">{text}</span>;
+  const words = (text: string | undefined) => <Meaning text={text} />;
   if (step) {
     return (
       <>
