@@ -4,6 +4,7 @@ mod beam_exact;
 mod beam_sampling;
 mod flame_graph;
 mod harness;
+mod html;
 mod memory;
 mod reading;
 mod sdk;
@@ -25,6 +26,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("beam-exact", beam_exact::run),
     ("beam-sampling", beam_sampling::run),
     ("reading", reading::run),
+    ("html", html::run),
     ("flame-graph", flame_graph::run),
 ];
 

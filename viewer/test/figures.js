@@ -1,0 +1,101 @@
+// The page adds up samples by itself, so its figures are checked against the other reports.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { cell, eventually, figure, json, list, percent, read, rows, shows, tab, visit } from "./visit.js";
+
+const endsWith = (text, end) => assert.ok(text.endsWith(end), `${text} does not end with ${end}`);
+
+test("functions, lines, traces and findings have the figures of the JSON report", () =>
+  visit("shapes", "", async (page) => {
+    const { time, functions, lines, traces, findings } = json("shapes");
+    const share = (ns) => percent(ns / time.total_ns);
+    await shows(figure(page, "Traces"), new RegExp(`^${traces.length}$`));
+    assert.equal(await page.locator(".finding .stake").first().innerText(), percent(findings[0].share));
+    const hottestLine = page.locator(".section", { hasText: "Hottest lines" }).locator(".share").first();
+    assert.equal(await hottestLine.innerText(), share(lines[0].self_ns));
+
+    await tab(page, "Functions").click();
+    for (const name of ["compiled", "with_closures"]) {
+      const { self_ns, total_ns } = functions.find((row) => row.name === name);
+      endsWith(await cell(page, "Functions", name, "Self"), share(self_ns));
+      endsWith(await cell(page, "Functions", name, "Total"), share(total_ns));
+    }
+    await tab(page, "Traces").click();
+    await page.getByRole("button", { name: "All" }).click();
+    const hottest = traces.reduce((a, b) => (a.self_ns >= b.self_ns ? a : b));
+    await list(page, "Traces").getByRole("button", { name: "Self" }).waitFor();
+    endsWith(await cell(page, "Traces", `#${hottest.number} `, "Self"), share(hottest.self_ns));
+  }));
+
+test("every trace has the IR and the machine instructions of the exported dump", () =>
+  visit("shapes", "", async (page) => {
+    await page.setViewportSize({ width: 1280, height: 6000 });
+    const words = (text) => text.replace(/\s+/g, "");
+    const dump = read("shapes.jdump");
+    for (let id = 0; id < json("shapes").traces.length; id++) {
+      await page.evaluate((hash) => (document.location.hash = hash), `#/trace?id=${id}`);
+      await page.locator(`h1 [href$="id=${id}"]`).waitFor();
+      const number = (await page.locator("h1 .trace-link").innerText()).split(" ")[1];
+      const part = (name) => dump.split(`---- TRACE ${number} ${name}`)[1].split("---- TRACE")[0].split("\n");
+      const texts = (label, selector) => rows(page, label).locator(selector).allTextContents();
+      const ir = part("IR").filter((line) => /^\d{4} /.test(line) && !line.includes("- LOOP -"));
+      const addresses = part("mcode").flatMap((line) => /^[0-9a-f]*([0-9a-f]{4}) /.exec(line)?.[1] ?? []);
+      await eventually(async () => {
+        const shown = (await texts("IR", "span:has(> .definition)")).filter((row) => !row.includes(" LOOP "));
+        assert.deepEqual(shown.map(words), ir.map(words));
+        assert.deepEqual(await texts("Machine code", ".faint"), addresses);
+      });
+    }
+  }));
+
+test("recursion counts once, and callers and callees add up", () =>
+  visit("imported", "functions", async (page) => {
+    await rows(page, "Functions").getByText("a", { exact: true }).click();
+    await shows(figure(page, "With callees"), /^4 50\.0%$/);
+    await shows(page.locator(".section", { hasText: "Callees" }), /b\s+4\s*50\.0%/);
+    await page.getByRole("link", { name: "In the flame graph" }).click();
+    await shows(page.locator(".toolbar .filter"), /50\.0% in a/);
+    await page.getByRole("button", { name: "Inverted" }).click();
+    await eventually(async () => {
+      await page.locator(".flame canvas").hover({ position: { x: 20, y: 33 } });
+      assert.equal(await page.locator(".tooltip h3").innerText(), "b");
+    });
+  }));
+
+test("dragging a time range filters the other views", () =>
+  visit("shapes", "timeline", async (page) => {
+    const { x, y, width } = await page.locator("main .range-picker").boundingBox();
+    await page.mouse.move(x + 2, y + 80);
+    await page.mouse.down();
+    await page.mouse.move(x + width * 0.3, y + 80, { steps: 3 });
+    await page.mouse.up();
+    await page.locator(".filters .filter").waitFor();
+    await tab(page, "Functions").click();
+    const later = rows(page, "Functions").filter({ hasText: "with_closures" });
+    await rows(page, "Functions").first().waitFor();
+    assert.equal(await later.count(), 0);
+    await page.locator(".filters .filter").click();
+    await later.waitFor();
+  }));
+
+test("a process and a metric can be chosen", () =>
+  visit("merged", "functions", async (page) => {
+    await page.getByLabel("Metric").selectOption("allocated");
+    await shows(rows(page, "Functions").first(), /^[\d.]+ [kMG]B.*with_closures/s);
+    await page.getByLabel("Metric").selectOption("time");
+    await page.getByLabel("Process").selectOption("1");
+    await rows(page, "Functions").filter({ hasText: "with_closures" }).waitFor({ state: "detached" });
+    await shows(list(page, "Functions"), /compiled/);
+  }));
+
+test("the diff shows the function and the finding that went", () =>
+  visit("diff", "", async (page) => {
+    await shows(page.locator(".changed-finding").first(), /^went/);
+    const gone = page.locator(".changes li", { hasText: "with_closures" });
+    await shows(gone.locator(".better"), /^−.*gone$/s);
+    await gone.getByRole("link").click();
+    await eventually(async () => {
+      await page.locator(".flame canvas").hover({ position: { x: 20, y: 33 } });
+      assert.match(await page.locator(".tooltip .better").innerText(), /^−/);
+    });
+  }));
