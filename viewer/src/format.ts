@@ -12,9 +12,9 @@ function threeDigits(value: number): string {
   return value >= 99.95 ? count(value) : value.toFixed(value >= 9.995 ? 1 : 2);
 }
 
-function scaled(value: number, units: string[]): string {
+function scaled(value: number, units: string[], base = 1000): string {
   let step = 0;
-  for (; value >= 999.5 && step < units.length - 1; step++) value /= 1000;
+  for (; value >= 999.5 && step < units.length - 1; step++) value /= base;
   const digits = step === 0 && Number.isInteger(value) ? String(value) : threeDigits(value);
   return digits + (units[step] ?? "");
 }
@@ -24,7 +24,7 @@ export function duration(ns: number): string {
 }
 
 export function bytes(value: number): string {
-  return scaled(value, [" B", " kB", " MB", " GB", " TB"]);
+  return scaled(value, [" B", " KiB", " MiB", " GiB", " TiB"], 1024);
 }
 
 /** For narrow places: exact up to five digits. */

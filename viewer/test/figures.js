@@ -81,7 +81,7 @@ test("dragging a time range filters the other views", () =>
 test("a process and a metric can be chosen", () =>
   visit("merged", "functions", async (page) => {
     await page.getByLabel("Metric").selectOption("allocated");
-    await shows(rows(page, "Functions").first(), /^[\d.]+ [kMG]B.*with_closures/s);
+    await shows(rows(page, "Functions").first(), /^[\d.]+ [KMG]iB.*with_closures/s);
     await page.getByLabel("Metric").selectOption("time");
     await page.getByLabel("Process").selectOption("1");
     await rows(page, "Functions").filter({ hasText: "with_closures" }).waitFor({ state: "detached" });

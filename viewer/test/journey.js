@@ -73,7 +73,9 @@ test("the source marks starts, aborts and findings, and shows a line again where
     const row = (text) => rows(page, "Source").filter({ hasText: text });
     await shows(row(/abort \d+×/).first(), /FNEW|UCLO/);
     await shows(row("blacklisted").locator(".again").first(), /for n = 1, rounds do/);
-    await list(page, "Source").locator(".finding-row").first().click();
+    const finding = list(page, "Source").locator(".finding-row").last();
+    await finding.click();
+    await finding.and(page.locator(".chosen")).waitFor();
     await shows(page.locator(".detail .advice"), /\w+ \w+/);
     await row(/abort \d+×/)
       .first()

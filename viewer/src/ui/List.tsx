@@ -46,7 +46,8 @@ export function List<Row>(props: Props<Row>) {
     if (!element || index < 0 || height <= 0) return;
     const y = index * rowHeight;
     const nearest = clamp(element.scrollTop, y + rowHeight - height, y);
-    if (nearest !== element.scrollTop) element.scrollTop = gently ? nearest : y - height / 3;
+    if (nearest !== element.scrollTop)
+      element.scrollTop = gently ? nearest : y - Math.round(height / 3 / rowHeight) * rowHeight;
     setTop(element.scrollTop);
   };
   useLayoutEffect(() => void scroller.current?.scrollTo({ top: 0 }), [props.order]);

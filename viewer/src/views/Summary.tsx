@@ -126,7 +126,7 @@ function Figures() {
   const clock = report.run.wall ? "Wall time" : "CPU time";
   return (
     <div class="figures">
-      {report.metrics.map((metric) => (
+      {[...new Set([scope.filter.metric, ...report.metrics])].map((metric) => (
         <Figure label={`${metric.name === "time" ? clock : capitalised(printable(metric.name))}, ${metric.method}`}>
           {scope.in(metric).format(scope.in(metric).total)}
         </Figure>

@@ -53,6 +53,7 @@ export function Timeline() {
   const { tickNs } = report.data;
   const lanes = useMemo(() => eventLanes(scope), [scope]);
   const flushes = report.flushes.filter((flush) => scope.hasEvent(flush));
+  const peak = largest(scope.timeline().totals);
   const spanNs = report.ticks * tickNs;
   const tip = (tick: number) => (
     <>
@@ -81,8 +82,12 @@ export function Timeline() {
             </span>
           ))}
         </div>
-        {heading(capitalised(printable(scope.filter.metric.name)), scope.format(largest(scope.timeline().totals)))}
-        <Columns amounts={scope.timeline()} colour={report.knowsStates ? undefined : "accent"} height={150} />
+        {peak > 0 && (
+          <>
+            {heading(capitalised(printable(scope.filter.metric.name)), scope.format(peak))}
+            <Columns amounts={scope.timeline()} colour={report.knowsStates ? undefined : "accent"} height={150} />
+          </>
+        )}
         {lanes.map(({ title, colour, amounts }) => (
           <>
             {heading(title, count(largest(amounts.totals)))}
@@ -96,12 +101,17 @@ export function Timeline() {
         <span class="muted">Drag over the chart to filter every view.</span>
       </div>
       <div class="two-up">
-        <Section
-          title={scope.filter.range ? "Hottest in this range" : "Hottest functions"}
-          more={<a href={route.to("flame")}>Flame graph →</a>}
-        >
-          <FunctionRanking functions={heaviest(report.functions, (fn) => scope.functions().self.of(fn.id))} most={8} />
-        </Section>
+        {scope.total > 0 && (
+          <Section
+            title={scope.filter.range ? "Hottest in this range" : "Hottest functions"}
+            more={<a href={route.to("flame")}>Flame graph →</a>}
+          >
+            <FunctionRanking
+              functions={heaviest(report.functions, (fn) => scope.functions().self.of(fn.id))}
+              most={8}
+            />
+          </Section>
+        )}
         {flushes.length > 0 && (
           <Section title={plural(flushes.length, "flush", "flushes")}>
             <ol class="ranking plain">

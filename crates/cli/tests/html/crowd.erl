@@ -11,6 +11,8 @@ main() ->
         end
      || Worker <- Workers
     ],
+    %% The recorder learns where a module's source is some time after the module is loaded.
+    timer:sleep(1000),
     halt().
 
 work(Parent) ->

@@ -219,7 +219,7 @@ function Loops({ execution }: ViewProps) {
   const columns: Columns<Loop> = [
     { title: "Loop", width: "110px", cell: link },
     usePlaceColumn(),
-    {
+    execution.loops.some((loop) => loop.parent !== null) && {
       title: "Inside",
       width: "110px",
       cell: ({ parent }) => execution.loops[parent ?? -1] && link(execution.loops[parent ?? -1] as Loop),

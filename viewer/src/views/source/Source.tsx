@@ -39,7 +39,7 @@ export function Source() {
   }, [scope, source]);
   const share = (value = 0) => <span class="number muted">{value > 0 && percent(scope.share(value))}</span>;
   const open = (params: { file?: number | null; fn?: number }) =>
-    go(route.with({ file: null, fn: null, pc: null, line: null, finding: null, ...params }));
+    go(route.with({ file: null, fn: null, pc: null, line: null, finding: null, related: null, ...params }));
   const firstWithoutSource = () =>
     heaviest(report.functionsBySource().get(null) ?? [], (row) => row.instructions)[0]?.id;
   return (

@@ -24,7 +24,7 @@ interface Props {
 
 function paramsOf(row: Row): Params {
   if (row.kind === "function") return { fn: row.fn.id };
-  if (row.kind === "finding") return { finding: row.finding.id };
+  if (row.kind === "finding") return { finding: row.finding.id, related: row.related };
   return { fn: row.fn?.id, pc: row.instruction?.pc, line: row.line };
 }
 
@@ -32,7 +32,7 @@ function paramsOf(row: Row): Params {
 function chosenRow(rows: Row[], route: Route): number {
   const [fn, pc, line, finding] = ["fn", "pc", "line", "finding"].map((key) => route.number(key));
   const tests: ((row: Row) => boolean)[] = [
-    (row) => row.kind === "finding" && row.finding.id === finding,
+    (row) => row.kind === "finding" && row.finding.id === finding && row.related === route.number("related"),
     (row) => row.kind === "code" && row.fn?.id === fn && row.instruction?.pc === pc,
     (row) => row.kind === "code" && row.text === "first" && row.line === line,
     (row) => row.kind === "function" && row.fn.id === fn,
@@ -81,7 +81,9 @@ export function SourceListing({ source, name, code, links }: Props) {
   const hasRanges = heat.ranges.length > 0;
   const cursor = chosenRow(rows, route);
   const choose = (row: Row) =>
-    replace(route.with({ fn: null, pc: null, line: null, finding: null, file: source, ...paramsOf(row) }));
+    replace(
+      route.with({ fn: null, pc: null, line: null, finding: null, related: null, file: source, ...paramsOf(row) }),
+    );
   const keyOf = ({ fn, instruction }: CodeRow) => (fn && instruction ? placeKey(fn.id, instruction.pc) : -1);
   const marksOf = (row: CodeRow) => (bytecode ? marks.instructions.get(keyOf(row)) : marks.lines.get(row.line ?? -1));
 
@@ -119,7 +121,8 @@ export function SourceListing({ source, name, code, links }: Props) {
     if (row.kind === "finding") {
       return (
         <span class="across">
-          <b>{percent(row.finding.share)}</b> <Prose text={row.note ?? row.finding.title} />
+          <b>{row.related === null ? percent(row.finding.share) : "Related"}</b>{" "}
+          <Prose text={row.finding.related[row.related ?? -1]?.[1] ?? row.finding.title} />
         </span>
       );
     }

@@ -1,7 +1,7 @@
 import { entry, groupBy, largest } from "../../collections";
 import type { Code } from "../../data/code";
 import type { Finding, Fn, Report } from "../../data/report";
-import type { Instruction, Place } from "../../data/wire";
+import type { Instruction } from "../../data/wire";
 
 export interface CodeRow {
   kind: "code";
@@ -12,7 +12,8 @@ export interface CodeRow {
   instruction?: Instruction;
 }
 
-export type Row = CodeRow | { kind: "function"; fn: Fn } | { kind: "finding"; finding: Finding; note: string | null };
+export type Row =
+  CodeRow | { kind: "function"; fn: Fn } | { kind: "finding"; finding: Finding; related: number | null };
 
 /** Instructions in a row from one line. */
 interface Run {
@@ -43,10 +44,14 @@ function runsByLine(functions: Fn[], code: Code): Map<number, Run[]> {
 function findingsByLine(report: Report, source: number | null): Map<number, Row[]> {
   const rows = new Map<number, Row[]>();
   for (const finding of report.findings) {
-    const places: [Place | null, string | null][] = [[finding.place, null], ...finding.related];
-    for (const [place, note] of places) {
+    const places = [finding.place, ...finding.related.map(([place]) => place)];
+    for (const [position, place] of places.entries()) {
       if (!place || report.fn(place[0]).source !== source) continue;
-      entry(rows, place[2] ?? report.fn(place[0]).first ?? 0, () => []).push({ kind: "finding", finding, note });
+      entry(rows, place[2] ?? report.fn(place[0]).first ?? 0, () => []).push({
+        kind: "finding",
+        finding,
+        related: position > 0 ? position - 1 : null,
+      });
     }
   }
   return rows;
