@@ -12,7 +12,7 @@ export function WithoutWaiting() {
   if (share < 0.5) return null;
   return (
     <a href={route.with({ without: [...scope.filter.without, "waiting"].join(".") })}>
-      Leave out the {percent(share)} of waiting
+      Leave out waiting ({percent(share)})
     </a>
   );
 }

@@ -117,7 +117,7 @@ export function Traces() {
     },
   ];
   return (
-    <div class="split halves">
+    <div class={tree ? "split halves" : "split halves wide"}>
       <div class="pane">
         <div class="toolbar">
           <Search placeholder="Search traces" />
