@@ -15,7 +15,7 @@ fn main() -> Result<(), vmscope_sdk::Error> {
     let profiler = Profiler::new("rust-vm", "", Level::from_env());
     let mut machine = Machine::new(&routines, primes::FILE, &profiler)?;
     let plain = std::env::args().any(|argument| argument == "plain");
-    let turns = if profiler.level() == Level::Full { 2 } else { TURNS };
+    let turns = if profiler.level() == Level::Full { TURNS / 20 } else { TURNS };
     let run = if plain { Machine::run::<false> } else { Machine::run::<true> };
     let turn = |_| {
         let started = Instant::now();

@@ -46,6 +46,8 @@ pub struct Recorder {
     /// By function and pc.
     site_rows: FxHashMap<(u32, u32), usize>,
     tree: Tree,
+    /// For each node, its own row in the ledger.
+    node_rows: Vec<usize>,
     /// For each node that has been handed over, its place in the profiler's tree.
     shared_nodes: Vec<u32>,
     ledger: Ledger,
@@ -76,6 +78,8 @@ struct FunctionState {
     slots: Vec<Slot>,
     /// How many frames it has.
     depth: u32,
+    /// Its latest node, which most calls can take without a look-up.
+    latest: Option<(Node, u32)>,
 }
 
 /// A call that [`Recorder::suspend`] has set aside.
@@ -85,6 +89,11 @@ pub struct Suspended {
     pub(crate) function: u32,
     pub(crate) position: u32,
 }
+
+/// Has the compiler lay the first way out straight. Jumps are most of what a step costs.
+#[cold]
+#[inline(always)]
+fn out_of_line() {}
 
 impl Recorder {
     pub(crate) fn new(profiler: Profiler, thread: &str) -> Self {
@@ -104,6 +113,7 @@ impl Recorder {
             sites: Vec::new(),
             site_rows: FxHashMap::default(),
             tree: Tree::default(),
+            node_rows: Vec::new(),
             shared_nodes: Vec::new(),
             ledger: Ledger::default(),
             running_since: None,
@@ -124,6 +134,9 @@ impl Recorder {
     /// it is listed or first seen with.
     #[inline(always)]
     pub fn step(&mut self, pc: u32, opcode: u32) {
+        if self.level == Level::None {
+            return out_of_line();
+        }
         if let Some(Slot([first, second])) = self.slots.get_mut(self.at) {
             if first.pc == pc {
                 first.left = first.left.wrapping_sub(1);
@@ -131,15 +144,16 @@ impl Recorder {
                     self.at = pc as usize + 1;
                     return;
                 }
-            } else if second.pc == pc {
-                second.left = second.left.wrapping_sub(1);
-                if second.left >= 0 {
-                    self.at = pc as usize + 1;
-                    return;
+            } else {
+                out_of_line();
+                if second.pc == pc {
+                    second.left = second.left.wrapping_sub(1);
+                    if second.left >= 0 {
+                        self.at = pc as usize + 1;
+                        return;
+                    }
                 }
             }
-        } else if self.level == Level::None {
-            return;
         }
         self.step_slowly(pc, opcode);
     }
@@ -249,7 +263,10 @@ impl Recorder {
         self.mark_unflushed();
         self.running_since.get_or_insert_with(Instant::now);
         let node = self.callee_node(function);
-        self.ledger.at(Place { node, pc: None }).calls += calls;
+        for node in self.node_rows.len() as u32..=node {
+            self.node_rows.push(self.ledger.row(Place { node, pc: None }));
+        }
+        self.ledger.rows[self.node_rows[node as usize]].1.calls += calls;
         self.swap_slots();
         self.frames.push(Frame { function, node, caller_position: self.position() });
         self.functions[function as usize].depth += 1;
@@ -263,8 +280,12 @@ impl Recorder {
         let is_outermost = |caller: &&Frame| self.functions[caller.function as usize].depth == 1;
         let site = caller.filter(is_outermost).and(self.position().checked_sub(1));
         let node = Node { caller: caller.map(|caller| caller.node), site, function };
+        let latest = &mut self.functions[function as usize].latest;
+        if let Some((_, known)) = latest.filter(|(latest, _)| *latest == node) {
+            return known;
+        }
         match self.tree.find(node) {
-            Some(known) => known,
+            Some(known) => latest.insert((node, known)).1,
             None if self.frames.len() < DEEPEST_STACK && self.tree.nodes.len() < MOST_STACKS => {
                 self.tree.intern(node)
             }
@@ -287,7 +308,7 @@ impl Recorder {
         let position = self.position();
         if let (ENTRY, Some(timer)) = (position, &self.timer) {
             // A built-in ran no instruction: in the tree, the call's time is its own.
-            self.edges[timer.edge].time_row = self.ledger.row(Place { node: frame.node, pc: None });
+            self.edges[timer.edge].time_row = self.node_rows[frame.node as usize];
         }
         if self.frames.is_empty() && !is_waiting {
             let now = Instant::now();

@@ -10,6 +10,8 @@ use crate::{Error, Level};
 
 /// At most, one execution in this many is looked at, on average.
 const SPARSEST: u64 = 1024;
+/// The same where nothing is timed, and a look only tells under which stack an instruction runs.
+const SPARSEST_UNTIMED: u64 = 8192;
 /// An edge's next gap is at most this part of its executions so far, so rare ones are all timed.
 const WARM_UP_DIVISOR: u64 = 16;
 /// An instruction is timed about once in this much of its own time, or else always.
@@ -58,7 +60,7 @@ impl Recorder {
 
     /// The edge's row, and the current node of the call tree.
     fn find_edge(&mut self, pc: u32, opcode: u32) -> Result<(usize, u32), Error> {
-        let frame = self.frames.last().ok_or(Error::OutsideFunction)?;
+        let Some(frame) = self.frames.last() else { return Err(Error::OutsideFunction) };
         let (function, node, from) = (frame.function, frame.node, self.position());
         if !self.known_opcodes.contains(&opcode) {
             if !self.profiler.0.book().opcodes.contains_key(&opcode) {
@@ -112,7 +114,8 @@ impl Recorder {
         self.ledger.rows[edge.count_row].1.instructions += 1;
         if self.level != Level::Full {
             let by_time = (SLOW_NS / site.peak_ns) as u64;
-            let mean_gap = (edge.count / WARM_UP_DIVISOR).min(by_time).clamp(1, SPARSEST);
+            let sparsest = if self.level == Level::Timing { SPARSEST } else { SPARSEST_UNTIMED };
+            let mean_gap = (edge.count / WARM_UP_DIVISOR).min(by_time).clamp(1, sparsest);
             self.random = self.random.wrapping_mul(6364136223846793005).wrapping_add(1);
             edge.granted = ((self.random >> 33) % (2 * mean_gap - 1)) as i32;
         }

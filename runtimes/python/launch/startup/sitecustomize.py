@@ -5,7 +5,7 @@ import sys
 
 _here = os.path.dirname(os.path.abspath(__file__))
 try:
-    if sys.version_info >= (3, 9):  # noqa: UP036
+    if sys.version_info >= (3, 10):  # noqa: UP036
         __import__("_vmscope_watch")
 finally:
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _here]

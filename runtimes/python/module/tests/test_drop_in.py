@@ -87,7 +87,9 @@ def test_random_programs_equal_a_count_of_the_calls_that_the_vm_makes(seed):
     profiler, ips = profiled(source), profiled(source, Witness()).ips
     assert {ip: it.count for ip, it in profiler.stats.items()} == {ip: ips.count(ip) for ip in ips}
     for stats in (it for it in profiler.stats.values() if it.opcode == "JUMP_IF_FALSE"):
-        taken = sum(ip == stats.ip and after != ip + 1 for ip, after in zip(ips, ips[1:]))
+        taken = sum(
+            ip == stats.ip and after != ip + 1 for ip, after in zip(ips, ips[1:], strict=False)
+        )
         assert (stats.branch_taken, stats.branch_not_taken) == (taken, stats.count - taken)
     assert sorted(loop.iterations for loop in profiler.get_hot_loops(1)) == [outer, outer * inner]
 

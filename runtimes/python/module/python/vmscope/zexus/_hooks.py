@@ -30,10 +30,9 @@ version = ""
 
 
 class _Recording(Observer):
-    # No level of Zexus's, so the VM does not time instructions itself.
-    level = None
-
     def __init__(self) -> None:
+        # With no level of Zexus's, the VM does not time instructions itself.
+        self.enabled, self.level = True, None
         self._restart(Level.from_env(), version)
 
 
@@ -167,7 +166,9 @@ def _simplify_levels(module: ModuleType) -> None:
             name: SimpleNamespace(name=name, value=level.value) if is_ours else level
             for name, level in vars(levels)["_member_map_"].items()
         }
-        vars(module)["ProfilingLevel"] = type("ProfilingLevel", (), members)()
+        # Python looks nothing up faster than the names of a module.
+        stand_in = vars(module)["ProfilingLevel"] = ModuleType("ProfilingLevel")
+        vars(stand_in).update(members)
 
 
 @atexit.register

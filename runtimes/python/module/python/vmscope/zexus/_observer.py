@@ -30,7 +30,7 @@ _defining = threading.RLock()
 class Observer(Probe):
     """What a VM takes for its profiler."""
 
-    enabled = True
+    enabled: bool
     # Tells another copy of this package that the VM is in good hands.
     _is_vmscope = True
 
@@ -61,7 +61,8 @@ class Observer(Probe):
 
     def _function(self, vm: Any, bytecode: Any, run: Any) -> int:
         try:
-            variant = (len(bytecode.instructions), *map(vars(vm).get, _OPTIMISER_SETTINGS))
+            settings = [getattr(vm, name, None) for name in _OPTIMISER_SETTINGS]
+            variant = (len(bytecode.instructions), *settings)
             ids = self._ids.setdefault(bytecode, {})
             if variant not in ids:
                 self._stop_timer()

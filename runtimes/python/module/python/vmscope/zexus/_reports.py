@@ -103,7 +103,7 @@ class Report:
         for title, note, rows, columns in self._tables():
             head, *body = (
                 " ".join(format(row[column], _LAYOUT.get(column, ">12")) for column in columns)
-                for row in [dict(zip(columns, columns)), *rows]
+                for row in [{column: column for column in columns}, *rows]
             )
             lines += ["", f"{title.upper()} ({note})", rule, head, rule, *body]
         return "\n".join([*lines, "", double_rule])
