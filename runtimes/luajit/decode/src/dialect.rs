@@ -1,7 +1,7 @@
 use vmscope_luajit_agent::protocol::RUNTIME;
-use vmscope_model::{Dialect, Profile, Term, TraceId, TraceListing};
+use vmscope_model::{Dialect, Finding, Profile, Term, TraceId, TraceListing};
 
-use crate::{glossary, listing};
+use crate::{advice, glossary, listing};
 
 pub struct LuaJitDialect;
 
@@ -17,5 +17,9 @@ impl Dialect for LuaJitDialect {
 
     fn explain(&self, term: Term<'_>) -> Option<&'static str> {
         glossary::explain(term)
+    }
+
+    fn findings(&self, profile: &Profile) -> Vec<Finding> {
+        advice::findings(profile)
     }
 }
