@@ -25,7 +25,7 @@ run(vmscope, Work) ->
     {ok, ok, _} = vmscope:profile(Work, #{mode => exact, output => scratch("exact"), force => true});
 run(eprof, Work) ->
     {ok, ok} = eprof:profile(Work);
-%% Without its analysis, which takes several times as long again.
+%% Without its analysis, which would more than double the time.
 run(fprof, Work) ->
     ok = fprof:apply(Work, [], [{file, scratch("fprof")}]),
     ok = file:delete(scratch("fprof")).
