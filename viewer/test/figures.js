@@ -62,20 +62,23 @@ test("recursion counts once, and callers and callees add up", () =>
     });
   }));
 
-test("dragging a time range filters the other views", () =>
+test("dragging a time range filters the other views, and the rest of the run has the other samples", () =>
   visit("shapes", "timeline", async (page) => {
     const { x, y, width } = await page.locator("main .range-picker").boundingBox();
-    await page.mouse.move(x + 2, y + 80);
+    await page.mouse.move(x + 1, y + 80);
     await page.mouse.down();
-    await page.mouse.move(x + width * 0.3, y + 80, { steps: 3 });
+    await page.mouse.move(x + width / 2, y + 80, { steps: 3 });
     await page.mouse.up();
     await page.locator(".filters .filter").waitFor();
-    await tab(page, "Functions").click();
-    const later = rows(page, "Functions").filter({ hasText: "with_closures" });
-    await rows(page, "Functions").first().waitFor();
-    assert.equal(await later.count(), 0);
+    await tab(page, "Summary").click();
+    const samples = async () => Number((await figure(page, "Samples").innerText()).replace(",", ""));
+    const [early, all] = [await samples(), json("shapes").time.samples];
+    assert.ok(early > 0 && early < all);
+
+    await page.evaluate(() => (document.location.hash = document.location.hash.replace("from=0&to=", "from=")));
+    await eventually(async () => assert.equal(await samples(), all - early));
     await page.locator(".filters .filter").click();
-    await later.waitFor();
+    await eventually(async () => assert.equal(await samples(), all));
   }));
 
 test("a process and a metric can be chosen", () =>

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { useEffect, useErrorBoundary, useState } from "preact/hooks";
+import { useEffect, useErrorBoundary, useLayoutEffect, useState } from "preact/hooks";
 import { go, type Route } from "../route";
 import { RouteContext, ThemeContext } from "./hooks";
 
@@ -33,7 +33,7 @@ const KEYS = [
 
 /** Calls `act` for keys that are not being typed into a field. It returns whether it used the key. */
 export function useShortcut(act: (key: string) => boolean): void {
-  useEffect(() => {
+  useLayoutEffect(() => {
     const onKeyDown = (event: KeyboardEvent) => {
       const typing = (event.target as Element).matches("input:not([type=checkbox]), select");
       if (!typing && !event.ctrlKey && !event.metaKey && !event.altKey && act(event.key)) event.preventDefault();
