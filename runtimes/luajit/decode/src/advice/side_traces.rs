@@ -13,6 +13,7 @@ const MANY: u64 = 40;
 /// How much hotter than the rest of its root a side trace has to be.
 const FAR_HOTTER: f64 = 4.0;
 const FEWEST_SIDE_SAMPLES: u64 = 3;
+const HARDLY_ANY: f64 = 0.02;
 
 pub fn findings(survey: &Survey<'_>, families: &Families<'_>, blame: &Blame<'_>) -> Vec<Finding> {
     let start = |spot: &Spot| match (spot.trace(), spot.state()) {
@@ -125,10 +126,12 @@ fn wrong_path(
     let elsewhere = family.time_where(|spot| {
         spot.context.thread == thread && spot.trace().is_some_and(|it| it != root && it != *side)
     });
-    let detour = detour.time();
-    let is_wrong = body.snapshots.get(usize::from(exit))?.ir <= loop_start
-        && detour.count >= FEWEST_SIDE_SAMPLES
-        && detour.amount > FAR_HOTTER * (beyond.amount + elsewhere.amount);
+    let (detour, rest) = (detour.time(), beyond.amount + elsewhere.amount);
+    let is_far_hotter = detour.count >= FEWEST_SIDE_SAMPLES && detour.amount > FAR_HOTTER * rest;
+    // A short side trace gets few samples: its cost shows at the top of its root.
+    let is_all_at_top = detour.amount >= rest && rest < HARDLY_ANY * family.time().amount;
+    let is_wrong =
+        body.snapshots.get(usize::from(exit))?.ir <= loop_start && (is_far_hotter || is_all_at_top);
     if !is_wrong {
         return None;
     }
