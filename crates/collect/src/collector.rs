@@ -95,25 +95,30 @@ impl Journal {
             malformed |= decoder.record(self.id, kind, payload, out).is_err();
             true
         });
-        let losses = self.reader.take_losses();
-        if losses.samples > 0 {
-            out.warn(
-                LOST_SAMPLES,
-                "vmscope fell behind the program, and samples were dropped. Their time is in no \
-                 total. A lower --rate makes fewer.",
-            );
-            out.push(Fact::LostSamples(losses.samples));
-        }
-        if losses.events > 0 {
-            out.warn(
-                "lost-events",
-                "vmscope fell behind the program, and events were dropped. Some functions, traces \
-                 or counts are missing.",
-            );
-        }
+        report_losses(&self.reader, out);
         if malformed {
             out.warn("malformed-records", "Some of an agent's records could not be decoded.");
         }
         more
+    }
+}
+
+/// Tells the recording what a full journal has dropped since the last call.
+pub fn report_losses(reader: &Reader, out: &mut Builder) {
+    let losses = reader.take_losses();
+    if losses.samples > 0 {
+        out.warn(
+            LOST_SAMPLES,
+            "vmscope fell behind the program, and samples were dropped. Their time is in no \
+                 total. A lower --rate makes fewer.",
+        );
+        out.push(Fact::LostSamples(losses.samples));
+    }
+    if losses.events > 0 {
+        out.warn(
+            "lost-events",
+            "vmscope fell behind the program, and events were dropped. Some functions, traces \
+                 or counts are missing.",
+        );
     }
 }

@@ -87,8 +87,9 @@ pub struct Step {
     pub place: Place,
     /// Calls inlined at this point.
     pub depth: u16,
-    /// What stood there at the time, if the VM had patched it: `JLOOP` and its trace's number.
-    pub patch: Option<(Name, u16)>,
+    /// What stood there at the time, if the VM had patched it: `JLOOP`, and its first and last
+    /// operand, which is its trace's number.
+    pub patch: Option<(Name, [u16; 2])>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

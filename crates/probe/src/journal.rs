@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use crate::ring::{HEADER_BYTES, Record, Ring};
 
 /// What the reader wants of the writer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Control {
     On,
     /// Take no samples, but keep up with the VM.
@@ -109,6 +109,11 @@ impl Writer {
     #[inline]
     pub fn is_off(&self) -> bool {
         self.end.ring.header().control.load(Relaxed) >= Control::Off as u32
+    }
+
+    #[inline]
+    pub fn is_paused(&self) -> bool {
+        self.end.ring.header().control.load(Relaxed) == Control::Paused as u32
     }
 
     /// How full the journal is, from 0 to 1, for a writer that can choose when to write.

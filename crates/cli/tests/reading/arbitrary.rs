@@ -189,7 +189,7 @@ impl Maker {
         self.list(4, |make| Step {
             place: make.place(),
             depth: make.short(),
-            patch: make.maybe(|make| (make.word(), make.short())),
+            patch: make.maybe(|make| (make.word(), [make.short(), make.short()])),
         })
     }
 

@@ -49,8 +49,9 @@ pub fn store_steps(steps: &[Step], names: &mut NameIndex) -> stored::Steps {
         pc.put_delta(&mut last_pc, from_option(step.place.pc));
         depth.put(step.depth);
         patch.put_option(step.patch.map(|(opcode, _)| names.index(opcode)));
-        if let Some((_, number)) = step.patch {
-            patch.put(number);
+        if let Some((_, [first, last])) = step.patch {
+            patch.put(first);
+            patch.put(last);
         }
     }
     stored::Steps { function, pc, depth, patch }
@@ -61,7 +62,7 @@ pub fn load_steps(steps: stored::Steps, names: &Names) -> Decoded<Vec<Step>> {
     function.rows(|function| {
         let place = Place { function: FunctionId(function.delta()?), pc: to_option(pc.delta()?)? };
         let patch = match patch.option::<u64>()? {
-            Some(opcode) => Some((names.get(opcode)?, patch.get()?)),
+            Some(opcode) => Some((names.get(opcode)?, [patch.get()?, patch.get()?])),
             None => None,
         };
         Ok(Step { place, depth: depth.get()?, patch })

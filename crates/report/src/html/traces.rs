@@ -96,7 +96,7 @@ fn steps(profile: &Profile, steps: &[Step], words: &mut Words) -> impl Serialize
         function: index(&profile.functions, step.place.function),
         pc: step.place.pc,
         depth: step.depth,
-        patch: step.patch.map(|(opcode, number)| (words.number(opcode.as_str()), number)),
+        patch: step.patch.map(|(opcode, [_, number])| (words.number(opcode.as_str()), number)),
     })
 }
 

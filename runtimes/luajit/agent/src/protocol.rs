@@ -14,7 +14,7 @@ pub mod kind {
     pub const WARNING: u16 = 2;
     /// key bytes, value bytes
     pub const SETTING: u16 = 3;
-    /// state, inherited through a fork u8
+    /// state, time u64, inherited through a fork u8
     pub const OPEN: u16 = 4;
     /// state
     pub const CLOSE: u16 = 5;
@@ -45,6 +45,8 @@ pub mod kind {
     /// [`super::Walk`] u8, trace u16, instruction pointer u64, return address u64,
     /// then [`super::Frame`]s, innermost first
     pub const SAMPLE: u16 = 14;
+    /// state, time u64, then the previous PC u64, the PC u64 and a count u64 for each step
+    pub const EDGES: u16 = 15;
 }
 
 /// The tag of a prototype's collectable constant.
@@ -157,6 +159,11 @@ fixed_size!(Frame, 16, pc: u32, jit_off: u32);
 
 impl Start {
     pub const STITCH: u16 = u16::MAX;
+
+    /// The exit that a side trace takes if the stack is too small for it. Zero for other traces.
+    pub fn parent_exit(self) -> usize {
+        if self.exit == Self::STITCH { 0 } else { self.exit.into() }
+    }
 }
 
 macro_rules! byte_enum {

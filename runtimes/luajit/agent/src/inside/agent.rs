@@ -58,30 +58,38 @@ impl Agent {
 
     /// `None` if this process is not being recorded, or no longer.
     pub fn start(api: &'static Api) -> Option<&'static Self> {
+        let wanted = AGENT.get().is_some() || std::env::var_os(Settings::VARIABLE).is_some();
+        wanted.then(|| Self::start_for_drop_in(api))?.filter(|_| !output::is_off())
+    }
+
+    /// `None` if the VM fails our checks.
+    pub fn start_for_drop_in(api: &'static Api) -> Option<&'static Self> {
         if STARTING.replace(true) {
             return None;
         }
-        let agent = AGENT.get_or_init(|| Self::connect(api));
+        let agent = AGENT.get_or_init(|| Self::new(api));
         STARTING.set(false);
-        agent.as_ref().filter(|_| !output::is_off())
+        agent.as_ref()
     }
 
-    fn connect(api: &'static Api) -> Option<Self> {
+    fn new(api: &'static Api) -> Option<Self> {
         // The program's standard error is not ours to write to.
         std::panic::set_hook(Box::new(|_| {}));
-        let settings = Settings::from_environment()?;
-        output::open(Writer::connect(&settings, RUNTIME).ok());
-        let build = calibrate(api).inspect_err(|problem| {
-            output::warn("unsupported-vm", &format!("this LuaJIT cannot be recorded: {problem}"));
-        });
-        let agent = Self { api, settings, build: build.ok()? };
-        agent.introduce();
-        // SAFETY: both functions stay loaded, since the library is never unloaded.
+        let settings = Settings::from_environment().unwrap_or_default();
+        let journal = Writer::connect(&settings, RUNTIME).ok();
+        let agent = calibrate(api).map(|build| Self { api, settings, build });
+        // SAFETY: nothing writes before there is an agent. Both functions stay loaded for good.
         unsafe {
+            output::reset(
+                journal.inspect(|journal| agent.iter().for_each(|agent| agent.greet(journal))),
+            );
             libc::pthread_atfork(None, None, Some(after_fork_in_child));
             libc::atexit(at_exit);
         }
-        Some(agent)
+        let refuse = |problem: &&str| {
+            output::warn("unsupported-vm", &format!("this LuaJIT cannot be recorded: {problem}"))
+        };
+        agent.inspect_err(refuse).ok()
     }
 
     #[inline]
@@ -89,10 +97,11 @@ impl Agent {
         &self.build.layout
     }
 
-    fn introduce(&self) {
+    /// The first records of every journal.
+    pub fn greet(&self, journal: &Writer) {
         let build = &self.build;
         let folder = std::env::current_dir().unwrap_or_default();
-        output::emit(kind::HELLO, Priority::Event, |out| {
+        output::emit_to(journal, kind::HELLO, Priority::Event, |out| {
             out.bytes(build.version.as_bytes()).bytes(folder.as_os_str().as_encoded_bytes());
             out.u8(build.layout.funcf).u8(build.last_ir_opcode).u32(8 * build.helpers.len() as u32);
             build.helpers.iter().for_each(|address| _ = out.u64(*address));
@@ -102,12 +111,12 @@ impl Agent {
         if build.jit_rejected {
             let message =
                 "this LuaJIT's compiler failed vmscope's checks, so its traces are not recorded";
-            output::warn("jit-unreadable", message);
+            output::warn_in(journal, "jit-unreadable", message);
         }
         if HOOK_MISSING.load(Relaxed) {
             let message = "vmscope could not watch this LuaJIT load code, \
                            so some functions may lack their name or their source text";
-            output::warn("loader-unwatched", message);
+            output::warn_in(journal, "loader-unwatched", message);
         }
     }
 }
@@ -115,11 +124,11 @@ impl Agent {
 /// The child gets a journal of its own, and sends again whatever it needs of its parent's.
 unsafe extern "C" fn after_fork_in_child() {
     shielded(|| {
-        let agent = Agent::get().filter(|_| !output::is_off())?;
-        let journal = Writer::connect(&agent.settings, RUNTIME).ok();
+        let agent = Agent::get()?;
+        let journal =
+            (!output::is_off()).then(|| Writer::connect(&agent.settings, RUNTIME).ok()).flatten();
         // SAFETY: a new child has only this thread, and that is not writing a record.
-        unsafe { output::replace_after_fork(journal) };
-        agent.introduce();
+        unsafe { output::reset(journal.inspect(|journal| agent.greet(journal))) };
         state::after_fork();
         threads::after_fork(agent);
         Some(())

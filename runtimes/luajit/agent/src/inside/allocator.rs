@@ -171,7 +171,7 @@ pub unsafe fn join(agent: &Agent, state: &State, lua: Lua) -> Option<()> {
         ),
         compiling: Cell::new(false),
         inner: Cell::new((allocate, std::ptr::null_mut())),
-        global: state.global(Memory::concurrent()).address,
+        global: state.global_address(),
         last_freed: RefCell::default(),
         sampling,
     }));

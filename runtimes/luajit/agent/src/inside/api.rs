@@ -77,6 +77,11 @@ api! {
     to_text = c"lua_tolstring" (Lua, c_int, *mut usize) -> *const c_char;
     to_number = c"lua_tonumber" (Lua, c_int) -> f64;
     push_nil = c"lua_pushnil" (Lua);
+    push_number = c"lua_pushnumber" (Lua, f64);
+    push_bytes = c"lua_pushlstring" (Lua, *const c_char, usize);
+    new_thread = c"lua_newthread" (Lua) -> Lua;
+    move_values = c"lua_xmove" (Lua, Lua, c_int);
+    raw_set_index = c"lua_rawseti" (Lua, c_int, c_int);
     push_value = c"lua_pushvalue" (Lua, c_int);
     push_text = c"lua_pushstring" (Lua, *const c_char);
     push_closure = c"lua_pushcclosure" (Lua, CFunction, c_int);
@@ -88,6 +93,8 @@ api! {
     set_metatable = c"lua_setmetatable" (Lua, c_int) -> c_int;
     get_upvalue = c"lua_getupvalue" (Lua, c_int, c_int) -> *const c_char;
     set_upvalue = c"lua_setupvalue" (Lua, c_int, c_int) -> *const c_char;
+    set_mode = c"luaJIT_setmode" (Lua, c_int, c_int) -> c_int;
+    hook_mask = c"lua_gethookmask" (Lua) -> c_int;
     get_allocator = c"lua_getallocf" (Lua, *mut *mut c_void) -> Allocator;
     set_allocator = c"lua_setallocf" (Lua, Allocator, *mut c_void);
 }

@@ -9,7 +9,7 @@ use super::api::{Api, CFunction, Lua, REGISTRY, TYPE_FUNCTION, TYPE_TABLE, upval
 use super::layout::Thread;
 use super::memory::Memory;
 use super::state::{self, State};
-use super::{allocator, events, hooks, threads};
+use super::{allocator, events, exact, hooks, threads};
 
 /// Each handler is a closure whose one upvalue is the program's listener for that event.
 const EVENTS: [(&CStr, CFunction); 3] = [
@@ -31,7 +31,7 @@ unsafe fn view<'a>(lua: Lua) -> Thread<'a> {
 
 /// # Safety
 /// As for [`view`].
-unsafe fn state_of<'a>(lua: Lua) -> Option<&'a State> {
+pub unsafe fn state_of<'a>(lua: Lua) -> Option<&'a State> {
     // SAFETY: by this function's contract.
     unsafe { state::find(view(lua).global()?) }
 }
@@ -93,6 +93,9 @@ unsafe extern "C-unwind" fn join(lua: Lua) -> c_int {
         (api.get_field)(lua, -1, c"jit".as_ptr());
         if (api.type_of)(lua, -1) == TYPE_TABLE {
             state.hears_events.store(true, Relaxed);
+            if agent.settings.exact {
+                exact::begin(agent, state, lua);
+            }
             if agent.layout().jit.is_some() {
                 shielded(|| state.report_parameters(agent, view(lua).memory));
                 listen(api, lua);
@@ -188,6 +191,7 @@ unsafe extern "C-unwind" fn leave(lua: Lua) -> c_int {
         let state = state_of(lua)?;
         allocator::leave(Agent::get()?, state, lua);
         state.finish();
+        state.counters.stop(Agent::get()?, state.global_address());
         state::remove(view(lua).global()?)
     });
     0

@@ -191,6 +191,7 @@ impl Progress {
             resumer.address.checked_sub(frame.address).filter(|bytes| *bytes < 256)?;
         layout.interpreter =
             function_around(thread.memory, thread.memory.read(frame.address - 8)?)?;
+        layout.dispatch = find_dispatch(global, &layout.interpreter);
         let resumed_from = thread.memory.read(resumer.address - 8)?;
         require(layout.interpreter.contains(&resumed_from))
     }
@@ -264,6 +265,19 @@ impl Progress {
         require(u32::from(last.machine_offset) <= trace.machine_bytes()?)?;
         require(last.first_entry + u32::from(last.entries) + 2 == trace.map_entries()?)
     }
+}
+
+/// The first long run of addresses in the interpreter, and then the second table that starts alike.
+fn find_dispatch(global: Global<'_>, interpreter: &Range<usize>) -> Option<Dispatch> {
+    const FARTHEST_BYTES: usize = 8192;
+    let run = |offset: usize| global.memory.read::<[usize; 16]>(global.address + offset);
+    let is_code = |offset: &usize| {
+        run(*offset).is_some_and(|run| run.iter().all(|at| interpreter.contains(at)))
+    };
+    let dynamic = (0..FARTHEST_BYTES).step_by(8).find(is_code)?;
+    let fixed =
+        (dynamic + 8..FARTHEST_BYTES).step_by(8).find(|offset| run(*offset) == run(dynamic))?;
+    Some(Dispatch { dynamic, fixed })
 }
 
 /// The extent of the machine code around an address, from its unwinding information.

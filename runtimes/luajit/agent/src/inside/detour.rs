@@ -122,7 +122,10 @@ impl Detour {
         // SAFETY: the pages stay executable throughout, for other threads in other functions.
         unsafe {
             protect(self.function, JUMP_BYTES, EXECUTABLE | libc::PROT_WRITE)?;
-            (self.function as *mut [u8; JUMP_BYTES]).write(self.jump);
+            // One store, so that no thread that is about to enter the function sees half a jump.
+            let mut word = (self.function as *const [u8; 8]).read();
+            word[..JUMP_BYTES].copy_from_slice(&self.jump);
+            (self.function as *mut u64).write_unaligned(u64::from_le_bytes(word));
             protect(self.function, JUMP_BYTES, EXECUTABLE)
         }
     }

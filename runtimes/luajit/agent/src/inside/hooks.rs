@@ -130,7 +130,14 @@ unsafe extern "C-unwind" fn load(
         let status = (api.load)(lua, read_along, (&raw mut tee).cast(), name, mode);
         if status == 0 {
             let function = (api.to_pointer)(lua, -1) as usize;
-            shielded(|| code::send_chunk(agent, function, &tee.text.unwrap_or_default()));
+            shielded(|| {
+                // The new code may lie where collected code did, whose counts must be told first.
+                if let Some(state) = attach::state_of(lua) {
+                    state.counters.report(state.id);
+                    state.counters.clear();
+                }
+                code::send_chunk(agent, function, &tee.text.unwrap_or_default())
+            });
         }
         status
     }

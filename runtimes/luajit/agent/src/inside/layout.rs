@@ -15,8 +15,17 @@ pub struct Layout {
     pub c_frame_bytes: usize,
     /// The first function header. `IFUNCF` and `JFUNCF` follow it.
     pub funcf: u8,
+    pub dispatch: Option<Dispatch>,
     /// `None` in a build without a JIT, or with one that failed our checks.
     pub jit: Option<JitLayout>,
+}
+
+/// The interpreter's two tables of code addresses, by opcode.
+#[derive(Clone, Copy, Debug)]
+pub struct Dispatch {
+    pub dynamic: usize,
+    /// Has no function headers, and is not changed by hooks.
+    pub fixed: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,7 +69,7 @@ view!(
     /// A `lua_State`: the main thread or a coroutine.
     Thread {
         status: u8 = 11, global: usize = 16, base: usize = 32, top: usize = 40, stack: usize = 56,
-        tagged_c_frame: usize = 80, slots: u32 = 88,
+        globals: usize = 72, tagged_c_frame: usize = 80, slots: u32 = 88,
     }
 );
 view!(

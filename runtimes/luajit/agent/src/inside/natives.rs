@@ -12,7 +12,7 @@ use crate::protocol::{Callable, kind};
 /// `vim.api.nvim_call` is three tables deep.
 const DEEPEST: usize = 3;
 /// Bounds the search, which runs once for each C function that is seen.
-const MOST_ENTRIES: u32 = 20_000;
+const MOST_ENTRIES: u32 = 50_000;
 const MOST_ENTRIES_PER_TABLE: u32 = 2048;
 const MOST_KEY_BYTES: usize = 64;
 
@@ -25,9 +25,14 @@ pub fn introduce(state: &State, memory: Memory<'_>, address: u64) {
         return;
     }
     let mut search = Search { wanted: address, budget: MOST_ENTRIES, path: [None; DEEPEST] };
-    // Modules first, then the metatables that C libraries keep in the registry.
-    let roots = [state.loaded_modules(), state.registry].map(|address| Table { address, memory });
-    let mut rounds = (2..=DEEPEST).flat_map(|depth| roots.map(|root| (root, depth)));
+    let [modules, registry] =
+        [state.loaded_modules(), state.registry].map(|address| Table { address, memory });
+    let globals = state.global(memory).main_thread().and_then(|main| main.globals());
+    let globals = globals.map_or(modules, |address| Table { address, memory });
+    // The registry has the metatables of C libraries, and so their methods.
+    let mut rounds =
+        [(modules, 2), (globals, 2), (globals, 3), (registry, 2), (registry, 3), (modules, 3)]
+            .into_iter();
     let found = rounds.find(|(root, depth)| search.descend(*root, 0, *depth));
     let path = &search.path[..found.map_or(0, |(_, depth)| depth)];
     let sent = output::emit(kind::NATIVE, Priority::Event, |out| {

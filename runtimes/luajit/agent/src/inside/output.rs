@@ -1,15 +1,18 @@
 //! The agent's journal, and the writing of records whose size is not known beforehand.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicU32};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
 use vmscope_probe::{Control, Priority, Record, Writer};
 
 use super::memory::Memory;
 use crate::protocol::kind;
 
-static JOURNAL: AtomicPtr<Writer> = AtomicPtr::new(std::ptr::null_mut());
+/// The first is `record`'s, and the others are those of drop-ins.
+static JOURNALS: [Journal; 5] = [const { Journal::new() }; 5];
+static JOURNALS_USED: AtomicUsize = AtomicUsize::new(1);
+static FAILED: AtomicBool = AtomicBool::new(false);
 static EPOCH: AtomicU32 = AtomicU32::new(1);
 
 /// Changes whenever the decoder may no longer know what was sent before.
@@ -22,39 +25,97 @@ pub fn forget_what_was_sent() {
     EPOCH.fetch_add(1, Relaxed);
 }
 
-#[inline]
-fn journal() -> Option<&'static Writer> {
-    // SAFETY: a journal is only freed in a new child, where nobody else can be using it.
-    unsafe { JOURNAL.load(Acquire).as_ref() }
+struct Journal {
+    writer: AtomicPtr<Writer>,
+    /// Keeps a drop-in's writer from being freed under a thread that writes.
+    users: AtomicU32,
 }
 
-/// Returns the previous journal, which other threads may still be using.
-pub fn open(journal: Option<Writer>) -> *mut Writer {
-    forget_what_was_sent();
-    JOURNAL.swap(journal.map_or(std::ptr::null_mut(), |new| Box::into_raw(Box::new(new))), AcqRel)
-}
+impl Journal {
+    const fn new() -> Self {
+        Self { writer: AtomicPtr::new(std::ptr::null_mut()), users: AtomicU32::new(0) }
+    }
 
-/// # Safety
-/// No other thread exists, and this one is not writing a record.
-pub unsafe fn replace_after_fork(journal: Option<Writer>) {
-    let parents = open(journal);
-    if !parents.is_null() {
-        // SAFETY: it came from `open`, and by this function's contract it has no user.
-        drop(unsafe { Box::from_raw(parents) });
+    /// # Safety
+    /// Every user of the old writer is counted, and none is this thread.
+    unsafe fn replace(&self, writer: Option<Writer>) {
+        let new = writer.map_or(std::ptr::null_mut(), |new| Box::into_raw(Box::new(new)));
+        let old = self.writer.swap(new, SeqCst);
+        while self.users.load(SeqCst) > 0 {
+            std::thread::yield_now();
+        }
+        if !old.is_null() {
+            // SAFETY: it came from a box, and has no user left.
+            drop(unsafe { Box::from_raw(old) });
+        }
     }
 }
 
+#[inline]
+fn for_each_journal(mut visit: impl FnMut(&Writer)) {
+    if FAILED.load(Relaxed) {
+        return;
+    }
+    for (index, journal) in JOURNALS[..JOURNALS_USED.load(Relaxed)].iter().enumerate() {
+        // The first is only ever replaced where no other thread can be using it.
+        (index > 0).then(|| journal.users.fetch_add(1, SeqCst));
+        // SAFETY: `replace` waits for its users.
+        unsafe { journal.writer.load(SeqCst).as_ref() }.into_iter().for_each(&mut visit);
+        (index > 0).then(|| journal.users.fetch_sub(1, SeqCst));
+    }
+}
+
+/// Opens `record`'s journal, and drops all others.
+///
+/// # Safety
+/// No other thread can be writing: the agent is starting, or this is a new child process.
+pub unsafe fn reset(mut writer: Option<Writer>) {
+    for journal in &JOURNALS {
+        journal.users.store(0, SeqCst);
+        // SAFETY: by this function's contract.
+        unsafe { journal.replace(writer.take()) };
+    }
+    forget_what_was_sent();
+}
+
+/// Adds a drop-in's journal. `greet` writes what must be its first record.
+pub fn subscribe(writer: Writer, greet: impl FnOnce(&Writer)) -> Option<()> {
+    static CHOOSING: AtomicBool = AtomicBool::new(false);
+    greet(&writer);
+    while CHOOSING.swap(true, SeqCst) {
+        std::thread::yield_now();
+    }
+    // SAFETY: while we are choosing, nobody else replaces these writers.
+    let is_free = |index: &usize| {
+        unsafe { JOURNALS[*index].writer.load(SeqCst).as_ref() }.is_none_or(Writer::is_off)
+    };
+    let chosen = (1..JOURNALS.len()).find(is_free).map(|index| {
+        // SAFETY: the users of every journal but the first are counted.
+        unsafe { JOURNALS[index].replace(Some(writer)) };
+        JOURNALS_USED.fetch_max(index + 1, SeqCst);
+        forget_what_was_sent();
+    });
+    CHOOSING.store(false, SeqCst);
+    chosen
+}
+
+/// For good.
 pub fn stop() {
-    open(None);
+    FAILED.store(true, Relaxed);
 }
 
 #[inline]
 pub fn is_off() -> bool {
-    journal().is_none_or(Writer::is_off)
+    let mut off = true;
+    for_each_journal(|journal| off &= journal.is_off());
+    off
 }
 
+/// The most that any reader wants.
 pub fn control() -> Control {
-    journal().map_or(Control::Off, Writer::control)
+    let mut most = Control::Off;
+    for_each_journal(|journal| most = most.min(journal.control()));
+    most
 }
 
 /// Takes a record's parts. In the first of two passes it only adds up their sizes.
@@ -108,15 +169,31 @@ impl Out<'_> {
     }
 }
 
-/// Writes one record, and allocates nothing. `fill` runs twice. `None` if it failed or the
-/// record was dropped.
+/// Writes one record to each journal that wants it, and allocates nothing. `None` if `fill`
+/// failed, or a journal was full.
 #[inline]
 pub fn emit(
     kind: u16,
     priority: Priority,
     fill: impl Fn(&mut Out<'_>) -> Option<()>,
 ) -> Option<()> {
-    let journal = journal()?;
+    let mut outcome = Some(());
+    for_each_journal(|journal| {
+        if !journal.is_off() && (priority == Priority::Event || !journal.is_paused()) {
+            outcome = emit_to(journal, kind, priority, &fill).and(outcome);
+        }
+    });
+    outcome
+}
+
+/// `fill` runs twice.
+#[inline]
+pub fn emit_to(
+    journal: &Writer,
+    kind: u16,
+    priority: Priority,
+    fill: impl Fn(&mut Out<'_>) -> Option<()>,
+) -> Option<()> {
     let mut sizing = Out { record: None, length: 0 };
     fill(&mut sizing)?;
     let mut out = Out { record: Some(journal.reserve(kind, sizing.length, priority)?), length: 0 };
@@ -128,15 +205,19 @@ pub fn emit(
 }
 
 pub fn warn(code: &str, message: &str) {
-    emit_pair(kind::WARNING, code, message);
+    for_each_journal(|journal| warn_in(journal, code, message));
+}
+
+pub fn warn_in(journal: &Writer, code: &str, message: &str) {
+    emit_pair(journal, kind::WARNING, code, message);
 }
 
 pub fn setting(key: &str, value: &str) {
-    emit_pair(kind::SETTING, key, value);
+    for_each_journal(|journal| emit_pair(journal, kind::SETTING, key, value));
 }
 
-fn emit_pair(kind: u16, first: &str, second: &str) {
-    emit(kind, Priority::Event, |out| {
+fn emit_pair(journal: &Writer, kind: u16, first: &str, second: &str) {
+    emit_to(journal, kind, Priority::Event, |out| {
         out.bytes(first.as_bytes()).bytes(second.as_bytes());
         Some(())
     });

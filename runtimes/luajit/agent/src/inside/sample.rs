@@ -73,7 +73,8 @@ impl Sampler {
         let global = state.global(memory);
         let mut walker = Walker { layout: agent.layout(), global, frames: &mut self.frames };
         let mut finding =
-            look(&mut walker, machine).unwrap_or(Finding::new(Activity::Interpreting, None));
+            look(&mut walker, machine, state.counters.stubs().contains(&machine.instruction))
+                .unwrap_or(Finding::new(Activity::Interpreting, None));
         trace::introduce_checked(agent, state, memory, finding.trace);
 
         // What runs in our event handlers is part of the cost of compiling.
@@ -127,7 +128,7 @@ pub fn running_thread<'a>(layout: &Layout, global: Global<'a>, stack: usize) -> 
     current.or_else(|| thread_above(global, stack))
 }
 
-fn look(walker: &mut Walker<'_, '_>, machine: &Machine) -> Option<Finding> {
+fn look(walker: &mut Walker<'_, '_>, machine: &Machine, in_counting_stub: bool) -> Option<Finding> {
     let (layout, global) = (walker.layout, walker.global);
     let (vm_state, hooks) = (global.vm_state()?, global.hook_mask()?);
     let Some(thread) = running_thread(layout, global, machine.stack) else {
@@ -145,7 +146,7 @@ fn look(walker: &mut Walker<'_, '_>, machine: &Machine) -> Option<Finding> {
         None => Activity::Interpreting,
     };
     let mut walk = None;
-    if layout.interpreter.contains(&machine.instruction) {
+    if in_counting_stub || layout.interpreter.contains(&machine.instruction) {
         walk = in_interpreter(walker, thread, machine);
     } else if vm_state == vm_state::INTERPRETER && machine.instruction != 0 {
         walk = in_helper(walker, thread, machine);

@@ -4,11 +4,12 @@ use std::cell::RefCell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
-use vmscope_probe::clock::Tid;
+use vmscope_probe::clock::{Tid, now_ns};
 use vmscope_probe::{Priority, timer};
 
 use super::agent::Agent;
 use super::code::Sent;
+use super::counting::Counters;
 use super::events::Attempt;
 use super::exits::ExitCounts;
 use super::layout::{Global, Table};
@@ -29,6 +30,7 @@ pub struct State {
     pub hears_events: AtomicBool,
     pub exits: ExitCounts,
     pub thunks: Thunks,
+    pub counters: Counters,
     /// Raised by each flush, after which the VM reuses addresses and numbers.
     pub flushes: AtomicU32,
     sent_parameters: AtomicU64,
@@ -110,6 +112,7 @@ pub fn add(global: usize, registry: usize) -> Option<()> {
         hears_events: AtomicBool::new(false),
         exits: ExitCounts::new(),
         thunks: Thunks::default(),
+        counters: Counters::default(),
         flushes: AtomicU32::new(0),
         sent_parameters: AtomicU64::new(0),
         attempt: RefCell::default(),
@@ -144,6 +147,7 @@ pub fn after_fork() {
     for_each(|state| {
         state.exits.discard();
         state.thunks.discard();
+        state.counters.clear();
         state.announce(true);
     });
 }
@@ -152,6 +156,10 @@ impl State {
     #[inline]
     pub fn global<'a>(&self, memory: Memory<'a>) -> Global<'a> {
         Global { address: self.global, memory }
+    }
+
+    pub fn global_address(&self) -> usize {
+        self.global
     }
 
     pub fn thread(&self) -> Tid {
@@ -171,9 +179,10 @@ impl State {
         self.loaded_modules.store(address, Relaxed);
     }
 
-    fn announce(&self, inherited: bool) {
+    pub fn announce(&self, inherited: bool) {
+        let at = now_ns();
         output::emit(kind::OPEN, Priority::Event, |out| {
-            out.u32(self.id).u8(inherited.into());
+            out.u32(self.id).u64(at).u8(inherited.into());
             Some(())
         });
     }
@@ -197,6 +206,7 @@ impl State {
     pub fn report_counts(&self) {
         self.exits.report(self.id);
         self.thunks.report(self.id);
+        self.counters.report(self.id);
     }
 
     /// The state is being closed, or the process exits.

@@ -1,6 +1,8 @@
 //! The threads that run Lua: each gets a timer when it is first seen doing so.
 
 use std::cell::{Cell, RefCell, UnsafeCell};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use vmscope_probe::clock::Tid;
 use vmscope_probe::timer::{self, Handlers, ThreadTimer, Tick};
@@ -9,7 +11,7 @@ use super::agent::Agent;
 use super::memory::{Memory, ReadablePages};
 use super::sample::{Machine, Sampler, running_thread};
 use super::state::{self, State, Visit};
-use super::{output, waiting};
+use super::{exact, output, waiting};
 use crate::protocol::Measure;
 
 /// CPU time between two looks at the counts and parameters that no event reports.
@@ -31,16 +33,26 @@ struct Sampled {
 thread_local! {
     /// Zero until the thread has been seen.
     static THREAD: Cell<i32> = const { Cell::new(0) };
-    static SAMPLED: RefCell<Option<Sampled>> = const { RefCell::new(None) };
+    static TIMED_IN: Cell<u32> = const { Cell::new(0) };
+ static SAMPLED: RefCell<Option<Sampled>> = const { RefCell::new(None) };
+}
+
+/// A timer stops for good once no journal wants samples, so a new one needs new timers.
+static GENERATION: AtomicU32 = AtomicU32::new(1);
+
+pub fn restart_timers() {
+    GENERATION.fetch_add(1, Relaxed);
 }
 
 /// Notes that the calling thread runs this state.
 #[inline]
 pub fn runs(agent: &'static Agent, state: &State) -> Option<()> {
-    if THREAD.get() == 0 {
+    let generation = GENERATION.load(Relaxed);
+    if TIMED_IN.replace(generation) != generation {
         THREAD.set(Tid::current().0);
         state.set_thread(Tid(THREAD.get()));
-        start_timer(agent, state);
+        let _thread_is_ending = SAMPLED.try_with(RefCell::take);
+        (!output::is_off()).then(|| start_timer(agent, state));
     }
     state.set_thread(Tid(THREAD.get()));
     Some(())
@@ -75,6 +87,7 @@ fn start_timer(agent: &'static Agent, state: &State) {
 /// The child has only the thread that forked, under a new id and without its timers.
 pub fn after_fork(agent: &'static Agent) {
     let parents_thread = Tid(THREAD.replace(0));
+    restart_timers();
     let _thread_is_ending = SAMPLED.try_with(RefCell::take);
     waiting::after_fork();
     state::for_each(|state| match state.thread() {
@@ -116,6 +129,8 @@ fn on_tick(tick: &Tick<'_>) {
             if context.until_housekeeping_ns == 0 && context.sampler.is_in_lua() {
                 context.until_housekeeping_ns = HOUSEKEEPING_NS;
                 state.report_counts();
+                // SAFETY: we have just found this thread running the state.
+                unsafe { exact::repair(agent, &state) };
                 state.report_parameters(agent, memory);
             }
         }

@@ -235,7 +235,7 @@ fn send(
         out.u32(state.id).u64(at).u16(trace.number()?).put(&start.to_bytes());
         out.u8(fresh.is_some().into()).u8(counted.into()).u16(trace.link()?).u8(trace.link_type()?);
         out.u64(fresh.map_or(0, |fresh| fresh.last_function.0));
-        write_arrays(agent, state, trace, out)?;
+        write_arrays(agent, state, trace, start, out)?;
         out.bytes(fresh.map_or(&[], |fresh| &fresh.attempt.steps));
         out.bytes(fresh.map_or(&[], |fresh| &fresh.substitutions)).u32(object_count);
         for (reference, kind, address) in objects(trace) {
@@ -255,7 +255,13 @@ fn send(
     Some(())
 }
 
-fn write_arrays(agent: &Agent, state: &State, trace: Trace<'_>, out: &mut Out<'_>) -> Option<()> {
+fn write_arrays(
+    agent: &Agent,
+    state: &State,
+    trace: Trace<'_>,
+    start: Start,
+    out: &mut Out<'_>,
+) -> Option<()> {
     let memory = trace.memory;
     let array = |start: usize, count: usize, bytes: usize| start..start.wrapping_add(count * bytes);
     let ir = |reference: u32| Some(trace.ir()?.wrapping_add(8 * reference as usize));
@@ -268,6 +274,9 @@ fn write_arrays(agent: &Agent, state: &State, trace: Trace<'_>, out: &mut Out<'_
     out.copy(memory, ir(u32::from(IR_BIAS) + 1)?..ir(trace.next_reference()?)?)?;
     out.copy(memory, array(trace.snapshots()?, snapshots, Snapshot::BYTES))?;
     out.copy(memory, array(trace.map()?, trace.map_entries()? as usize, 4))?;
-    out.copy(memory, array(stub_groups, snapshots.div_ceil(EXITS_PER_GROUP), 8))?;
+    out.copy(
+        memory,
+        array(stub_groups, snapshots.max(start.parent_exit() + 1).div_ceil(EXITS_PER_GROUP), 8),
+    )?;
     Some(())
 }

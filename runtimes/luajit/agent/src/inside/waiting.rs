@@ -29,6 +29,7 @@ pub fn after_fork() {
 pub fn watch() {
     extern "C" fn entry(_: *mut libc::c_void) -> *mut libc::c_void {
         shielded(|| run(Agent::get()?));
+        WATCHING.store(false, Relaxed);
         std::ptr::null_mut()
     }
     if WATCHING.swap(true, Relaxed) {

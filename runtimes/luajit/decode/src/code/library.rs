@@ -22,6 +22,8 @@ const MOST_SOURCE_BYTES: u64 = 4 << 20;
 /// At least this many functions are remembered after their last process has let go of them.
 const REMEMBERED: usize = 8192;
 const MOST_INDEXED: usize = 4096;
+/// `vmscope.zone` makes a function for each zone, in a chunk of this name and the zone's.
+const ZONE_PREFIX: &str = "vmscope zone: ";
 const ANONYMOUS: &str = "anonymous";
 
 struct Chunk {
@@ -51,7 +53,8 @@ pub struct Library {
     /// Keeps a daemon's functions between its first process's end and its children's start.
     recent: [Vec<Arc<LuaFunction>>; 2],
     sources: FxHashMap<u64, SourceId>,
-    others: FxHashMap<(String, FunctionKind), FunctionId>,
+    /// By both names, since C functions that have none of their own differ by address.
+    others: FxHashMap<(String, Option<String>), FunctionId>,
 }
 
 fn digest(value: impl Hash) -> DefaultHasher {
@@ -186,6 +189,13 @@ impl Library {
                 ..Function::named(name, FunctionKind::Builtin)
             });
         }
+        if let Some(zone) = chunk.name.strip_prefix(ZONE_PREFIX) {
+            return out.function(Function {
+                code,
+                vm_name,
+                ..Function::named(zone, FunctionKind::Marker)
+            });
+        }
         let (source, from_file) = chunk.source.get_or_init(|| self.define_source(chunk, out));
         let first = prototype.first_line;
         let line = || {
@@ -225,7 +235,7 @@ impl Library {
         }
         *self
             .others
-            .entry((function.name.clone(), function.kind))
+            .entry((function.name.clone(), function.vm_name.clone()))
             .or_insert_with(|| out.function(function))
     }
 
@@ -263,7 +273,9 @@ fn name_family(family: &[Placed], opcodes: &Opcodes, chunk: &Chunk) -> Vec<Optio
         family.iter().map(|member| member.address).zip(0..).collect();
     let mut names = vec![None; family.len()];
     let first = &family[0].prototype;
-    if first.first_line == 0 && !first.is_stripped() {
+    // Stripped code has no lines, but a main chunk still takes nothing other than `...`.
+    let takes_only_varargs = first.parameters == 0 && first.code[0].opcode() != opcodes.funcf;
+    if first.first_line == 0 && takes_only_varargs {
         names[0] = Some("main chunk".to_owned());
     }
     for (parent, Placed { prototype, children, .. }) in family.iter().enumerate() {

@@ -43,13 +43,15 @@ impl Scope<'_> {
         self.module.filter(|_| PLACEHOLDERS.contains(&variable)).unwrap_or(variable).into()
     }
 
+    fn writes(&self, pc: u32, slot: u8) -> bool {
+        let writes = |code: Bytecode| {
+            self.opcodes.get(code.opcode()).operands[0] == b'w' && code.a() == slot
+        };
+        self.prototype.instruction(pc).is_some_and(writes)
+    }
+
     fn last_write(&self, slot: u8, before: u32) -> Option<u32> {
-        (before.saturating_sub(REACH)..before).rev().find(|pc| {
-            let writes = |code: Bytecode| {
-                self.opcodes.get(code.opcode()).operands[0] == b'w' && code.a() == slot
-            };
-            self.prototype.instruction(*pc).is_some_and(writes)
-        })
+        (before.saturating_sub(REACH)..before).rev().find(|pc| self.writes(*pc, slot))
     }
 
     /// The expression that a slot holds just before `pc`.
@@ -117,7 +119,7 @@ impl Scope<'_> {
                 "RET1" if next.a() == slot && self.prototype.first_line == 0 => {
                     return self.module.map(Into::into);
                 }
-                _ if self.consumes(pc, slot) => return None,
+                _ if self.consumes(pc, slot) || self.writes(pc, slot) => return None,
                 _ => continue,
             };
             return Some(self.field(next.b(), pc, parts, key?, method));
@@ -132,6 +134,12 @@ impl Scope<'_> {
         })
     }
 
+    fn returns(&self, pc: u32, slot: u8) -> bool {
+        self.at(pc).is_some_and(|(opcode, code)| {
+            opcode == "RETM" || u32::from(slot) + 1 < u32::from(code.a()) + u32::from(code.d())
+        })
+    }
+
     /// The name of the function that the `FNEW` at `pc` makes. `parent` is this prototype's.
     pub fn child_name(&self, pc: u32, child: &Prototype, parent: &str) -> Option<String> {
         let slot = self.prototype.instruction(pc)?.a();
@@ -141,9 +149,12 @@ impl Scope<'_> {
         {
             return Some(name);
         }
-        let used = (pc + 1..pc.saturating_add(REACH)).find(|next| self.consumes(*next, slot))?;
+        let used = (pc + 1..pc.saturating_add(REACH))
+            .find(|next| self.consumes(*next, slot) || self.writes(*next, slot))?;
         match self.at(used)? {
-            (opcode, _) if opcode.starts_with("RET") => Some(format!("closure of {parent}")),
+            (opcode, _) if opcode.starts_with("RET") && self.returns(used, slot) => {
+                Some(format!("closure of {parent}"))
+            }
             (_, call) if call.a() < slot => Some(format!("callback of {}", self.callee(used)?)),
             _ => None,
         }

@@ -264,7 +264,7 @@ impl Scene<'_> {
             .collect(),
         });
         let (ir, snapshots) = (ir.collect(), snapshots.collect());
-        let mut symbols = symbols(raw, &vocabulary);
+        let mut symbols = symbols(raw, start, &vocabulary);
         symbols.extend(
             self.state.traces.get(&link).map(|next| (next.code.start, Symbol::Trace(next.id))),
         );
@@ -278,7 +278,7 @@ impl Scene<'_> {
 
 /// Disassembling every trace would cost more than all the rest, so calls are found by their
 /// opcode's byte. A byte that only looks like one leads to no known address, or does no harm.
-fn symbols(raw: &RawBody<'_>, vocabulary: &Vocabulary) -> Vec<(u64, Symbol)> {
+fn symbols(raw: &RawBody<'_>, start: Start, vocabulary: &Vocabulary) -> Vec<(u64, Symbol)> {
     const CALL: u8 = 0xe8;
     /// With `mov rax, imm64` before it, for a function that is out of reach.
     const CALL_RAX: [u8; 2] = [0xff, 0xd0];
@@ -289,7 +289,8 @@ fn symbols(raw: &RawBody<'_>, vocabulary: &Vocabulary) -> Vec<(u64, Symbol)> {
             Symbol::Exit(exit as u16),
         ))
     };
-    let mut symbols: Vec<_> = (0..raw.snapshots.len()).filter_map(stub).collect();
+    let inherited = Some(start.parent_exit()).filter(|exit| *exit >= raw.snapshots.len());
+    let mut symbols: Vec<_> = (0..raw.snapshots.len()).chain(inherited).filter_map(stub).collect();
     let exits = symbols.len();
     let code = raw.machine;
     for (at, byte) in

@@ -17,7 +17,7 @@ use crate::vocabulary::{Vocabulary, familiar_name};
 const MOST_CACHED: usize = 1 << 14;
 
 pub struct Functions {
-    vocabulary: Arc<Vocabulary>,
+    pub vocabulary: Arc<Vocabulary>,
     /// A dead prototype stays until another takes some of its memory.
     prototypes: BTreeMap<u64, Arc<LuaFunction>>,
     natives: FxHashMap<u64, String>,
@@ -63,7 +63,8 @@ impl Functions {
         let keys = std::iter::from_fn(|| super::read_text(&mut record));
         let keys: Vec<_> =
             keys.filter(|key| !["_G", "_LOADED", "__index"].contains(&key.as_str())).collect();
-        if !keys.is_empty() {
+        // One loader often serves many modules.
+        if keys.first().is_some_and(|first| first != "_PRELOAD") {
             self.natives.insert(address, keys.join("."));
             self.ids.remove(&FunctionWord::pack(Callable::Native(address)));
         }
@@ -132,7 +133,7 @@ impl Resolver<'_> {
             (Some(Callable::Native(address)), _) => {
                 let name = known.natives.get(&address).cloned();
                 other(
-                    name.unwrap_or(format!("C function {address:#x}")),
+                    name.unwrap_or("C function".into()),
                     format!("C:{address:x}"),
                     FunctionKind::Native,
                 )
@@ -213,7 +214,9 @@ impl Resolver<'_> {
                 Step {
                     place: Place { function, pc: original.map(|_| step.pc) },
                     depth: step.depth,
-                    patch: patched.then(|| (vocabulary.bytecode.get(seen.opcode()).name, seen.d())),
+                    patch: patched.then(|| {
+                        (vocabulary.bytecode.get(seen.opcode()).name, [seen.a().into(), seen.d()])
+                    }),
                 }
             }));
         }

@@ -3,6 +3,7 @@
 mod aborts;
 mod attribution;
 mod body;
+mod execution;
 mod functions;
 mod origins;
 mod samples;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use vmscope_collect::{Decoder, Definition, JournalId, JournalOrigin, Malformed};
-use vmscope_luajit_agent::protocol::{RUNTIME, kind};
+use vmscope_luajit_agent::protocol::{FunctionWord, RUNTIME, kind};
 use vmscope_model::*;
 use vmscope_probe::Cursor;
 
@@ -94,6 +95,7 @@ impl Scene<'_> {
         let out = &mut *self.functions.out;
         *self.state.thread.get_or_insert_with(|| {
             let process = self.process.id(out);
+            out.metric(Metric::time(Method::Sampled));
             out.thread(Thread { process, name: format!("Lua state {}", self.state.number) })
         })
     }
@@ -110,6 +112,20 @@ fn read_text(record: &mut Cursor<'_>) -> Option<String> {
 }
 
 impl Journal {
+    /// Passes on the counts of one state, or of all.
+    fn report(&mut self, only: Option<u32>, out: &mut Builder) {
+        for state in
+            self.states.values_mut().filter(|state| only.is_none_or(|only| only == state.number))
+        {
+            state.report_exits(out);
+            if let (Some(process), Some(thread), Some(functions)) =
+                (self.process.id, state.thread, &self.functions)
+            {
+                state.counts.report(process, thread, &functions.vocabulary.bytecode, out);
+            }
+        }
+    }
+
     fn greet(
         &mut self,
         mut record: Cursor<'_>,
@@ -164,19 +180,24 @@ impl Journal {
             }
             kind::NATIVE => self.functions.as_mut()?.name_native(record)?,
             kind::CLOSE => {
-                if let Some(mut state) = self.states.remove(&record.u32()?) {
-                    state.report_exits(out);
-                }
-            }
-            _ => {
                 let number = record.u32()?;
-                let functions = self.functions.as_mut()?.resolver(&mut shared.library, out);
-                let state = self.states.entry(number).or_insert_with(|| LuaState::new(number));
-                Scene { process: &mut self.process, state, functions, budget: &mut shared.budget }
-                    .decode(kind, record)?
+                self.report(Some(number), out);
+                self.states.remove(&number);
             }
+            _ => self.scene(record.u32()?, shared, out)?.decode(kind, record)?,
         }
         Some(())
+    }
+
+    fn scene<'a>(
+        &'a mut self,
+        number: u32,
+        shared: &'a mut Shared,
+        out: &'a mut Builder,
+    ) -> Option<Scene<'a>> {
+        let functions = self.functions.as_mut()?.resolver(&mut shared.library, out);
+        let state = self.states.entry(number).or_insert_with(|| LuaState::new(number));
+        Some(Scene { process: &mut self.process, state, functions, budget: &mut shared.budget })
     }
 }
 
@@ -184,6 +205,8 @@ impl Scene<'_> {
     fn decode(&mut self, kind: u16, mut record: Cursor<'_>) -> Option<()> {
         match kind {
             kind::OPEN => {
+                let at_ns = self.read_time(&mut record)?;
+                self.state.counts.begin(at_ns);
                 let inherited = record.u8()? != 0;
                 (!inherited).then(|| self.thread());
                 Some(())
@@ -194,9 +217,33 @@ impl Scene<'_> {
             kind::FLUSH => self.flush(record),
             kind::EXIT => self.exit(record),
             kind::COUNTED_EXIT => self.counted_exit(record),
+            kind::EDGES => self.edges(record),
             kind::SAMPLE => self.sample(record),
             _ => None,
         }
+    }
+}
+
+impl LuaJitDecoder {
+    /// The id of a live function, for a drop-in that hands out the function itself.
+    pub fn function_id(
+        &mut self,
+        journal: JournalId,
+        function: FunctionWord,
+        out: &mut Builder,
+    ) -> Option<FunctionId> {
+        let functions = self.journals.get_mut(&journal)?.functions.as_mut()?;
+        Some(functions.resolver(&mut self.shared.library, out).id(function))
+    }
+
+    /// The thread that stands for the agent's Lua state with this number.
+    pub fn thread_id(
+        &mut self,
+        journal: JournalId,
+        state: u32,
+        out: &mut Builder,
+    ) -> Option<ThreadId> {
+        Some(self.journals.get_mut(&journal)?.scene(state, &mut self.shared, out)?.thread())
     }
 }
 
@@ -219,17 +266,13 @@ impl Decoder for LuaJitDecoder {
     }
 
     fn flush(&mut self, out: &mut Builder) {
-        let states = self.journals.values_mut().flat_map(|journal| journal.states.values_mut());
-        states.for_each(|state| state.report_exits(out));
+        self.journals.values_mut().for_each(|journal| journal.report(None, out));
     }
 
     fn close(&mut self, journal: JournalId, out: &mut Builder) {
-        let states = self
-            .journals
-            .remove(&journal)
-            .into_iter()
-            .flat_map(|journal| journal.states.into_values());
-        states.for_each(|mut state| state.report_exits(out));
+        if let Some(mut journal) = self.journals.remove(&journal) {
+            journal.report(None, out);
+        }
     }
 
     fn held(&self) -> Option<Vec<Definition>> {

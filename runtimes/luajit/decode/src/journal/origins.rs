@@ -45,6 +45,9 @@ pub fn steps_of_ir(raw: &RawBody<'_>, start: Start) -> Vec<Option<u32>> {
                 highest = copy;
             }
         }
+        if highest > loop_number {
+            steps[highest.into()..].fill(Some(last_step));
+        }
     }
 
     // These come last, and only say where the value of an earlier instruction is kept.

@@ -11,6 +11,7 @@ use vmscope_probe::Cursor;
 
 use super::Scene;
 use super::aborts::AbortKey;
+use super::execution::Counts;
 use super::traces::LiveTrace;
 
 const OPTIMISATIONS: [&str; 11] =
@@ -29,6 +30,7 @@ pub struct LuaState {
     /// Counts that have not been passed on yet.
     exits: FxHashMap<(TraceId, u16), Exit>,
     since_flush: SinceFlush,
+    pub counts: Counts,
 }
 
 #[derive(Default)]
@@ -104,7 +106,7 @@ impl LuaState {
     }
 
     pub fn held(&self, held: &mut Vec<Definition>) {
-        held.extend(self.thread.map(Definition::from));
+        held.extend(self.thread.map(Definition::from).into_iter().chain(self.counts.held()));
         held.extend(self.aborts.values().copied().map(Definition::from));
         held.extend(self.exits.keys().map(|(trace, _)| Definition::from(*trace)));
         for trace in self.traces.values() {

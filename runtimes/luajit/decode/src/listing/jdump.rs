@@ -10,7 +10,8 @@ use super::ir::IrText;
 pub use super::ir::location;
 use super::machine::{Disassembly, MachineText};
 use crate::code::operand_text;
-use crate::vocabulary::bytecode::operands_of;
+pub use crate::vocabulary::bytecode::opcode_number;
+use crate::vocabulary::bytecode::{is_test, operands_of};
 
 enum Event<'a> {
     Trace(&'a Trace),
@@ -79,9 +80,15 @@ fn event_lines(profile: &Profile, event: &Event<'_>) -> Vec<String> {
         };
         vec![format!("---- TRACE {number} start{parent} {}", location(profile, place))]
     };
-    let steps = |steps: &[Step]| {
-        steps.iter().flat_map(|step| step_lines(profile, step)).collect::<Vec<_>>()
+    let step = |step: &Step| {
+        let mut lines = step_lines(profile, step);
+        if step.place.pc.unwrap_or(0) == 0 {
+            lines[0] +=
+                &format!("         ; {}", location(profile, Place { pc: None, ..step.place }));
+        }
+        lines
     };
+    let steps = |steps: &[Step]| steps.iter().flat_map(step).collect::<Vec<_>>();
     match *event {
         Event::Flush => vec!["---- TRACE flush".into()],
         Event::Abort(abort, attempt) => {
@@ -138,18 +145,15 @@ pub fn bytecode_line(instruction: &Instruction, prefix: &str) -> String {
 pub fn step_lines(profile: &Profile, step: &Step) -> Vec<String> {
     let (function, prefix) =
         (&profile.functions[step.place.function], " .".repeat(step.depth.into()));
-    let callee = || location(profile, Place { pc: None, ..step.place });
+
     let Some(instruction) = step.place.pc.and_then(|pc| function.instruction(pc)) else {
-        return vec![format!("0000 {prefix} FUNCC               ; {}", callee())];
+        return vec![format!("0000 {prefix} FUNCC      ")];
     };
-    let line = match step.patch.and_then(|(opcode, d)| Some((opcode, d, operands_of(opcode)?))) {
-        Some((opcode, d, kinds)) => {
-            let a = instruction
-                .operands
-                .split(' ')
-                .next()
-                .and_then(|a| a.parse::<u8>().ok())
-                .unwrap_or(0);
+    let line = match step
+        .patch
+        .and_then(|(opcode, operands)| Some((opcode, operands, operands_of(opcode)?)))
+    {
+        Some((opcode, [a, d], kinds)) => {
             let operands = operand_text(
                 kinds,
                 Bytecode(u32::from(d) << 16 | u32::from(a) << 8),
@@ -159,12 +163,10 @@ pub fn step_lines(profile: &Profile, step: &Step) -> Vec<String> {
         }
         None => bytecode_line(instruction, &prefix),
     };
-    if instruction.pc == 0 {
-        return vec![format!("{line}         ; {}", callee())];
-    }
-    let compares = instruction.opcode.starts_with("IS")
-        && !["ISNEXT", "ISTYPE", "ISNUM"].contains(&instruction.opcode.as_str());
-    let jump = function.instruction(instruction.pc.wrapping_add(1)).filter(|_| compares);
+
+    let jump = function
+        .instruction(instruction.pc.wrapping_add(1))
+        .filter(|_| is_test(instruction.opcode));
     [line].into_iter().chain(jump.map(|jump| bytecode_line(jump, &prefix))).collect()
 }
 
@@ -208,4 +210,12 @@ pub fn machine_lines(profile: &Profile, body: &TraceBody) -> Vec<String> {
         lines.push(format!("{:08x}  {}{target}", row.instruction.ip(), text.plain(row)));
     }
     lines
+}
+
+pub fn snapshot_lines(profile: &Profile, body: &TraceBody) -> Vec<String> {
+    let text = IrText { profile, body };
+    let line = |(number, snapshot): (usize, &Snapshot)| {
+        format!("#{number:<3} {:04} {}", snapshot.ir, text.snapshot(snapshot))
+    };
+    body.snapshots.iter().enumerate().map(line).collect()
 }

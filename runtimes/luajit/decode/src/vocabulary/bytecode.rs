@@ -123,3 +123,13 @@ impl Opcodes {
         self.all[usize::from(number)]
     }
 }
+
+/// A comparison or test, whose `JMP` is never dispatched.
+pub fn is_test(opcode: Name) -> bool {
+    opcode.starts_with("IS") && !["ISNEXT", "ISTYPE", "ISNUM"].contains(&opcode.as_str())
+}
+
+/// For an opcode that has the same number in every build.
+pub fn opcode_number(name: &str) -> Option<usize> {
+    COMMON.iter().flat_map(|(_, names)| names.split(' ')).position(|known| known == name)
+}

@@ -1,0 +1,273 @@
+//! `--mode exact`. Each entry of the interpreter's dispatch table is replaced by a stub that counts
+//! the step from the previous instruction to this one. Traces would bypass it, so the JIT is off.
+
+use std::cell::UnsafeCell;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use vmscope_probe::Priority;
+
+use super::agent::{Agent, shielded};
+use super::detour::{EXECUTABLE, displacement, protect};
+use super::layout::{FRAME_BYTES, Function, Value};
+use super::memory::{Memory, ReadablePages};
+use super::{code, output, state};
+use crate::protocol::kind;
+
+const ENTRIES: usize = 1 << 18;
+const STUB_BYTES: usize = 96;
+const CODE_BYTES: usize = 128 * STUB_BYTES;
+/// `FUNCF` to `JFUNCV`. Built-ins have no bytecode to count.
+const LUA_HEADERS: usize = 6;
+/// Few, since they are gathered on what may be a small signal stack.
+const EDGES_PER_RECORD: usize = 64;
+
+/// A step, as the interpreter's PCs: each is the address after its instruction.
+#[repr(C, align(32))]
+struct Entry {
+    to: AtomicU64,
+    from: AtomicU64,
+    count: AtomicU64,
+}
+
+/// Follows the stubs in their mapping, so that they can reach it.
+#[repr(C)]
+struct Data {
+    previous: AtomicU64,
+    entries_address: usize,
+    on_miss: usize,
+    originals: [usize; 128],
+    /// Indexed by a hash of the step. One that is pushed out goes to the ledger.
+    entries: [Entry; ENTRIES],
+}
+
+#[derive(Default)]
+struct AddressHasher(u64);
+
+impl Hasher for AddressHasher {
+    fn write(&mut self, _: &[u8]) {}
+
+    fn write_u64(&mut self, word: u64) {
+        self.0 = (self.0 ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+#[derive(Default)]
+struct Ledger {
+    occupied: Vec<&'static Entry>,
+    displaced: HashMap<(u64, u64), u64, BuildHasherDefault<AddressHasher>>,
+}
+
+#[derive(Default)]
+pub struct Counters {
+    /// Zero unless this state is counted.
+    block: AtomicUsize,
+    /// Guards the ledger, against a signal handler and a thread that exits the process.
+    busy: AtomicBool,
+    ledger: UnsafeCell<Ledger>,
+}
+
+/// `r10` and `r11` are free between two instructions, and `rbx` is the PC.
+fn stub(address: usize, data: usize, opcode: usize) -> Option<Vec<u8>> {
+    use std::mem::offset_of;
+    let mut code = Vec::with_capacity(STUB_BYTES);
+    let relative = |code: &mut Vec<u8>, instruction: &[u8], field: usize| {
+        code.extend(instruction);
+        code.extend(displacement(address + code.len() + 4, data + field)?);
+        Some(())
+    };
+    relative(&mut code, &[0x4c, 0x8b, 0x15], offset_of!(Data, previous))?; // mov r10, [previous]
+    relative(&mut code, &[0x48, 0x89, 0x1d], offset_of!(Data, previous))?; // mov [previous], rbx
+    // Consecutive instructions get neighbouring entries, and jumps are scattered.
+    code.extend([0x41, 0x89, 0xdb, 0x45, 0x29, 0xd3]); // mov r11d, ebx; sub r11d, r10d
+    code.extend([0x45, 0x69, 0xdb, 0xb1, 0x79, 0x37, 0x1e]); // imul r11d, r11d, an odd number
+    code.extend([0x41, 0x01, 0xdb, 0x41, 0x81, 0xe3]); // add r11d, ebx; and r11d, ...
+    code.extend((4 * (ENTRIES as u32 - 1)).to_le_bytes());
+    code.extend([0x49, 0xc1, 0xe3, 0x03]); // shl r11, 3
+    relative(&mut code, &[0x4c, 0x03, 0x1d], offset_of!(Data, entries_address))?; // add r11, [entries]
+    code.extend([0x49, 0x39, 0x1b, 0x75, 16]); // cmp [r11], rbx; jne miss
+    code.extend([0x4d, 0x39, 0x53, 0x08, 0x75, 10]); // cmp [r11 + 8], r10; jne miss
+    code.extend([0x49, 0xff, 0x43, 0x10]); // hit: inc qword [r11 + 16]
+    relative(&mut code, &[0xff, 0x25], offset_of!(Data, originals) + 8 * opcode)?; // jmp [original]
+    relative(&mut code, &[0xff, 0x15], offset_of!(Data, on_miss))?; // miss: call [on_miss]
+    code.extend([0xeb, -18i8 as u8]); // jmp hit
+    Some(code)
+}
+
+/// Keeps every register that the interpreter or the stub needs.
+#[unsafe(naked)]
+unsafe extern "C" fn on_miss() {
+    std::arch::naked_asm!(
+        "push rax; push rcx; push rdx; push rsi; push rdi; push r8; push r9; push r11; push rbp",
+        "mov rbp, rsp; and rsp, -16",
+        "mov r8, rdx; mov rdi, r11; mov rsi, r10; mov rdx, rbx; mov rcx, r14",
+        "call {claim}",
+        "mov rsp, rbp",
+        "pop rbp; pop r11; pop r9; pop r8; pop rdi; pop rsi; pop rdx; pop rcx; pop rax",
+        "ret",
+        claim = sym claim,
+    )
+}
+
+/// Makes an entry that of a step.
+extern "C" fn claim(entry: &'static Entry, from: u64, to: u64, dispatch: usize, base: usize) {
+    shielded(|| {
+        let agent = Agent::get()?;
+        // SAFETY: the interpreter of this state has called us.
+        let state = unsafe { state::find(dispatch - agent.layout().dispatch?.dynamic) }?;
+        let is_new = state.counters.with_ledger(|ledger| {
+            let old = (entry.from.swap(from, Relaxed), entry.to.swap(to, Relaxed));
+            match old {
+                (_, 0) => ledger.occupied.push(entry),
+                _ => *ledger.displaced.entry(old).or_default() += entry.count.swap(0, Relaxed),
+            }
+            !ledger.displaced.contains_key(&(from, to))
+        })?;
+        let pages = is_new.then(ReadablePages::new)?;
+        let memory = Memory::checked(&pages);
+        let running = Function::at(memory, Value(memory.read(base - FRAME_BYTES)?).address())?;
+        code::introduce(agent, state, memory, running.callable()?)
+    });
+}
+
+impl Counters {
+    fn with_ledger<T>(&self, work: impl FnOnce(&mut Ledger) -> T) -> Option<T> {
+        if self.busy.swap(true, Acquire) {
+            return None;
+        }
+        // SAFETY: we hold `busy`.
+        let result = work(unsafe { &mut *self.ledger.get() });
+        self.busy.store(false, Release);
+        Some(result)
+    }
+
+    /// Empty unless this state is counted.
+    pub fn stubs(&self) -> Range<usize> {
+        let block = self.block.load(Relaxed);
+        block..if block == 0 { 0 } else { block + CODE_BYTES }
+    }
+
+    /// # Safety
+    /// `global` is the state's, whose JIT is off and which has no hook.
+    pub unsafe fn start(&self, agent: &Agent, global: usize) -> Option<()> {
+        let (layout, anywhere) = (agent.layout(), std::ptr::null_mut());
+        let (table, opcodes) =
+            (global + layout.dispatch?.dynamic, usize::from(layout.funcf) + LUA_HEADERS);
+        let (access, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: the mapping is new and zeroed, and the table has an entry for each opcode.
+        unsafe {
+            let block = libc::mmap(anywhere, CODE_BYTES + size_of::<Data>(), access, flags, -1, 0);
+            let block = (block != libc::MAP_FAILED).then_some(block as usize)?;
+            let data = &mut *((block + CODE_BYTES) as *mut Data);
+            (data.entries_address, data.on_miss) =
+                (data.entries.as_ptr() as usize, on_miss as *const () as usize);
+            data.originals
+                .get_mut(..opcodes)?
+                .copy_from_slice(std::slice::from_raw_parts(table as _, opcodes));
+            for opcode in 0..opcodes {
+                let address = block + opcode * STUB_BYTES;
+                let code = stub(address, block + CODE_BYTES, opcode)?;
+                code.as_ptr().copy_to(address as *mut u8, code.len());
+            }
+            protect(block, CODE_BYTES, EXECUTABLE)?;
+            self.block.store(block, Relaxed);
+            self.divert(agent, global).map(drop)
+        }
+    }
+
+    /// Puts the stubs into the table wherever the VM has its own code, as it does again whenever
+    /// a hook comes or goes. Returns whether any was missing. Safe in a signal handler.
+    ///
+    /// # Safety
+    /// `global` is the state's, and no other thread runs it.
+    pub unsafe fn divert(&self, agent: &Agent, global: usize) -> Option<bool> {
+        let (block, layout) = (self.stubs().next()?, agent.layout());
+        let (tables, funcf) = (layout.dispatch?, usize::from(layout.funcf));
+        // SAFETY: `start` has made it, and only the entries change after that.
+        let originals = unsafe { &(*((block + CODE_BYTES) as *const Data)).originals };
+        let mut missing = false;
+        // Under a hook, the first table leads to the hook, which goes on through the second.
+        for (table, opcodes) in [(tables.dynamic, funcf + LUA_HEADERS), (tables.fixed, funcf)] {
+            for (opcode, original) in originals[..opcodes].iter().enumerate() {
+                // SAFETY: inside the state's dispatch table.
+                let entry = unsafe { AtomicUsize::from_ptr((global + table + 8 * opcode) as _) };
+                missing |= entry
+                    .compare_exchange(*original, block + opcode * STUB_BYTES, Relaxed, Relaxed)
+                    .is_ok();
+            }
+        }
+        Some(missing)
+    }
+
+    /// Sends the counts so far. Safe in a signal handler.
+    pub fn report(&self, state: u32) {
+        self.with_ledger(|ledger| {
+            let held = ledger.occupied.iter().map(|entry| {
+                (entry.from.load(Relaxed), entry.to.load(Relaxed), entry.count.swap(0, Relaxed))
+            });
+            let displaced = ledger
+                .displaced
+                .iter_mut()
+                .map(|((from, to), count)| (*from, *to, std::mem::take(count)));
+            let mut edges = held.chain(displaced).filter(|(.., count)| *count > 0).peekable();
+            let at = vmscope_probe::clock::now_ns();
+            while edges.peek().is_some() {
+                let mut batch = [[0; 3]; EDGES_PER_RECORD];
+                let filled = batch
+                    .iter_mut()
+                    .zip(&mut edges)
+                    .map(|(place, edge)| *place = edge.into())
+                    .count();
+                output::emit(kind::EDGES, Priority::Event, |out| {
+                    batch[..filled]
+                        .as_flattened()
+                        .iter()
+                        .fold(out.u32(state).u64(at), |out, word| out.u64(*word));
+                    Some(())
+                });
+            }
+        });
+    }
+
+    /// Drops the counts, as is needed before an address can get a new meaning.
+    pub fn clear(&self) {
+        self.with_ledger(|ledger| {
+            ledger.displaced.clear();
+            for entry in ledger.occupied.drain(..) {
+                [&entry.to, &entry.count].into_iter().for_each(|word| word.store(0, Relaxed));
+            }
+        });
+    }
+
+    /// Gives the table back to the VM.
+    ///
+    /// # Safety
+    /// As for `divert`, and no stub is running.
+    pub unsafe fn stop(&self, agent: &Agent, global: usize) -> Option<()> {
+        let (stubs, layout) = (self.stubs(), agent.layout());
+        let (block, tables) = (stubs.clone().next()?, layout.dispatch?);
+        self.clear();
+        self.block.store(0, Relaxed);
+        // SAFETY: inside the state's dispatch table. Then nothing leads to the mapping any more.
+        unsafe {
+            let originals = &(*((block + CODE_BYTES) as *const Data)).originals;
+            for address in (tables.dynamic..tables.fixed + 8 * usize::from(layout.funcf)).step_by(8)
+            {
+                let entry = (global + address) as *mut usize;
+                if stubs.contains(&*entry) {
+                    *entry = originals[(*entry - block) / STUB_BYTES];
+                }
+            }
+            libc::munmap(block as _, CODE_BYTES + size_of::<Data>());
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,134 @@
+//! What a drop-in asks of the process's one agent. That may be in another copy of this library,
+//! such as the one that `record` has loaded, so a request is text and its answer a number.
+
+use std::ffi::{CStr, CString, c_char};
+
+use vmscope_probe::{Settings, Writer};
+
+use super::agent::{Agent, shielded};
+use super::api::Lua;
+use super::layout::{Function, Prototype};
+use super::memory::{Memory, ReadablePages};
+use super::{attach, code, hooks, output, state, threads};
+use crate::protocol::{Callable, FunctionWord, RUNTIME};
+
+/// The journal's records may change with any release.
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub enum Request<'a> {
+    /// Write a journal for this listener too, until its reader is dropped.
+    Subscribe(&'a Settings),
+    /// Send the counts that have been held back. Refused while a trace runs.
+    CatchUp,
+    /// Make sure that the decoder knows a live function.
+    Introduce(FunctionWord),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Refusal {
+    OtherVersion = -1,
+    Unsupported = -2,
+    NoJournal = -3,
+    Busy = -4,
+}
+
+type Entry = unsafe extern "C-unwind" fn(Lua, *const c_char) -> i64;
+
+/// Returns the agent's number for the state.
+///
+/// # Safety
+/// `lua` is a live thread, which the caller runs.
+pub unsafe fn request(lua: Lua, request: &Request<'_>) -> Result<u32, Refusal> {
+    let text = match request {
+        Request::Subscribe(settings) => format!("{VERSION} subscribe {}", settings.encode()),
+        Request::CatchUp => format!("{VERSION} catch-up "),
+        Request::Introduce(function) => format!("{VERSION} introduce {}", function.0),
+    };
+    let text = CString::new(text).map_err(|_| Refusal::NoJournal)?;
+    // SAFETY: by this function's contract. Whichever copy has the symbol gives it this signature.
+    match unsafe { first_copy()(lua, text.as_ptr()) } {
+        -1 => Err(Refusal::OtherVersion),
+        -2 => Err(Refusal::Unsupported),
+        -4 => Err(Refusal::Busy),
+        answer => u32::try_from(answer).map_err(|_| Refusal::NoJournal),
+    }
+}
+
+fn first_copy() -> Entry {
+    static FIRST: std::sync::OnceLock<Entry> = std::sync::OnceLock::new();
+    // SAFETY: `info` is a valid place for the result. Making our own library global lets a later
+    // copy find us, and changes nothing else: it exports no name that a program would use.
+    *FIRST.get_or_init(|| unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(first_copy as *const _, &mut info) != 0 {
+            libc::dlopen(info.dli_fname, libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL);
+        }
+        let found = libc::dlsym(libc::RTLD_DEFAULT, c"vmscope_luajit_request".as_ptr());
+        std::mem::transmute::<*mut libc::c_void, Option<Entry>>(found)
+            .unwrap_or(vmscope_luajit_request)
+    })
+}
+
+/// The word for a function or prototype, from what `lua_topointer` gives.
+pub fn function_word(address: usize) -> Option<FunctionWord> {
+    let pages = ReadablePages::new();
+    let memory = Memory::checked(&pages);
+    let prototype = Prototype::at(memory, address).map(|_| Callable::Lua(address as u64));
+    prototype.or_else(|| Function::at(memory, address)?.callable()).map(FunctionWord::pack)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn vmscope_luajit_request(lua: Lua, text: *const c_char) -> i64 {
+    // SAFETY: `request` passes a C string, and a thread that it runs.
+    let answer = unsafe { serve(lua, &CStr::from_ptr(text).to_string_lossy()) };
+    answer.map_or_else(|refusal| refusal as i64, i64::from)
+}
+
+/// # Safety
+/// As for [`request`].
+unsafe fn serve(lua: Lua, text: &str) -> Result<u32, Refusal> {
+    let [VERSION, verb, argument] = text.splitn(3, ' ').collect::<Vec<_>>()[..] else {
+        return Err(Refusal::OtherVersion);
+    };
+    let start = || {
+        // SAFETY: the jump is written at once, and other threads are unlikely to be just there.
+        unsafe { hooks::inject(libc::RTLD_DEFAULT) };
+        Agent::start_for_drop_in(hooks::original_api()?)
+    };
+    let agent = shielded(start).ok_or(Refusal::Unsupported)?;
+    if verb == "subscribe" {
+        shielded(|| subscribe(agent, argument)).ok_or(Refusal::NoJournal)?;
+        // SAFETY: by this function's contract.
+        unsafe { attach::attach(agent, lua) };
+    }
+    let pages = ReadablePages::new();
+    let memory = Memory::checked(&pages);
+    // SAFETY: by this function's contract.
+    let state = unsafe { attach::state_of(lua) }.ok_or(Refusal::Busy)?;
+    let serve = || {
+        match verb {
+            "subscribe" => _ = state.report_parameters(agent, memory),
+            "introduce" => {
+                _ = code::introduce(
+                    agent,
+                    state,
+                    memory,
+                    FunctionWord(argument.parse().ok()?).unpack()?,
+                )
+            }
+            _ if state.global(memory).trace_base(agent.layout()).is_some() => return None,
+            _ => state.report_counts(),
+        }
+        Some(state.id)
+    };
+    shielded(serve).ok_or(Refusal::Busy)
+}
+
+fn subscribe(agent: &Agent, settings: &str) -> Option<()> {
+    output::subscribe(Writer::connect(&Settings::decode(settings)?, RUNTIME).ok()?, |journal| {
+        agent.greet(journal)
+    })?;
+    state::for_each(|state| state.announce(true));
+    threads::restart_timers();
+    Some(())
+}
