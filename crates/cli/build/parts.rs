@@ -9,6 +9,7 @@ use crate::{Folder, Generated, Library};
 pub const LIBRARIES: &[Library] = &[
     Library { package: "vmscope-python", home: "runtimes/python/module", to: "python/vmscope/_native.abi3.so", portable: false },
     Library { package: "vmscope-beam-apps", home: "runtimes/beam/apps", to: "erlang/vmscope/priv/vmscope_nif.so", portable: true },
+    Library { package: "vmscope-luajit-module", home: "runtimes/luajit/module", to: "lua/vmscope/libvmscope_luajit.so", portable: false },
     Library { package: "vmscope-luajit-preload", home: "runtimes/luajit/preload", to: "luajit/libvmscope_luajit_agent.so", portable: false },
 ];
 
@@ -24,7 +25,7 @@ pub const FOLDERS: &[Folder] = &[
     Folder { package: "vmscope-zexus", home: "runtimes/python/launch", from: "startup", to: "python-startup" },
     Folder { package: "vmscope-beam-apps", home: "runtimes/beam/apps", from: "vmscope/ebin", to: "erlang/vmscope/ebin" },
     Folder { package: "vmscope-beam-apps", home: "runtimes/beam/apps", from: "eflambe/ebin", to: "erlang/eflambe/ebin" },
-    // Folder { package: "vmscope-luajit-module", home: "runtimes/luajit/module", from: "lua", to: "lua" },
+    Folder { package: "vmscope-luajit-module", home: "runtimes/luajit/module", from: "lua", to: "lua" },
 ];
 
 #[rustfmt::skip]

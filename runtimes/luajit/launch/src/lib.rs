@@ -7,7 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::path::Path;
 
-use vmscope_collect::{Decoder, Export, Launch, Runtime, RuntimeError};
+use vmscope_collect::{Decoder, DropIn, Export, Launch, Runtime, RuntimeError};
 use vmscope_luajit_decode::listing::jdump;
 use vmscope_luajit_decode::{LuaJitDecoder, LuaJitDialect};
 use vmscope_model::Dialect;
@@ -32,6 +32,14 @@ impl Runtime for LuaJit {
 
     fn dialect(&self) -> Option<&'static dyn Dialect> {
         Some(&LuaJitDialect)
+    }
+
+    fn drop_in(&self) -> Option<DropIn> {
+        let usage = |folder: &Path| {
+            let pattern = format!("{}/?.lua;;", folder.display()).replace('\'', r"'\''");
+            format!("export LUA_PATH='{pattern}'")
+        };
+        Some(DropIn { name: "lua", usage })
     }
 
     fn exports(&self) -> &'static [Export] {

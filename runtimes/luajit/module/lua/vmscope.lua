@@ -1,0 +1,69 @@
+-- Records a region of a program from inside it, and marks zones.
+local native = require("vmscope.native")
+
+local vmscope = {}
+
+---@class vmscope.Recording
+---@field package bytes string
+local Recording = {}
+Recording.__index = Recording
+
+-- A proxy, so that a state that is closed while it records does not leave the session running.
+local running
+
+---Writes the HTML report if the path ends in `.html`, and otherwise a `.vmscope` recording.
+---@param path string
+---@return true? saved
+---@return string? problem
+function Recording:save(path)
+  if type(path) ~= "string" then error("save needs a path", 2) end
+  local contents, problem = self.bytes, nil
+  if path:find("%.html$") then contents, problem = native.page(self.bytes) end
+  if contents then contents, problem = native.save(path, contents) end
+  return contents and true, problem
+end
+
+---Starts to record this process.
+function vmscope.start()
+  if running then error("vmscope is already recording", 2) end
+  local session, problem = native.start()
+  if not session then error("vmscope cannot record: " .. problem, 2) end
+  running = newproxy(true)
+  getmetatable(running).__gc = function() return native.stop(session) end
+end
+
+---@return vmscope.Recording
+function vmscope.stop()
+  if not running then error("vmscope is not recording", 2) end
+  local bytes, problem = getmetatable(running).__gc()
+  running = nil
+  if not bytes then error("vmscope cannot finish the recording: " .. problem, 2) end
+  return setmetatable({ bytes = bytes }, Recording)
+end
+
+-- A zone is a real frame, so it follows coroutines, errors and traces with no bookkeeping.
+-- Its results pass through another call, since a tail call would give the frame up.
+local ZONE = "local pass = ... return function(func, ...) return pass(func(...)) end"
+local MOST_ZONES = 1000
+local zones, zone_count = {}, 0
+
+local function pass(...) return ... end
+
+---@param name string
+---@return function
+local function new_zone(name)
+  if type(name) ~= "string" then error("a zone's name must be a string", 3) end
+  if zone_count == MOST_ZONES then zones, zone_count = {}, 0 end
+  zones[name], zone_count = loadstring(ZONE, "=vmscope zone: " .. name)(pass), zone_count + 1
+  return zones[name]
+end
+
+---Calls `func(...)` under a frame with this name, and returns its results.
+---@param name string
+---@param func function
+---@return any ...
+function vmscope.zone(name, func, ...)
+  return (zones[name] or new_zone(name))(func, ...)
+end
+
+return vmscope

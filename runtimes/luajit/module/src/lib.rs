@@ -1,0 +1,11 @@
+//! The native library behind the Lua modules `jit.loom` and `vmscope`, which are in `lua/`.
+//! It runs the agent and the decoder of `vmscope record` inside the program.
+//!
+//! This crate is a part of the `vmscope` binary and has no stable API.
+#![cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
+
+mod bindings;
+mod ending;
+mod log;
+mod session;
+mod value;
