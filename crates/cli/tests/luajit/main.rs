@@ -1,0 +1,13 @@
+//! Recordings of real LuaJIT programs, on every supported build.
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+mod coexistence;
+mod events;
+mod exact;
+mod hosts;
+mod jdump;
+mod modules;
+mod samples;
+mod stress;
+mod support;
+mod yardstick;

@@ -1,0 +1,129 @@
+//! The installed Lua modules, with nothing but `LUA_PATH`. The assertions are in `loom/`.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::TempDir;
+use vmscope_model::State;
+use vmscope_testkit::{LuaJit, command, stdout};
+
+use crate::support::*;
+
+pub fn install(folder: &Path) -> String {
+    let printed = stdout(vmscope().args(["install", "lua"]).arg(folder));
+    printed.split('\'').nth(1).unwrap_or_else(|| panic!("{printed}")).into()
+}
+
+/// It has no `jit.vmdef` on its path, as in many hosts.
+fn with_modules(luajit: &LuaJit, folder: &TempDir) -> Command {
+    let mut command = Command::new(&luajit.program);
+    command.env("LUA_PATH", install(folder.path()).trim_end_matches(';')).env("LUA_CPATH", "");
+    command.current_dir(folder.path());
+    command
+}
+
+fn passes_on_every_build(script: &str) {
+    for luajit in LuaJit::all() {
+        println!("{}", luajit.name);
+        let folder = TempDir::new().unwrap();
+        assert_eq!(stdout(with_modules(&luajit, &folder).arg(file(script))), "passed\n");
+    }
+}
+
+#[test]
+fn the_tables_have_every_field() {
+    passes_on_every_build("loom/tables.lua");
+}
+
+#[test]
+fn looms_faults_are_absent() {
+    passes_on_every_build("loom/faults.lua");
+}
+
+#[test]
+fn templates_have_every_tag_and_name_their_errors() {
+    passes_on_every_build("loom/templates.lua");
+}
+
+#[test]
+fn the_modules_share_the_agent_of_a_recording() {
+    for luajit in LuaJit::all() {
+        let folder = TempDir::new().unwrap();
+        let mut command = with_modules(&luajit, &folder);
+        let run = record_in(folder, &[], command.arg(file("loom/tables.lua")));
+        assert_eq!(run.stdout, "passed\n", "{}", run.stderr);
+        assert!(run.traces().len() >= 5 && run.profile.processes.len() == 1);
+    }
+}
+
+#[test]
+fn the_report_is_written_however_the_program_ends() {
+    let summary = "-jloom=vmscope/loom/summary.txt";
+    for luajit in LuaJit::all() {
+        let folder = TempDir::new().unwrap();
+        let run = |option: &str, script: &str| {
+            let output =
+                with_modules(&luajit, &folder).arg(option).arg(file(script)).output().unwrap();
+            assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+            (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+        };
+        let (status, text) = run(summary, "events/os_exit.lua");
+        assert_eq!((status, text.lines().next()), (3, Some("   1 loop, 2 bytecodes")));
+        assert!(run(summary, "events/hostile_globals.lua").1.starts_with("   1 loop"));
+        assert!(run(summary, "events/flush.lua").1.starts_with("   1 loop"));
+
+        let (status, page) = run("-jloom", "events/os_exit.lua");
+        assert!(status == 3 && page.to_lowercase().starts_with("<!doctype html>"));
+        assert_eq!(run("-jloom=loom.html,out.html", "events/flush.lua"), (0, String::new()));
+        assert!(
+            fs::read_to_string(folder.path().join("out.html"))
+                .unwrap()
+                .trim_end()
+                .ends_with("</html>")
+        );
+
+        fs::write(folder.path().join("loom.html"), "{@ traces }mine {{ #traces }} {{ #arg }}\n")
+            .unwrap();
+        assert_eq!(run("-jloom", "events/flush.lua").1, "mine 1 0");
+    }
+}
+
+pub fn assert_has_zones(folder: &Path) {
+    let profile = read(folder);
+    let share = |zone: &str| {
+        time_share(&profile, |sample, names| {
+            sample.context.state == State::Compiled
+                && names.windows(2).any(|pair| pair == [zone, "work"])
+        })
+    };
+    assert!(
+        (0.55..0.85).contains(&share("draw")) && (0.15..0.35).contains(&share("update")),
+        "{} {}",
+        share("draw"),
+        share("update")
+    );
+    assert!(profile.functions.values().all(|function| function.name != "outside"));
+}
+
+#[test]
+fn a_region_is_saved_with_its_zones() {
+    for luajit in LuaJit::all() {
+        let folder = TempDir::new().unwrap();
+        let chunk = format!("dofile({:?})('run.vmscope')", file("loom/region.lua"));
+        stdout(with_modules(&luajit, &folder).args(["-e", &chunk]));
+        assert_has_zones(folder.path());
+    }
+}
+
+#[test]
+fn a_region_is_recorded_inside_neovim() {
+    let folder = TempDir::new().unwrap();
+    let mut nvim = command("nvim");
+    nvim.env("LUA_PATH", install(folder.path()))
+        .env("XDG_STATE_HOME", folder.path())
+        .current_dir(folder.path());
+    let chunk = format!("+lua dofile({:?})('run.vmscope')", file("loom/region.lua"));
+    stdout(nvim.args(["--clean", "--headless", &chunk, "+quit"]));
+    assert_has_zones(folder.path());
+}

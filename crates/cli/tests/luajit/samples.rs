@@ -1,0 +1,111 @@
+//! Sampled amounts, against what programs measure themselves.
+
+use std::process::Command;
+
+use vmscope_analysis::Hot;
+use vmscope_model::*;
+use vmscope_testkit::LuaJit;
+
+use crate::support::*;
+
+fn check_phases(run: &Recorded) {
+    let (profile, figures) = (&run.profile, run.figures());
+    let [phases @ .., ("total", total)] = &figures[..] else {
+        panic!("{}{}", run.stdout, run.stderr)
+    };
+    assert_eq!(phases.len(), 8);
+    for (phase, seconds) in phases {
+        let sampled = time_share(profile, |_, names| names.contains(phase));
+        assert!(
+            (sampled - seconds / total).abs() < 0.03,
+            "{phase}: {sampled} for {}",
+            seconds / total
+        );
+    }
+    let ratio = Hot::time(profile).total().amount / (total * 1e9);
+    assert!((0.9..1.1).contains(&ratio), "{ratio}");
+    assert!(time_share(profile, |sample, _| sample.context.state == State::Unknown) < 0.02);
+
+    let mostly = |phase: &str, state: State, least: f64, end: &[&str]| {
+        let fitting = time_share(profile, |sample, names| {
+            names.contains(&phase) && sample.context.state == state && names.ends_with(end)
+        });
+        let share = fitting / time_share(profile, |_, names| names.contains(&phase));
+        assert!(share > least, "{phase} is {share} {state:?} in {end:?}");
+    };
+    mostly("phases.compiled", State::Compiled, 0.85, &["phases.compiled"]);
+    mostly("phases.inlined", State::Compiled, 0.7, &["phases.inlined", "outer", "inner"]);
+    mostly("phases.interpreted", State::Interpreted, 0.85, &[]);
+    mostly("phases.builtin", State::Native, 0.8, &["phases.builtin", "string.gsub"]);
+    mostly("phases.collecting", State::Gc, 0.2, &[]);
+    mostly(
+        "phases.resuming",
+        State::Compiled,
+        0.7,
+        &["phases.resuming", "coroutine.wrap function", "producer"],
+    );
+}
+
+#[test]
+fn phases_have_their_shares() {
+    on_every_build(&[], "programs/phases.lua", |run| check_phases(&run));
+}
+
+/// As a container does, the program forbids the system call and then runs the real one.
+fn forbidding_perf(verdict: &str, luajit: &LuaJit) -> Command {
+    let mut command = luajit.command();
+    command.arg(file("programs/forbid_perf.lua")).arg(verdict).arg(&luajit.program);
+    command
+}
+
+#[test]
+fn where_perf_is_forbidden_another_timer_is_chosen_and_named() {
+    let luajit = LuaJit::upstream();
+    let run =
+        record(&[], forbidding_perf("refuse", &luajit).arg(file("programs/phases.lua")).arg("6"));
+    assert!(run.warns("fallback-timer") && run.read("report").contains("perf_event_open"));
+    check_phases(&run);
+
+    let run = record(&[], forbidding_perf("kill", &luajit).arg(file("programs/three_lines.lua")));
+    assert_eq!(run.status, Some(0));
+    assert!(
+        run.warns("fallback-timer")
+            && time_share(&run.profile, |sample, _| sample.context.site.is_some()) > 0.5
+    );
+}
+
+#[test]
+fn allocations_are_charged_to_their_stacks_and_lines() {
+    on_every_build(&["--alloc"], "programs/allocations.lua", |run| {
+        let profile = &run.profile;
+        assert_eq!(run.figures().len(), 3);
+        for ((name, bytes), first_line) in run.figures().into_iter().zip([6, 10, 14]) {
+            let sampled = amount(profile, Metric::ALLOCATED, |sample, names| {
+                names.contains(&name)
+                    && line(profile, sample).is_some_and(|lines| lines.contains(first_line))
+            });
+            assert!((0.8..1.2).contains(&(sampled / bytes)), "{name}: {sampled} for {bytes}");
+        }
+        let in_traces = amount(profile, Metric::ALLOCATED, |sample, names| {
+            names.contains(&"in_trace") && sample.context.site.is_some()
+        });
+        assert!(in_traces > 0.75 * run.figures()[0].1);
+    });
+}
+
+#[test]
+fn collapsed_stacks_have_names_places_and_microseconds() {
+    let run = record(&[], LuaJit::debian().command().arg(file("programs/family.lua")));
+    let (collapsed, script) = (run.read("export -f collapsed"), file("programs/family.lua"));
+    let script = script.display();
+    assert!(
+        collapsed
+            .contains(&format!("main chunk ({script}:1);parent ({script}:13);spin ({script}:5) ")),
+        "{collapsed}"
+    );
+    let weights =
+        collapsed.lines().map(|row| row.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap());
+    assert!(
+        (weights.sum::<f64>() * 1e3 / Hot::time(&run.profile).total().amount - 1.0).abs() < 0.01
+    );
+}

@@ -1,0 +1,34 @@
+use vmscope_model::State;
+use vmscope_testkit::LuaJit;
+
+use crate::support::*;
+
+#[test]
+fn luacheck_is_unchanged_and_all_its_events_are_recorded() {
+    for luajit in LuaJit::all() {
+        let plain = luajit.luacheck().arg("--no-color").output().unwrap();
+        let mut command = luajit.command();
+        command.arg("-jv=events.txt").args(vmscope_testkit::luacheck_arguments()).arg("--no-color");
+        let run = record(&[], &command);
+        assert_eq!((run.status, run.stdout.as_bytes()), (plain.status.code(), &plain.stdout[..]));
+
+        // The VM's own log of the same run is the independent count.
+        let log = std::fs::read_to_string(run.folder.path().join("events.txt")).unwrap();
+        let count = |start: &str| log.lines().filter(|line| line.starts_with(start)).count();
+        let (flushes, aborts) = (count("[TRACE flush"), count("[TRACE ---"));
+        let attempts = run.profile.aborts.values().map(|abort| abort.attempts.len()).sum::<usize>();
+        let report = run.json();
+        let [traces, reported_flushes] =
+            ["traces", "flushes"].map(|key| report[key].as_array().unwrap().len());
+        assert_eq!(
+            (traces, attempts, reported_flushes),
+            (count("[TRACE") - flushes - aborts, aborts, flushes),
+            "{}",
+            luajit.name
+        );
+        assert!(traces > 2000 && run.traces().iter().all(|trace| trace.body.is_some()));
+        assert!(
+            time_share(&run.profile, |sample, _| sample.context.state == State::Unknown) < 0.02
+        );
+    }
+}
