@@ -5,6 +5,7 @@ mod beam_sampling;
 mod flame_graph;
 mod harness;
 mod html;
+mod luajit;
 mod memory;
 mod reading;
 mod sdk;
@@ -20,6 +21,10 @@ type Benchmark = fn(&Bench) -> Result<()>;
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("noise", noise),
+    ("luajit-sampling", luajit::sampling),
+    ("luajit-dump", luajit::dump),
+    ("luajit-exact", luajit::exact),
+    ("luajit-loom", luajit::loom),
     ("sdk", sdk::native),
     ("zexus", sdk::zexus),
     ("memory", memory::run),

@@ -1,0 +1,89 @@
+//! What recording costs a LuaJIT program, beside the VM's own tools.
+
+use std::process::Command;
+
+use anyhow::Result;
+use vmscope_testkit::{LuaJit, luacheck_arguments, repository};
+
+use super::harness::Bench;
+use crate::shell;
+
+#[derive(Clone, Copy)]
+enum Work {
+    /// A part of `steady.lua`.
+    Steady(&'static str),
+    Luacheck,
+}
+
+fn run_with(luajit: &LuaJit, options: &[&str], work: Work) -> Command {
+    let mut command = luajit.command();
+    command.args(options);
+    match work {
+        Work::Steady(part) => {
+            command.arg(repository().join("xtask/src/bench/steady.lua")).arg(part)
+        }
+        Work::Luacheck => command.args(luacheck_arguments()),
+    };
+    command
+}
+
+fn cases() -> [(&'static str, LuaJit, Work, i32); 4] {
+    [
+        ("steady arithmetic", LuaJit::upstream(), Work::Steady("arithmetic"), 0),
+        ("steady dkjson", LuaJit::upstream(), Work::Steady("json"), 0),
+        ("luacheck, upstream", LuaJit::upstream(), Work::Luacheck, 1),
+        ("luacheck, OpenResty", LuaJit::openresty(), Work::Luacheck, 1),
+    ]
+}
+
+pub fn sampling(bench: &Bench) -> Result<()> {
+    for (title, luajit, work, exit_code) in cases() {
+        let with = |options: &[&str]| run_with(&luajit, options, work);
+        (bench.compare(title).exits_with(exit_code))
+            .command("plain", with(&[]))
+            .recorded("vmscope", &[], &with(&[]))
+            .recorded("vmscope --alloc", &["--alloc"], &with(&[]))
+            .command("-jv", with(&["-jv=/dev/null"]))
+            .command("-jp", with(&["-jp=f,/dev/null"]))
+            .run()?;
+    }
+    Ok(())
+}
+
+/// Apart, since it takes a minute or two.
+pub fn dump(bench: &Bench) -> Result<()> {
+    for (title, luajit, work, exit_code) in cases() {
+        let with = |options: &[&str]| run_with(&luajit, options, work);
+        let comparison = bench.compare(title).exits_with(exit_code).command("plain", with(&[]));
+        comparison.command("-jdump", with(&["-jdump=+rs,/dev/null"])).run()?;
+    }
+    Ok(())
+}
+
+pub fn exact(bench: &Bench) -> Result<()> {
+    for (title, luajit, work, exit_code) in cases().into_iter().take(3) {
+        (bench.compare(title).exits_with(exit_code))
+            .command("-joff", run_with(&luajit, &["-joff"], work))
+            .recorded("vmscope --mode exact", &["--mode", "exact"], &run_with(&luajit, &[], work))
+            .run()?;
+    }
+    Ok(())
+}
+
+pub fn loom(bench: &Bench) -> Result<()> {
+    let modules = bench.scratch().join("lua");
+    shell::run(bench.vmscope().args(["install", "lua"]).arg(&modules))?;
+    for (title, luajit, work, exit_code) in cases().into_iter().skip(2) {
+        let mut loom = run_with(&luajit, &["-jloom"], work);
+        loom.env("LUA_PATH", format!("{}/?.lua;{}", modules.display(), luajit.lua_path()));
+        let comparison = bench.compare(title).exits_with(exit_code);
+        comparison.command("plain", run_with(&luajit, &[], work)).command("-jloom", loom).run()?;
+    }
+    let script = repository().join("xtask/src/bench/annotated.lua");
+    bench.figures("annotated", "CPU s", &["500 functions", "5,000 functions"], |variant| {
+        let mut command = LuaJit::upstream().command();
+        command.env("LUA_PATH", modules.join("?.lua"));
+        let output = command.arg(&script).arg(["500", "5000"][variant]).output()?;
+        Ok(String::from_utf8(output.stdout)?.trim().parse()?)
+    })
+}
