@@ -172,12 +172,21 @@ fn from_registers<'a>(
     })
 }
 
+/// Between a jump and the fetch of its target, the instruction before the PC has nothing to do with it.
+fn is_after_jump(memory: Memory<'_>, instruction: usize) -> bool {
+    /// `lea rbx, [rbx + rax * 4 - 0x20000]; mov eax, [rbx]`
+    const JUMP_AND_FETCH: [u8; 10] = [0x48, 0x8d, 0x9c, 0x83, 0, 0, 0xfe, 0xff, 0x8b, 0x03];
+    [8, 10, 13, 16].into_iter().any(|back| memory.read(instruction - back) == Some(JUMP_AND_FETCH))
+}
+
 fn in_interpreter<'a>(
     walker: &mut Walker<'a, '_>,
     thread: Thread<'a>,
     machine: &Machine,
 ) -> Option<Walk> {
     let Machine { base, pc, spare_base, .. } = *machine;
+    let pc =
+        if is_after_jump(thread.memory, machine.instruction) { pc.wrapping_add(4) } else { pc };
     from_registers(walker, thread, base, pc)
         .or_else(|| match FrameLink::new(pc as u64) {
             // The callee's frame is not built yet, or already overwritten by its results.
@@ -241,6 +250,12 @@ fn in_trace<'a>(
         let adjustment = walker.global.trace(jit, number).and_then(Trace::stack_adjustment);
         finding.trace = number;
         finding.return_address = adjustment.and_then(returns_to).unwrap_or(0);
+    }
+    // On the way into or out of a trace, the interpreter's registers tell where.
+    if finding.return_address == 0 && walker.layout.interpreter.contains(&machine.instruction) {
+        let walk = from_registers(walker, thread, machine.base, machine.pc);
+        finding.walk =
+            walk.or_else(|| walker.walk(thread, base, Position::Unknown)).unwrap_or(Walk::Failed);
     }
     Some(finding)
 }
