@@ -7,3 +7,4 @@ files["crates/cli/tests/advice/slow"] = { ignore = { "211", "241" }, max_line_le
 for _, cases in ipairs({ "events", "programs", "loom" }) do
   files["crates/cli/tests/luajit/" .. cases] = { max_line_length = 150, ignore = { "121", "23.", "24.", "31." } }
 end
+files["crates/cli/tests/html/markup.lua"] = { ignore = { "241" }, max_line_length = 120 }

@@ -7,10 +7,18 @@ const LINTERS: &[(&str, Step)] = &[
     ("rustfmt", || shell::run(&mut cargo(&["fmt", "--all", "--check"]))),
     ("clippy", || shell::run(&mut cargo(&["clippy", "--workspace", "--all-targets", "--", "-Dwarnings"]))),
     ("luacheck", || on_files("luacheck", &["luacheck", "-q", "--no-cache"], &["*.lua"])),
+    ("lua-types", lua_types),
     ("erlang", erlang),
     ("python", crate::sdk::lint_python),
     ("viewer", || shell::npm_script("viewer", "lint")),
 ];
+
+fn lua_types() -> Result<()> {
+    let scratch = shell::empty_folder("lua-types")?;
+    let mut server = program("lua-language-server", "lua-language-server")?;
+    server.args(["--check", "runtimes/luajit", "--checklevel", "Warning"]);
+    shell::run(server.arg("--logpath").arg(&scratch).arg("--metapath").arg(&scratch))
+}
 
 /// The cache keeps Dialyzer's table of OTP's types.
 /// Were it named `dialyzer`, the code server would take it for that application.

@@ -22,7 +22,7 @@ const USAGE: &str = "usage: cargo xtask TASK
     lint [NAME...]                run every formatter's check, linter and type checker
     generate [--check] [NAME...]  write the generated files, or fail if they are stale
     bench [NAME...]               run the benchmarks
-    stress                        take a million samples of a restless BEAM
+    stress [luajit|beam]          take millions of samples of restless VMs
     dist [NAME...]                build the packages into target/dist, and try them
     revm                          test the revm example, which is slow to build";
 
@@ -38,7 +38,7 @@ fn run(arguments: &[&str]) -> Result<()> {
         #[cfg(target_os = "linux")]
         ["bench", names @ ..] => bench::run(names),
         #[cfg(target_os = "linux")]
-        ["stress"] => bench::stress(),
+        ["stress", names @ ..] => bench::stress(names),
         ["dist", names @ ..] => dist::run(names),
         _ => bail!(USAGE),
     }

@@ -19,6 +19,7 @@ pub const TOOLS: &[Tool] = &[
     row("wrk", "wrk", System(&["wrk"])),
     row("puc-lua", "lua5.1", System(&["lua5.1"])),
     row("luacheck", "/usr/bin/luacheck", System(&["lua-check"])),
+    row("lua-language-server", "bin/lua-language-server", Conda(&["lua-language-server=3.17"])),
     row("penlight", "/usr/share/lua/5.1/pl", System(&["lua-penlight"])),
     row("dkjson", "/usr/share/lua/5.1/dkjson.lua", System(&["lua-dkjson"])),
 

@@ -87,3 +87,16 @@ pub fn loom(bench: &Bench) -> Result<()> {
         Ok(String::from_utf8(output.stdout)?.trim().parse()?)
     })
 }
+
+/// The stress test that CI runs briefly, at full length.
+pub fn stress() -> Result<()> {
+    let mut test = shell::cargo(&[
+        "test",
+        "--package=vmscope",
+        "--test=luajit",
+        "stress",
+        "--",
+        "--nocapture",
+    ]);
+    shell::run(test.env("VMSCOPE_STRESS_SAMPLES", "10000000"))
+}

@@ -43,13 +43,9 @@ fn noise(bench: &Bench) -> Result<()> {
 }
 
 /// Takes minutes, so it is no part of `bench` or `test`.
-pub fn stress() -> Result<()> {
+pub fn stress(names: &[&str]) -> Result<()> {
+    let runs: &[(&str, shell::Step)] =
+        &[("luajit", luajit::stress), ("beam", || beam_sampling::stress(&Bench::new()?))];
     crate::install::run(&[])?;
-    beam_sampling::stress(&Bench::new()?)
-}
-
-pub fn run(names: &[&str]) -> Result<()> {
-    crate::install::run(&[])?;
-    let bench = Bench::new()?;
-    shell::each(BENCHMARKS, names, |benchmark| benchmark(&bench))
+    shell::each(runs, names, |run| run())
 }

@@ -8,7 +8,7 @@ local function sample(first, second)
   return first + 1.5, second.key
 end
 
----@return string # lines of `id name`, from the live functions: a `jit.vmdef` may be another build's
+---@return string # lines of `id name`, from live functions: a `jit.vmdef` may be another build's
 local function builtin_names()
   local lines = {}
   local function add(name, value)

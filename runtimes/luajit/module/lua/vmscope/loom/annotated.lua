@@ -29,8 +29,9 @@ local function list_function(rows, entry, lines)
   local by_pc, reached = {}, math.max(0, entry.linedefined - 2)
   local function add(line, func)
     local back = line ~= "..." and line <= reached
-    rows[#rows + 1] = { i = line, src = lines[line], func = func, bc = "", back = back, tr = {}, evt = {} }
-    return rows[#rows]
+    local row = { i = line, src = lines[line], func = func, bc = "", back = back, tr = {} }
+    rows[#rows + 1], row.evt = row, {}
+    return row
   end
   for pc, instruction in ipairs(entry.bytecode) do
     local line = instruction[1]

@@ -19,7 +19,8 @@ History.__index = History
 
 ---@return vmscope.History
 function History.new()
-  return setmetatable({ listener = new_listener(), compiled = {}, attempts = {}, code = {} }, History)
+  local history = { listener = new_listener(), compiled = {}, attempts = {}, code = {} }
+  return setmetatable(history, History)
 end
 
 function History:start()
@@ -39,7 +40,9 @@ local function with_children(functions)
   for _, parent in ipairs(all) do
     for index = 1, util.funcinfo(parent).gcconsts or 0 do
       local child = util.funck(parent, -index)
-      if type(child) == "proto" and not seen[child] then all[#all + 1], seen[child] = child, true end
+      if type(child) == "proto" and not seen[child] then
+        all[#all + 1], seen[child] = child, true
+      end
     end
   end
   return all
@@ -56,13 +59,15 @@ function History:stop()
 
   for index, func in ipairs(functions) do
     local code = log.functions[index]
-    self.code[func] = self.code[func] or { bytecode = code.bytecode, text = log.sources[code.source] }
+    code.text = log.sources[code.source]
+    self.code[func] = self.code[func] or code
   end
   for _, trace in ipairs(log.traces) do
     -- One that an earlier pair has recorded comes again without its steps.
     local earlier = self.compiled[trace.number]
     local heard = self.listener.numbers[trace.number]
-    local is_same = earlier and earlier.address == trace.address and earlier.heard == (heard and heard.info)
+    local is_same = earlier and earlier.address == trace.address
+      and earlier.heard == (heard and heard.info)
     if not is_same then self.compiled[trace.number] = trace end
     trace = self.compiled[trace.number]
     trace.heard = heard and heard.info

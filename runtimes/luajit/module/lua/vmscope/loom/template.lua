@@ -29,10 +29,11 @@ local function newlines(text) return select(2, text:gsub("\n", "")) end
 ---@return vmscope.Tag?, integer
 local function next_tag(text, from)
   local at = text:find("{[{%%@]", from)
-  for _, tag in ipairs(at and TAGS or {}) do
+  if not at then return nil, #text + 1 end
+  for _, tag in ipairs(TAGS) do
     if text:sub(at, at + #tag.open - 1) == tag.open then return tag, at end
   end
-  return nil, #text + 1
+  return nil, at
 end
 
 ---@param text string
@@ -53,7 +54,9 @@ local function translate(text, name)
     line, drop_newline = line + newlines(literal), drop_newline and literal == ""
     if tag then
       local close = text:find(tag.close, at + #tag.open, true)
-      if not close then error(("%s:%d: %s has no %s"):format(name, line, tag.open, tag.close), 0) end
+      if not close then
+        error(("%s:%d: %s has no %s"):format(name, line, tag.open, tag.close), 0)
+      end
       local contents = text:sub(at + #tag.open, close - 1)
       if tag.before then
         -- A comment would swallow what follows on its line.
