@@ -4,7 +4,7 @@ use vmscope_probe::{Control, Reader};
 use crate::{Decoder, Definition, JournalId, JournalOrigin};
 
 /// So that one busy writer holds up neither the others nor the writing of chunks.
-const RECORDS_PER_TURN: usize = 4096;
+const RECORDS_PER_TURN: usize = 2048;
 /// The code of the warning that goes with [`Fact::LostSamples`].
 pub(crate) const LOST_SAMPLES: &str = "lost-samples";
 
@@ -60,7 +60,7 @@ impl Collector {
     /// Turns the writers off for good, and decodes all that they have written.
     pub fn close(&mut self, out: &mut Builder) {
         /// Enough to empty a journal, and an end if its writer does not stop.
-        const MOST_TURNS: usize = 1024;
+        const MOST_TURNS: usize = 2048;
         self.set_control(Control::Off);
         for mut journal in self.journals.drain(..) {
             // Asking lets the reader step over a record that a killed writer left unfinished.

@@ -136,8 +136,11 @@ impl Reader {
 
     /// The next record's kind and payload, if one is ready.
     pub fn next_record(&mut self) -> Option<(u16, &[u8])> {
-        let kind = self.end.ring.pop(&mut self.payload, self.finished)?;
-        Some((kind, &self.payload))
+        let kind = self.end.ring.pop(&mut self.payload, self.finished);
+        if kind.is_none() {
+            self.end.ring.rewind();
+        }
+        Some((kind?, &self.payload))
     }
 
     /// Whether the writer has exited, been killed or run another program. It costs a system

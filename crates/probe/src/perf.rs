@@ -1,7 +1,7 @@
 //! A `perf_event_open` clock that signals a thread after each period of its CPU time.
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::sync::atomic::AtomicU8;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::clock::Tid;
@@ -55,7 +55,7 @@ fn page_bytes() -> usize {
 /// Returns the address of a mapping that keeps the clock running, so that the program sees no
 /// descriptor of ours. Forks do not inherit it. Safe in a signal handler.
 pub fn start(thread: Tid, period_ns: u64, signal: libc::c_int) -> Option<usize> {
-    let event = open(thread, period_ns)?;
+    let event = is_safe_to_try().then(|| open(thread, period_ns))??;
     let (event, owner) = (event.as_raw_fd(), [F_OWNER_TID, thread.0]);
     // SAFETY: the descriptor is open, `owner` is an `f_owner_ex`, and the mapping is new.
     unsafe {
@@ -79,14 +79,14 @@ pub unsafe fn stop(mapping: usize) {
 
 /// Whether we may ask at all. A seccomp filter can answer by killing, as systemd's do,
 /// so under a filter a child process asks first.
-pub fn is_safe_to_try() -> bool {
-    static ANSWER: AtomicU8 = AtomicU8::new(0);
-    if ANSWER.load(Relaxed) == 0 {
-        // SAFETY: only asks for the mode.
-        let filtered = unsafe { libc::prctl(libc::PR_GET_SECCOMP) } > 0;
-        ANSWER.store(1 + u8::from(!filtered || child_survives()), Relaxed);
+fn is_safe_to_try() -> bool {
+    // SAFETY: only asks for the mode, which the program may have changed since the last time.
+    let filtered = unsafe { libc::prctl(libc::PR_GET_SECCOMP) } > 0;
+    static REFUSED: AtomicBool = AtomicBool::new(false);
+    if filtered && !REFUSED.load(Relaxed) && !child_survives() {
+        REFUSED.store(true, Relaxed);
     }
-    ANSWER.load(Relaxed) == 2
+    !REFUSED.load(Relaxed)
 }
 
 fn child_survives() -> bool {

@@ -111,6 +111,21 @@ impl Ring {
         Some(Record { word, rest })
     }
 
+    /// Starts an empty ring from its beginning again. While the reader keeps up, only that part is
+    /// ever touched, and the rest takes no memory.
+    pub fn rewind(&self) {
+        /// What is left for writers between the two stores.
+        const LEAST_OFFSET: usize = 1 << 20;
+        let Header { head, tail, .. } = self.header();
+        let position = tail.load(Relaxed);
+        let next_lap = position.wrapping_add((self.capacity - self.offset(position)) as u64);
+        if self.offset(position) >= LEAST_OFFSET
+            && head.compare_exchange(position, next_lap, Relaxed, Relaxed).is_ok()
+        {
+            tail.store(next_lap, Release);
+        }
+    }
+
     /// Moves the next record into `payload`. One that is still being written holds up the rest,
     /// unless its writer is gone.
     pub fn pop(&self, payload: &mut Vec<u8>, writer_is_gone: bool) -> Option<u16> {

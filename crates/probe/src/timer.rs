@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 
-use crate::clock::{CpuClock, Tid, read_ns};
+use crate::clock::{CpuClock, Tid, now_ns, read_ns};
 use crate::{Control, perf};
 
 /// It leaves SIGPROF to the program, does not queue up while blocked, and is ignored by default:
@@ -20,6 +20,8 @@ const SIGNAL: libc::c_int = libc::SIGURG;
 const SHORTEST_INTERVAL_NS: u64 = 1_000_000;
 /// How often a paused thread looks whether it should sample again.
 const PAUSED_INTERVAL_NS: u64 = 20_000_000;
+/// A handler that seems to need a longer one was descheduled.
+const LONGEST_REST_NS: u64 = 5_000_000;
 const MOST_THREADS: usize = 2048;
 
 /// One interruption of a thread.
@@ -76,13 +78,24 @@ pub fn is_obstructed() -> bool {
     }
 }
 
-/// Lets the calling thread receive ticks, if it was started with every signal blocked.
-pub fn unblock() {
+/// Lets the calling thread receive ticks, if it was started with every signal blocked. False if
+/// the program has singled our signal out, to wait for it itself.
+pub fn unblock() -> bool {
     // SAFETY: all zeros is the empty set.
     unsafe {
-        let mut signals: libc::sigset_t = std::mem::zeroed();
-        libc::sigaddset(&mut signals, SIGNAL);
-        libc::pthread_sigmask(libc::SIG_UNBLOCK, &signals, std::ptr::null_mut());
+        let (mut ours, mut blocked): (libc::sigset_t, libc::sigset_t) = std::mem::zeroed();
+        libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut blocked);
+        let is_blocked = |signal| libc::sigismember(&blocked, signal) == 1;
+        let singled_out = is_blocked(SIGNAL) && !is_blocked(libc::SIGWINCH);
+        libc::sigaddset(&mut ours, SIGNAL);
+        !singled_out && libc::pthread_sigmask(libc::SIG_UNBLOCK, &ours, std::ptr::null_mut()) == 0
+    }
+}
+
+/// For a new child process, which has inherited none of the timers.
+pub fn forget_all() {
+    for slot in &SLOTS[..SLOTS_USED.load(Acquire)] {
+        slot.release();
     }
 }
 
@@ -99,6 +112,9 @@ struct Slot {
     perf_mapping: AtomicUsize,
     sampling: AtomicBool,
     weighed_ns: AtomicU64,
+    rest_until_ns: AtomicU64,
+    /// The weight of the ticks that came during a rest.
+    skipped_ns: AtomicU64,
 }
 
 // SAFETY: all zeros is a free slot.
@@ -108,6 +124,12 @@ static SLOTS_USED: AtomicUsize = AtomicUsize::new(0);
 impl Slot {
     fn tid(&self) -> Tid {
         Tid(self.thread.load(Relaxed))
+    }
+
+    fn release(&self) {
+        self.perf_mapping.store(0, Relaxed);
+        self.thread.store(0, Relaxed);
+        self.busy.store(false, Release);
     }
 
     fn has_perf(&self) -> bool {
@@ -144,6 +166,7 @@ impl Slot {
                 .store(perf::start(self.tid(), period_ns, SIGNAL).unwrap_or(0), Relaxed);
         }
         self.weighed_ns.store(0, Relaxed);
+        self.skipped_ns.store(0, Relaxed);
         self.take_weight_ns();
         self.set_interval(match control {
             Control::On => period_ns.max(SHORTEST_INTERVAL_NS),
@@ -159,8 +182,22 @@ impl Slot {
         }
         let weight_ns =
             if from_posix_timer { self.take_weight_ns() } else { self.period_ns.load(Relaxed) };
-        if control == Control::On && weight_ns > 0 {
-            (handlers.tick)(&Tick { weight_ns, registers, context: self.context.load(Relaxed) });
+        if control != Control::On || weight_ns == 0 {
+            return;
+        }
+        // The handler's own time advances the clock. If one that is slower than the period did not
+        // rest, the next tick would always be waiting, and the program would stand still.
+        let start_ns = now_ns();
+        self.skipped_ns.fetch_add(weight_ns, Relaxed);
+        if start_ns >= self.rest_until_ns.load(Relaxed) {
+            let (weight_ns, context) =
+                (self.skipped_ns.swap(0, Relaxed), self.context.load(Relaxed));
+            (handlers.tick)(&Tick { weight_ns, registers, context });
+            let end_ns = now_ns();
+            let took_ns = end_ns - start_ns;
+            let is_slow = 2 * took_ns > self.period_ns.load(Relaxed);
+            let rest_ns = if is_slow { (2 * took_ns).min(LONGEST_REST_NS) } else { 0 };
+            self.rest_until_ns.store(end_ns + rest_ns, Relaxed);
         }
     }
 }
@@ -222,7 +259,7 @@ impl ThreadTimer {
             slot.posix_timer.store(timer, Relaxed);
             slot.context.store(context, Relaxed);
             slot.period_ns.store(1_000_000_000 / u64::from(rate_hz.clamp(1, 100_000)), Relaxed);
-            slot.wants_perf.store(!forced_tick && perf::is_safe_to_try(), Relaxed);
+            slot.wants_perf.store(!forced_tick, Relaxed);
             slot.obey(Control::On);
             slot.wants_perf.store(slot.has_perf(), Relaxed);
             match (installed.handlers.control)() {
@@ -267,9 +304,7 @@ impl Drop for ThreadTimer {
             slot.obey(Control::Off);
             // SAFETY: the timer is ours.
             unsafe { libc::syscall(libc::SYS_timer_delete, slot.posix_timer.load(Relaxed)) };
+            slot.release();
         }
-        slot.perf_mapping.store(0, Relaxed);
-        slot.thread.store(0, Relaxed);
-        slot.busy.store(false, Release);
     }
 }

@@ -35,6 +35,16 @@ fn records_of_many_writers_arrive_whole_and_in_each_writers_order() {
 }
 
 #[test]
+fn a_journal_that_was_emptied_has_all_its_room_again() {
+    let (writer, mut reader) = local_journal(4 << 20);
+    for (round, records) in [20, 64, 40, 64].into_iter().enumerate() {
+        let payload = vec![round as u8; (64 << 10) - 8];
+        assert!((0..records).all(|_| writer.write(1, Priority::Event, &[&payload])));
+        assert!(drain(&mut reader) == vec![(1, payload); records]);
+    }
+}
+
+#[test]
 fn a_full_journal_drops_samples_first_and_counts_them() {
     let (writer, mut reader) = local_journal(1024);
     let fill = |priority| (0..100).filter(|_| writer.write(1, priority, &[&[7; 24]])).count();

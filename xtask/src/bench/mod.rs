@@ -49,3 +49,9 @@ pub fn stress(names: &[&str]) -> Result<()> {
     crate::install::run(&[])?;
     shell::each(runs, names, |run| run())
 }
+
+pub fn run(names: &[&str]) -> Result<()> {
+    crate::install::run(&[])?;
+    let bench = Bench::new()?;
+    shell::each(BENCHMARKS, names, |benchmark| benchmark(&bench))
+}

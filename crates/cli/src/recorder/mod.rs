@@ -20,7 +20,7 @@ use crate::verbs::record::Args;
 
 const CHUNK_INTERVAL: Duration = Duration::from_secs(1);
 /// A chunk is written early when this many facts are waiting.
-const MANY_FACTS: usize = 1 << 12;
+const MANY_FACTS: usize = 1 << 9;
 const MANY_STACKS: usize = 1 << 14;
 const FORGETTING_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a closed window's file stays open for what is still on its way.

@@ -31,6 +31,11 @@ fn the_programs_own_profilers_and_hooks_still_work() {
 }
 
 #[test]
+fn a_stack_overflow_in_compiled_code_stays_an_error() {
+    on_every_build(&[], "programs/overflows.lua", |run| assert_eq!(run.stdout, "survived\n"));
+}
+
+#[test]
 fn a_program_that_takes_our_signal_is_told_so() {
     let chunk =
         "local ffi = require('ffi') ffi.cdef('void *signal(int, size_t);') ffi.C.signal(23, 1)";

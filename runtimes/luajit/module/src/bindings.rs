@@ -11,7 +11,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use vmscope_luajit_agent::inside::api::{Api, CFunction, Lua, TYPE_TABLE};
 use vmscope_luajit_agent::inside::subscription::function_word;
 use vmscope_luajit_decode::LuaJitDialect;
-use vmscope_model::{Dialect, Profile};
+use vmscope_model::{Dialect, Profile, Warning};
 use vmscope_recording::Bodies;
 
 use crate::session::Session;
@@ -71,8 +71,8 @@ fn start(call: &Call) -> Answer {
     Ok((*latest).into())
 }
 
-fn read(recording: &[u8]) -> Result<Profile, String> {
-    vmscope_recording::read(recording, Bodies::All).map_err(|error| error.to_string())
+fn read(recording: &[u8], bodies: Bodies) -> Result<Profile, String> {
+    vmscope_recording::read(recording, bodies).map_err(|error| error.to_string())
 }
 
 /// `stop(session)` gives the recording's bytes, and `stop(session, functions)` its log.
@@ -97,7 +97,7 @@ fn stop(&Call { api, lua }: &Call) -> Answer {
             function_word(address as usize)
         };
         let finished = session.finish(lua, &(1..).map_while(word).collect::<Vec<_>>())?;
-        Ok(log::log(&read(&finished.recording)?, &finished))
+        Ok(log::log(&read(&finished.recording, Bodies::All)?, &finished))
     }
 }
 
@@ -115,7 +115,17 @@ fn process(_: &Call) -> Answer {
 }
 
 fn page(call: &Call) -> Answer {
-    let profile = read(call.bytes(1))?;
+    /// Unpacked, a recording takes about fifteen times this of the program's memory.
+    const MOST_BYTES_IN_FULL: usize = 14 << 20;
+    let in_full = call.bytes(1).len() <= MOST_BYTES_IN_FULL;
+    let mut profile = read(call.bytes(1), if in_full { Bodies::All } else { Bodies::Sampled })?;
+    if !in_full {
+        let message = "the program compiled so much that this page has the bytecode, IR and machine code \
+                       only of traces with a sample; a recording made by `vmscope record` has them all";
+        profile
+            .warnings
+            .push(Warning { code: "trace-detail-capped".into(), message: message.into() });
+    }
     let dialects: &[&dyn Dialect] = &[&LuaJitDialect];
     let (findings, metric) = (
         vmscope_analysis::findings(&profile, dialects),

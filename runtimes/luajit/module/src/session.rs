@@ -15,7 +15,7 @@ use vmscope_probe::{Listener, Reader, Settings};
 
 const JOURNAL: JournalId = JournalId(0);
 const DRAIN_INTERVAL: Duration = Duration::from_millis(10);
-const FACTS_PER_CHUNK: usize = 2000;
+const FACTS_PER_CHUNK: usize = 512;
 
 struct Drain {
     reader: Reader,

@@ -44,7 +44,7 @@ extern "C" fn find_and_inject(caller: *const c_void) -> *const c_void {
         unsafe {
             let libraries = loaded_libraries().into_iter().map(|name| open_loaded(name.as_ptr()));
             let mut candidates =
-                [Some(libc::RTLD_NEXT), library_of(caller)].into_iter().chain(libraries).flatten();
+                [library_of(caller), Some(libc::RTLD_NEXT)].into_iter().chain(libraries).flatten();
             candidates.find_map(|library| {
                 let function = libc::dlsym(library, OPEN_LIBRARIES.as_ptr());
                 (!function.is_null() && function.cast_const() != luaL_openlibs as *const c_void)

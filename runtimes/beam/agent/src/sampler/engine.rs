@@ -42,39 +42,7 @@ struct Thread {
 struct ThreadState {
     dirty: bool,
     walker: Walker,
-    throttle: Throttle,
     stack: Box<[u128]>,
-}
-
-/// At a rate that the handler cannot keep up with, a scheduler would do nothing else.
-/// This skips ticks so that it takes a fifth at most, and adds their weight to the next sample.
-struct Throttle {
-    is_needed: bool,
-    rest_until_ns: u64,
-    skipped_ns: u64,
-}
-
-impl Throttle {
-    const FROM_HZ: u32 = 2000;
-    /// A handler that seems slower was descheduled.
-    const LONGEST_REST_NS: u64 = 1_000_000;
-
-    fn new(rate_hz: u32) -> Self {
-        Self { is_needed: rate_hz > Self::FROM_HZ, rest_until_ns: 0, skipped_ns: 0 }
-    }
-
-    /// `sample` gets the time and the weight.
-    fn pass(&mut self, weight_ns: u64, sample: impl FnOnce((u64, u64))) {
-        let start_ns = now_ns();
-        self.skipped_ns += weight_ns;
-        if start_ns >= self.rest_until_ns {
-            sample((start_ns, std::mem::take(&mut self.skipped_ns)));
-            if self.is_needed {
-                let end_ns = now_ns();
-                self.rest_until_ns = end_ns + (4 * (end_ns - start_ns)).min(Self::LONGEST_REST_NS);
-            }
-        }
-    }
 }
 
 /// True if the timers are the fallback, whose rate the kernel's tick limits.
@@ -116,8 +84,8 @@ impl Engine {
         let Some(rate_hz) = self.sinks.iter().map(|sink| sink.rate_hz).max() else { return Ok(()) };
         for (thread, dirty) in schedulers()? {
             let stack = vec![0; HANDLER_STACK_BYTES / size_of::<u128>()].into();
-            let (walker, throttle) = (Walker::new(), Throttle::new(rate_hz));
-            let state = Box::new(UnsafeCell::new(ThreadState { dirty, walker, throttle, stack }));
+            let walker = Walker::new();
+            let state = Box::new(UnsafeCell::new(ThreadState { dirty, walker, stack }));
             let timer = ThreadTimer::start(thread, rate_hz, state.get() as usize);
             self.threads.push(Thread { timer: timer.map_err(Rejected::Timer)?, _state: state });
         }
@@ -174,12 +142,10 @@ fn control() -> Control {
 
 fn tick(tick: &Tick<'_>) {
     // SAFETY: the context is this thread's state, which outlives the timer.
-    let ThreadState { dirty, walker, throttle, stack } =
-        unsafe { &mut *(tick.context as *mut ThreadState) };
+    let ThreadState { dirty, walker, stack } = unsafe { &mut *(tick.context as *mut ThreadState) };
     machine::on_stack(stack, &mut || {
-        throttle.pass(tick.weight_ns, |time| {
-            let _lost = catch_unwind(AssertUnwindSafe(|| sample(tick, time, *dirty, walker)));
-        });
+        let time = (now_ns(), tick.weight_ns);
+        let _lost = catch_unwind(AssertUnwindSafe(|| sample(tick, time, *dirty, walker)));
     });
 }
 

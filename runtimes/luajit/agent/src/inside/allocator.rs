@@ -159,6 +159,10 @@ impl Tap {
 /// # Safety
 /// The caller runs `state`, and `lua` is one of its threads.
 pub unsafe fn join(agent: &Agent, state: &State, lua: Lua) -> Option<()> {
+    // A host that has its own may count on getting its data back from `lua_getallocf`.
+    // SAFETY: by this function's contract.
+    let allocator = unsafe { (agent.api.get_allocator)(lua, std::ptr::null_mut()) } as usize;
+    (agent.settings.alloc || allocator == agent.layout().allocator).then_some(())?;
     let sampling = agent.settings.alloc.then(|| Sampling {
         sampler: Sampler::new(),
         random: vmscope_probe::clock::now_ns(),

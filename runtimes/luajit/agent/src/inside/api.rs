@@ -71,6 +71,7 @@ api! {
     top = c"lua_gettop" (Lua) -> c_int;
     set_top = c"lua_settop" (Lua, c_int);
     insert = c"lua_insert" (Lua, c_int);
+    replace = c"lua_replace" (Lua, c_int);
     type_of = c"lua_type" (Lua, c_int) -> c_int;
     raw_equal = c"lua_rawequal" (Lua, c_int, c_int) -> c_int;
     to_pointer = c"lua_topointer" (Lua, c_int) -> *const c_void;

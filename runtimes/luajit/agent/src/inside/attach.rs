@@ -9,7 +9,7 @@ use super::api::{Api, CFunction, Lua, REGISTRY, TYPE_FUNCTION, TYPE_TABLE, upval
 use super::layout::Thread;
 use super::memory::Memory;
 use super::state::{self, State};
-use super::{allocator, events, exact, hooks, threads};
+use super::{allocator, events, exact, hooks, output, threads};
 
 /// Each handler is a closure whose one upvalue is the program's listener for that event.
 const EVENTS: [(&CStr, CFunction); 3] = [
@@ -159,7 +159,9 @@ unsafe extern "C-unwind" fn shared_attach(lua: Lua) -> c_int {
             } else if CStr::from_ptr(wanted) == name {
                 (api.push_value)(lua, 1);
                 (api.set_upvalue)(lua, handler, 1);
-                return 0;
+                // Our handler may have been withdrawn, so attach it in the listener's stead.
+                (api.push_value)(lua, handler);
+                (api.replace)(lua, 1);
             }
         }
         (api.push_value)(lua, upvalue(1));
@@ -180,9 +182,34 @@ unsafe extern "C-unwind" fn handler<const EVENT: u8>(lua: Lua) -> c_int {
             (api.push_value)(lua, upvalue(1));
             (api.insert)(lua, 1);
             (api.call)(lua, arguments, 0);
+        } else if EVENT == events::EXIT
+            && view(lua).slots().is_some_and(|slots| slots > LARGE_STACK_SLOTS)
+        {
+            stop_hearing_exits(api, lua);
         }
     }
     0
+}
+
+/// Only a stack that has grown to the VM's limit is larger.
+const LARGE_STACK_SLOTS: u32 = 60_000;
+
+/// Builds from before November 2025 make room for an exit's event on the program's own stack, and
+/// crash if that overflows it. So once a stack has reached its full size, we go without.
+///
+/// # Safety
+/// In an event's handler.
+#[cold]
+unsafe fn stop_hearing_exits(api: &Api, lua: Lua) {
+    let message = "a Lua stack came near its limit, where this build cannot report exits safely, \
+                   so exits were not counted from then on";
+    output::warn("exits-incomplete", message);
+    // SAFETY: by this function's contract. The table and its entry exist, as we were called.
+    unsafe {
+        (api.get_field)(lua, REGISTRY, c"_VMEVENTS".as_ptr());
+        (api.push_nil)(lua);
+        (api.raw_set_index)(lua, -2, event_key(c"texit"));
+    }
 }
 
 unsafe extern "C-unwind" fn leave(lua: Lua) -> c_int {

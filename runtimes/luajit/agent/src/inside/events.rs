@@ -81,6 +81,9 @@ impl Event<'_> {
         // SAFETY: the VM has called us on this thread.
         let substitutions = unsafe { allocator::end_compilation(self.agent, &attempt, lua) };
         if output::is_off() {
+            // Its function may be gone by the time that someone listens again.
+            attempt.start = Start::default();
+            attempt.function = None;
             return None;
         }
         match self.text(0)?.read(&mut [0; 8])? {

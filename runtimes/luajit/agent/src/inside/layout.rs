@@ -13,6 +13,8 @@ pub struct Layout {
     pub current_thread: usize,
     pub interpreter: Range<usize>,
     pub c_frame_bytes: usize,
+    /// The VM's own.
+    pub allocator: usize,
     /// The first function header. `IFUNCF` and `JFUNCF` follow it.
     pub funcf: u8,
     pub dispatch: Option<Dispatch>,

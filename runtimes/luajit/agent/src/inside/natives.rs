@@ -12,7 +12,7 @@ use crate::protocol::{Callable, kind};
 /// `vim.api.nvim_call` is three tables deep.
 const DEEPEST: usize = 3;
 /// Bounds the search, which runs once for each C function that is seen.
-const MOST_ENTRIES: u32 = 50_000;
+const MOST_ENTRIES: u32 = 100_000;
 const MOST_ENTRIES_PER_TABLE: u32 = 2048;
 const MOST_KEY_BYTES: usize = 64;
 
@@ -21,7 +21,8 @@ static SENT: Sent<1024> = Sent::new();
 /// Safe in a signal handler.
 pub fn introduce(state: &State, memory: Memory<'_>, address: u64) {
     let key = Sent::<1>::key(&[address]);
-    if SENT.contains(key) {
+    // With no room for the answer, the search would be made again on every tick.
+    if SENT.contains(key) || output::is_nearly_full() {
         return;
     }
     let mut search = Search { wanted: address, budget: MOST_ENTRIES, path: [None; DEEPEST] };
@@ -53,8 +54,10 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     fn descend(&mut self, table: Table<'a>, level: usize, depth: usize) -> bool {
         let memory = table.memory;
-        table.fields(MOST_ENTRIES_PER_TABLE.min(self.budget)).any(|(key, value)| {
-            self.budget = self.budget.saturating_sub(1);
+        let entries = table.node_mask().map_or(0, |mask| mask.saturating_add(1));
+        let entries = entries.min(MOST_ENTRIES_PER_TABLE).min(self.budget);
+        self.budget -= entries;
+        table.fields(entries).any(|(key, value)| {
             self.path[level] = Some(key);
             if level + 1 == depth {
                 return self.is_wanted(memory, value);

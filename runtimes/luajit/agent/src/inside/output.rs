@@ -85,8 +85,8 @@ pub fn subscribe(writer: Writer, greet: impl FnOnce(&Writer)) -> Option<()> {
     while CHOOSING.swap(true, SeqCst) {
         std::thread::yield_now();
     }
-    // SAFETY: while we are choosing, nobody else replaces these writers.
     let is_free = |index: &usize| {
+        // SAFETY: while we are choosing, nobody else replaces these writers.
         unsafe { JOURNALS[*index].writer.load(SeqCst).as_ref() }.is_none_or(Writer::is_off)
     };
     let chosen = (1..JOURNALS.len()).find(is_free).map(|index| {
@@ -109,6 +109,12 @@ pub fn is_off() -> bool {
     let mut off = true;
     for_each_journal(|journal| off &= journal.is_off());
     off
+}
+
+pub fn is_nearly_full() -> bool {
+    let mut full = false;
+    for_each_journal(|journal| full |= !journal.is_off() && journal.fill() > 0.9);
+    full
 }
 
 /// The most that any reader wants.

@@ -6,7 +6,7 @@ use vmscope_probe::clock::now_ns;
 use super::agent::Agent;
 use super::layout::*;
 use super::memory::Memory;
-use super::stack::{MOST_FRAMES, Position, Walker, caller_base, thread_above};
+use super::stack::{MOST_FRAMES, Position, Walker, caller_base, is_on_stack, thread_above};
 use super::state::State;
 use super::{attach, code, output, trace};
 use crate::protocol::{Activity, Callable, Frame, Measure, Walk, kind};
@@ -124,7 +124,9 @@ impl Sampler {
 /// The coroutine that runs, or has called the C code that does. `None` in the host.
 pub fn running_thread<'a>(layout: &Layout, global: Global<'a>, stack: usize) -> Option<Thread<'a>> {
     // After a coroutine has yielded to C code, the VM still names it as the current one.
-    let current = global.current_thread(layout).filter(|thread| thread.c_frame().is_some());
+    let current = global
+        .current_thread(layout)
+        .filter(|thread| thread.c_frame().is_some_and(|(frame, _)| is_on_stack(frame, stack)));
     current.or_else(|| thread_above(global, stack))
 }
 

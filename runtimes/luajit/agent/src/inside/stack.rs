@@ -1,6 +1,8 @@
 //! Follows Lua frames from a given one down to the root, through the resumers of coroutines.
 //! The VM may have been stopped anywhere, so every step is checked.
 
+use std::ops::Range;
+
 use super::layout::*;
 use crate::protocol::{Callable, Frame, FunctionWord, NONE, Walk};
 use crate::raw::{Bytecode, FrameLink};
@@ -42,8 +44,15 @@ pub fn caller_base(thread: Thread<'_>, base: usize, next: usize) -> Option<usize
 /// main thread has: otherwise the search would be long, and usually in vain.
 pub fn thread_above(global: Global<'_>, from: usize) -> Option<Thread<'_>> {
     let main = global.main_thread()?;
-    let end = main.c_frame()?.0.address;
+    let end = main.c_frame().filter(|(frame, _)| is_on_stack(*frame, from))?.0.address;
     thread_between(global, from, end).or((from <= end).then_some(main))
+}
+
+/// Whether a C frame is on the machine's stack above `from`, and not on that of another thread,
+/// to which the state has moved. `from` is zero where it is not known.
+pub fn is_on_stack(frame: CFrame<'_>, from: usize) -> bool {
+    const NEARBY: Range<isize> = -256..4 << 20;
+    from == 0 || NEARBY.contains(&(frame.address.wrapping_sub(from) as isize))
 }
 
 fn thread_between(global: Global<'_>, from: usize, end: usize) -> Option<Thread<'_>> {

@@ -7,8 +7,9 @@ use vmscope_probe::{Settings, Writer};
 
 use super::agent::{Agent, shielded};
 use super::api::Lua;
-use super::layout::{Function, Prototype};
+use super::layout::{Function, Global, Prototype, vm_state};
 use super::memory::{Memory, ReadablePages};
+use super::sample::running_thread;
 use super::{attach, code, hooks, output, state, threads};
 use crate::protocol::{Callable, FunctionWord, RUNTIME};
 
@@ -18,7 +19,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub enum Request<'a> {
     /// Write a journal for this listener too, until its reader is dropped.
     Subscribe(&'a Settings),
-    /// Send the counts that have been held back. Refused while a trace runs.
+    /// Send the counts that have been held back. Refused unless the VM is at rest.
     CatchUp,
     /// Make sure that the decoder knows a live function.
     Introduce(FunctionWord),
@@ -116,12 +117,21 @@ unsafe fn serve(lua: Lua, text: &str) -> Result<u32, Refusal> {
                     FunctionWord(argument.parse().ok()?).unpack()?,
                 )
             }
-            _ if state.global(memory).trace_base(agent.layout()).is_some() => return None,
+            _ if !is_at_rest(agent, state.global(memory))? => return None,
             _ => state.report_counts(),
         }
         Some(state.id)
     };
     shielded(serve).ok_or(Refusal::Busy)
+}
+
+/// Whether the VM is idle or has called C, and was not interrupted by a handler that exits.
+fn is_at_rest(agent: &Agent, global: Global<'_>) -> Option<bool> {
+    let is_idle = running_thread(agent.layout(), global, 0).is_none();
+    Some(
+        global.trace_base(agent.layout()).is_none()
+            && (is_idle || global.vm_state()? == vm_state::C),
+    )
 }
 
 fn subscribe(agent: &Agent, settings: &str) -> Option<()> {

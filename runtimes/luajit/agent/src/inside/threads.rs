@@ -61,7 +61,12 @@ pub fn runs(agent: &'static Agent, state: &State) -> Option<()> {
 #[cold]
 fn start_timer(agent: &'static Agent, state: &State) {
     timer::install(Handlers { control: output::control, tick: on_tick });
-    timer::unblock();
+    if !timer::unblock() {
+        return output::warn(
+            "no-timer",
+            "a thread waits for SIGURG itself, and so could not be sampled",
+        );
+    }
     let thread = Tid::current();
     let mut sampler = Sampler::new();
     sampler.belong_to(state);
@@ -89,6 +94,7 @@ pub fn after_fork(agent: &'static Agent) {
     let parents_thread = Tid(THREAD.replace(0));
     restart_timers();
     let _thread_is_ending = SAMPLED.try_with(RefCell::take);
+    timer::forget_all();
     waiting::after_fork();
     state::for_each(|state| match state.thread() {
         thread if thread == parents_thread => _ = runs(agent, state),
