@@ -100,6 +100,8 @@ pub(crate) struct Site {
     pub writes: u64,
 }
 
+const MOST_UNSORTED: usize = 256;
+
 /// Times that still include the reading of the clock.
 #[derive(Default)]
 pub(crate) struct RawTimes {
@@ -108,6 +110,9 @@ pub(crate) struct RawTimes {
     pub total_ns: f64,
     range_ns: Option<(f64, f64)>,
     buckets: FxHashMap<u16, u64>,
+    /// Single executions, sorted into `buckets` many at a time: between two instructions of a
+    /// large VM, that table has left the processor's cache.
+    unsorted: Vec<u16>,
 }
 
 impl RawTimes {
@@ -116,7 +121,16 @@ impl RawTimes {
         self.range_ns = Some((min.min(ns), max.max(ns)));
         self.executions += executions;
         self.total_ns += ns * executions as f64;
-        *self.buckets.entry(Timing::bucket_of(ns)).or_default() += executions;
+        if executions != 1 {
+            *self.buckets.entry(Timing::bucket_of(ns)).or_default() += executions;
+            return;
+        }
+        if self.unsorted.len() == MOST_UNSORTED {
+            self.unsorted
+                .drain(..)
+                .for_each(|bucket| *self.buckets.entry(bucket).or_default() += 1);
+        }
+        self.unsorted.push(Timing::bucket_of(ns));
     }
 
     pub fn total_above(&self, floor_ns: f64) -> f64 {
@@ -130,7 +144,9 @@ impl RawTimes {
         let (timed, total_ns) = (self.timed, self.total_above(floor_ns));
         let (min_ns, max_ns) = (net(min), net(max));
         let mut part = Timing { timed, total_ns, min_ns, max_ns, ..Timing::default() };
-        for (bucket, executions) in &self.buckets {
+        for (bucket, executions) in
+            self.buckets.iter().chain(self.unsorted.iter().map(|bucket| (bucket, &1)))
+        {
             let bucket = Timing::bucket_of(net(Timing::bucket_middle(*bucket)));
             *part.buckets.entry(bucket).or_default() += executions;
         }
