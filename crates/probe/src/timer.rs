@@ -22,6 +22,9 @@ const SHORTEST_INTERVAL_NS: u64 = 1_000_000;
 const PAUSED_INTERVAL_NS: u64 = 20_000_000;
 /// A handler that seems to need a longer one was descheduled.
 const LONGEST_REST_NS: u64 = 5_000_000;
+/// With a round period, the kernel's tick could keep landing in the delivery of our signal, and
+/// count all of that time as system time. A program's own rhythms are round too.
+const ODD_SECOND_NS: u64 = 986_300_000;
 const MOST_THREADS: usize = 2048;
 
 /// One interruption of a thread.
@@ -258,7 +261,7 @@ impl ThreadTimer {
             let forced_tick = std::env::var_os("VMSCOPE_TIMER").is_some_and(|name| name == "tick");
             slot.posix_timer.store(timer, Relaxed);
             slot.context.store(context, Relaxed);
-            slot.period_ns.store(1_000_000_000 / u64::from(rate_hz.clamp(1, 100_000)), Relaxed);
+            slot.period_ns.store(ODD_SECOND_NS / u64::from(rate_hz.clamp(1, 100_000)), Relaxed);
             slot.wants_perf.store(!forced_tick, Relaxed);
             slot.obey(Control::On);
             slot.wants_perf.store(slot.has_perf(), Relaxed);
