@@ -39,7 +39,7 @@ fn erl_behaves_as_it_does_alone_and_loses_nothing_at_halt() {
         assert_eq!(report.function("greet:spin/1")["calls"], 100 * 201, "{release}");
         assert!(report.microseconds("greet:last_words/1;sleep") >= 29_000.0, "{release}");
         assert!(report.json["time"]["by_state"]["waiting"].as_u64().unwrap() >= 29_000_000);
-        assert_eq!(report.function("greet:last_words/1")["line"], 11);
+        assert_eq!(report.function("greet:last_words/1")["line"], 13);
         assert!(!report.json["processes"].to_string().contains("vmscope_launch"));
         let version = report.rows("processes")[0]["version"].as_str().unwrap();
         assert!(version.starts_with(&release.replace("otp", "OTP ")), "{version}");

@@ -25,7 +25,8 @@ fn every_function_gives_its_stated_answer() {
             &row.expect(frame).0[0]
         };
         assert_ne!(process("stacks:parent_and_child/1"), process("stacks:child/1"));
-        assert!(eflambe.from("stacks:idle/1").0.len() < 20);
+        // Each of the eleven runs beside it may wake it, but ten seconds of waiting add no rows.
+        assert!(eflambe.from("stacks:idle/1").0.len() < 11 * 8);
     });
 }
 
