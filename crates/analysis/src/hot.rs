@@ -81,11 +81,6 @@ impl<'a> Hot<'a> {
         self.by(|context| context.site.and_then(|site| Some((site.trace, site.snapshot?))))
     }
 
-    /// By [`TraceSite::offset`].
-    pub fn machine_offsets(self) -> Vec<((TraceId, u32), ByState)> {
-        self.by(|context| context.site.and_then(|site| Some((site.trace, site.offset?))))
-    }
-
     pub fn functions(self) -> Vec<(FunctionId, Cost)> {
         self.functions_by(|function| function)
     }

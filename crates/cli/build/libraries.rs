@@ -15,7 +15,7 @@ use crate::{Bundle, Library, Result, packages, parts, watch, write_if_changed};
 const LINUX_LINK_SCRIPT: &str =
     r#"fn main() { println!("cargo::rustc-cdylib-link-arg=-Wl,-z,now,-z,nodelete"); }"#;
 
-/// Agents catch panics at their edge, so they unwind.
+/// Agents catch panics at their edge, so they unwind. Their symbols stay, for a host's backtraces.
 const PROFILES: &str = r#"
 [profile.dev]
 debug = false
@@ -24,7 +24,7 @@ panic = "unwind"
 
 [profile.release]
 lto = "thin"
-strip = true
+strip = "debuginfo"
 panic = "unwind"
 
 [profile.dev.package]

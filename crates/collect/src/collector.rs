@@ -3,8 +3,8 @@ use vmscope_probe::{Control, Reader};
 
 use crate::{Decoder, Definition, JournalId, JournalOrigin};
 
-/// So that one busy writer holds up neither the others nor the writing of chunks.
-const RECORDS_PER_TURN: usize = 2048;
+/// So that one busy writer holds up no other, and what is decoded fits in a processor's cache.
+const RECORDS_PER_TURN: usize = 128;
 /// The code of the warning that goes with [`Fact::LostSamples`].
 pub(crate) const LOST_SAMPLES: &str = "lost-samples";
 
@@ -60,7 +60,7 @@ impl Collector {
     /// Turns the writers off for good, and decodes all that they have written.
     pub fn close(&mut self, out: &mut Builder) {
         /// Enough to empty a journal, and an end if its writer does not stop.
-        const MOST_TURNS: usize = 2048;
+        const MOST_TURNS: usize = (4 << 20) / RECORDS_PER_TURN;
         self.set_control(Control::Off);
         for mut journal in self.journals.drain(..) {
             // Asking lets the reader step over a record that a killed writer left unfinished.

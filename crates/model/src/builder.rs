@@ -18,6 +18,8 @@ const INTERVALS_PER_RESOLUTION: u64 = 256;
 pub struct Builder {
     run: Run,
     facts: Vec<Fact>,
+    /// How many of `facts` [`Builder::take_bodies`] has been through.
+    without_bodies: usize,
     next: NextIds,
     metrics: Vec<Metric>,
     warnings: FxHashSet<Warning>,
@@ -197,6 +199,15 @@ impl Builder {
         self.facts.len()
     }
 
+    /// Takes the bodies out of the traces that have been queued since the last call.
+    pub fn take_bodies(&mut self) -> impl Iterator<Item = (TraceId, Box<TraceBody>)> {
+        let first = std::mem::replace(&mut self.without_bodies, self.facts.len());
+        self.facts[first..].iter_mut().filter_map(|fact| match fact {
+            Fact::Trace(id, trace) => Some((*id, trace.body.take()?)),
+            _ => None,
+        })
+    }
+
     /// The facts since the last call, in order.
     pub fn take(&mut self) -> Vec<Fact> {
         let duration_ns = self.duration_ns;
@@ -205,6 +216,7 @@ impl Builder {
             self.push(Fact::Progress { duration_ns, resolution_ns });
         }
         self.samples.clear();
+        self.without_bodies = 0;
         std::mem::take(&mut self.facts)
     }
 

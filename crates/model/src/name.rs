@@ -10,7 +10,13 @@ use rustc_hash::FxHashMap;
 /// Names are interned for the life of the process, so users' text never becomes one.
 /// [`Name::new`] takes a lock; copying, comparing and hashing are a pointer's.
 #[derive(Clone, Copy, Eq)]
-pub struct Name(&'static String);
+pub struct Name(&'static Interned);
+
+#[derive(PartialEq, Eq)]
+struct Interned {
+    text: Box<str>,
+    number: usize,
+}
 
 static NAMES: LazyLock<Mutex<FxHashMap<&'static str, Name>>> = LazyLock::new(Mutex::default);
 
@@ -20,13 +26,19 @@ impl Name {
         if let Some(name) = names.get(text) {
             return *name;
         }
-        let name = Self(Box::leak(Box::new(text.to_owned())));
+        let name = Self(Box::leak(Box::new(Interned { text: text.into(), number: names.len() })));
         names.insert(name.as_str(), name);
         name
     }
 
     pub fn as_str(self) -> &'static str {
-        self.0
+        &self.0.text
+    }
+
+    /// Small, and its own within this process: an index for tables of names.
+    #[inline]
+    pub fn number(self) -> usize {
+        self.0.number
     }
 }
 
@@ -40,7 +52,7 @@ impl Deref for Name {
     type Target = str;
 
     fn deref(&self) -> &str {
-        self.0
+        self.as_str()
     }
 }
 
@@ -52,7 +64,7 @@ impl PartialEq for Name {
 
 impl PartialEq<&str> for Name {
     fn eq(&self, other: &&str) -> bool {
-        self.0 == other
+        self.as_str() == *other
     }
 }
 
@@ -64,7 +76,7 @@ impl Hash for Name {
 
 impl Ord for Name {
     fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-        self.0.cmp(other.0)
+        self.as_str().cmp(other.as_str())
     }
 }
 
@@ -76,12 +88,12 @@ impl PartialOrd for Name {
 
 impl fmt::Display for Name {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(formatter)
+        self.as_str().fmt(formatter)
     }
 }
 
 impl fmt::Debug for Name {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(formatter)
+        self.as_str().fmt(formatter)
     }
 }

@@ -66,7 +66,8 @@ impl Framer {
         zstd::bulk::Compressor::new(ZSTD_LEVEL).map(Self)
     }
 
-    pub fn frame(&mut self, chunk: &[u8]) -> io::Result<Vec<u8>> {
+    /// The frame, and what is stored after it.
+    pub fn frame(&mut self, chunk: &[u8]) -> io::Result<[Vec<u8>; 2]> {
         let mut stored = self.0.compress(chunk)?;
         let padding = chunk.len().div_ceil(MAX_EXPANSION).saturating_sub(stored.len());
         if padding > 0 {
@@ -76,7 +77,7 @@ impl Framer {
         }
         let lengths = [stored.len(), chunk.len()].map(|length| (length as u32).to_le_bytes());
         let lengths = lengths.as_flattened();
-        Ok([lengths, &checksum(lengths, &stored).to_le_bytes(), &stored].concat())
+        Ok([[lengths, &checksum(lengths, &stored).to_le_bytes()].concat(), stored])
     }
 }
 

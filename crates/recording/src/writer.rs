@@ -1,32 +1,63 @@
 use std::io::{self, Write};
 
 use prost::Message;
-use vmscope_model::{Fact, Profile};
+use vmscope_model::{Builder, Fact, Profile};
 
-use crate::codec;
+use crate::codec::{self, BodyChunk};
 use crate::frame::{self, Framer, MAX_CHUNK_BYTES, MAX_CHUNK_MESSAGES};
 
 /// How many facts of a whole profile go into one chunk.
 const FACTS_PER_CHUNK: usize = 1 << 14;
+/// Small enough to be compressed within a processor's cache.
+const BODY_BYTES_PER_CHUNK: usize = 256 << 10;
 
 /// Appends chunks to a recording. It keeps nothing of them, and needs no closing.
 pub struct Writer<W> {
     output: W,
     framer: Framer,
+    bodies: BodyChunk,
+    /// Chunks of bodies, framed, that must wait for their traces.
+    waiting: Vec<Vec<u8>>,
 }
 
 impl<W: Write> Writer<W> {
     /// Writes the file's header.
     pub fn new(mut output: W) -> io::Result<Self> {
         output.write_all(&frame::header())?;
-        Ok(Self { output, framer: Framer::new()? })
+        Ok(Self {
+            output,
+            framer: Framer::new()?,
+            bodies: BodyChunk::default(),
+            waiting: Vec::new(),
+        })
     }
 
     /// Writes and flushes one chunk, or several if one cannot hold the facts.
     /// The last fact of a whole recording is [`Fact::End`].
-    pub fn append(&mut self, facts: Vec<Fact>) -> io::Result<()> {
+    pub fn append(&mut self, mut facts: Vec<Fact>) -> io::Result<()> {
+        self.frame_bodies()?;
+        let end = facts.pop_if(|last| matches!(last, Fact::End) && !self.waiting.is_empty());
         self.write_chunks(&facts)?;
+        self.waiting.drain(..).try_for_each(|part| self.output.write_all(&part))?;
+        self.write_chunks(end.as_slice())?;
         self.output.flush()
+    }
+
+    /// Encodes the bodies of the builder's new traces while they are still in the processor's
+    /// cache. They are written by the next [`Writer::append`], which must have those traces.
+    pub fn take_bodies(&mut self, builder: &mut Builder) -> io::Result<()> {
+        builder.take_bodies().try_for_each(|(trace, body)| {
+            self.bodies.add(trace, &body);
+            if self.bodies.bytes >= BODY_BYTES_PER_CHUNK { self.frame_bodies() } else { Ok(()) }
+        })
+    }
+
+    fn frame_bodies(&mut self) -> io::Result<()> {
+        if self.bodies.bytes > 0 {
+            let chunk = std::mem::take(&mut self.bodies).finish().encode_to_vec();
+            self.waiting.extend(self.framer.frame(&chunk)?);
+        }
+        Ok(())
     }
 
     pub fn into_inner(self) -> W {
@@ -39,7 +70,8 @@ impl<W: Write> Writer<W> {
         }
         let chunk = codec::encode(facts).encode_to_vec();
         if chunk.len() <= MAX_CHUNK_BYTES && codec::count_messages(&chunk) <= MAX_CHUNK_MESSAGES {
-            return self.output.write_all(&self.framer.frame(&chunk)?);
+            let parts = self.framer.frame(&chunk)?;
+            return parts.iter().try_for_each(|part| self.output.write_all(part));
         }
         drop(chunk);
         match facts {

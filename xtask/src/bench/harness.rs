@@ -1,6 +1,4 @@
 //! Runs variants in turn, round after round, so that a busy spell hits them all.
-// Benchmarks use different parts of it.
-#![allow(dead_code)]
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use tempfile::{NamedTempFile, TempPath};
-use vmscope_model::{Clock, Fact, Method, Metric, MetricId, Mode, Warning};
+use vmscope_model::{Builder, Clock, Fact, Method, Metric, MetricId, Mode, Warning};
 use vmscope_recording::Writer;
 
 use crate::error::{Help, fail};
@@ -68,6 +68,11 @@ impl RecordingFile {
     pub fn append(&mut self, facts: Vec<Fact>) -> anyhow::Result<()> {
         facts.iter().for_each(|fact| self.busyness.add(fact));
         let result = self.writer.append(facts);
+        self.check(result)
+    }
+
+    pub fn take_bodies(&mut self, builder: &mut Builder) -> anyhow::Result<()> {
+        let result = self.writer.take_bodies(builder);
         self.check(result)
     }
 

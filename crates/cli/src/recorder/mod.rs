@@ -20,7 +20,7 @@ use crate::verbs::record::Args;
 
 const CHUNK_INTERVAL: Duration = Duration::from_secs(1);
 /// A chunk is written early when this many facts are waiting.
-const MANY_FACTS: usize = 1 << 9;
+const MANY_FACTS: usize = 1 << 10;
 const MANY_STACKS: usize = 1 << 14;
 const FORGETTING_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a closed window's file stays open for what is still on its way.
@@ -124,6 +124,10 @@ impl Recorder<'_> {
         let mut followed_since = None;
         loop {
             let step = self.session.step()?;
+            // Periods keep the bodies, to repeat them in later files.
+            if let (Some(file), None) = (&mut self.file, &self.periods) {
+                file.take_bodies(&mut self.session.builder)?;
+            }
             let now = self.session.elapsed();
             if step == Step::Ended || self.args.duration.is_some_and(|duration| now >= duration) {
                 return Ok(());

@@ -23,11 +23,25 @@ fn with_modules(luajit: &LuaJit, folder: &TempDir) -> Command {
     command
 }
 
+/// The scripts expect certain traces. But LuaJIT has 64 hot counters, chosen by address, so in about
+/// one run of forty two loops share one and it compiles others. A crash gets no second try.
+#[track_caller]
+fn assert_passes(mut run: impl FnMut() -> (Option<i32>, String, String)) {
+    const FAILED_ASSERTION: Option<i32> = Some(1);
+    let first_tries = (0..3).map(|_| run()).find(|(status, ..)| *status != FAILED_ASSERTION);
+    let (status, stdout, stderr) = first_tries.unwrap_or_else(run);
+    assert_eq!((status, stdout.as_str()), (Some(0), "passed\n"), "{stderr}");
+}
+
 fn passes_on_every_build(script: &str) {
     for luajit in LuaJit::all() {
         println!("{}", luajit.name);
         let folder = TempDir::new().unwrap();
-        assert_eq!(stdout(with_modules(&luajit, &folder).arg(file(script))), "passed\n");
+        assert_passes(|| {
+            let output = with_modules(&luajit, &folder).arg(file(script)).output().unwrap();
+            let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+            (output.status.code(), text(&output.stdout), text(&output.stderr))
+        });
     }
 }
 
@@ -49,11 +63,14 @@ fn templates_have_every_tag_and_name_their_errors() {
 #[test]
 fn the_modules_share_the_agent_of_a_recording() {
     for luajit in LuaJit::all() {
-        let folder = TempDir::new().unwrap();
-        let mut command = with_modules(&luajit, &folder);
-        let run = record_in(folder, &[], command.arg(file("loom/tables.lua")));
-        assert_eq!(run.stdout, "passed\n", "{}", run.stderr);
-        assert!(run.traces().len() >= 5 && run.profile.processes.len() == 1);
+        assert_passes(|| {
+            let folder = TempDir::new().unwrap();
+            let mut command = with_modules(&luajit, &folder);
+            let run = record_in(folder, &[], command.arg(file("loom/tables.lua")));
+            assert!(run.status != Some(0) || run.traces().len() >= 5);
+            assert_eq!(run.profile.processes.len(), 1);
+            (run.status, run.stdout, run.stderr)
+        });
     }
 }
 

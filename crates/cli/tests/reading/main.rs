@@ -6,6 +6,8 @@ mod damage;
 mod diff;
 mod example;
 mod filters;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod journals;
 mod merge;
 mod properties;
 mod recorded;

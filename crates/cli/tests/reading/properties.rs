@@ -81,6 +81,20 @@ fn where_chunks_end_makes_no_difference() {
 }
 
 #[test]
+fn bodies_that_are_written_apart_come_back_in_their_traces() {
+    for seed in seeds(50) {
+        let profile = arbitrary::profile(seed);
+        let (mut queue, mut writer) = (Builder::default(), Writer::new(Vec::new()).unwrap());
+        for fact in profile.clone().into_facts() {
+            queue.push(fact);
+            writer.take_bodies(&mut queue).unwrap();
+        }
+        writer.append(queue.take()).unwrap();
+        assert_eq!(read(writer.into_inner().as_slice(), Bodies::All).unwrap(), profile);
+    }
+}
+
+#[test]
 fn skipping_bodies_keeps_those_of_sampled_traces_and_their_parents() {
     let mut skipped = 0;
     for seed in seeds(100) {

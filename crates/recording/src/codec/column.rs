@@ -1,6 +1,5 @@
 //! Columns of varints, and the table of names that they refer to.
 
-use rustc_hash::FxHashMap;
 use vmscope_model::Name;
 
 use crate::frame::Damage;
@@ -60,9 +59,16 @@ pub trait Put {
 }
 
 impl Put for Vec<u8> {
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, value: impl Into<u64>) {
         let mut value = value.into();
+        // Whether a value takes one byte or two cannot be predicted, so that is no branch.
+        if value < 1 << 14 {
+            let is_long = value >= 0x80;
+            let length = self.len() + 1 + usize::from(is_long);
+            self.extend_from_slice(&[value as u8 | u8::from(is_long) << 7, (value >> 7) as u8]);
+            return self.truncate(length);
+        }
         while value >= 0x80 {
             self.push(value as u8 | 0x80);
             value >>= 7;
@@ -167,16 +173,17 @@ impl<'a> Column<'a> {
 /// Gives each name of a chunk an index.
 #[derive(Default)]
 pub struct NameIndex {
-    indexes: FxHashMap<Name, u32>,
+    /// By [`Name::number`].
+    indexes: Vec<Option<u32>>,
     pub texts: Vec<String>,
 }
 
 impl NameIndex {
     #[inline]
     pub fn index(&mut self, name: Name) -> u32 {
-        match self.indexes.get(&name) {
-            Some(index) => *index,
-            None => self.add(name),
+        match self.indexes.get(name.number()) {
+            Some(Some(index)) => *index,
+            _ => self.add(name),
         }
     }
 
@@ -184,7 +191,8 @@ impl NameIndex {
     fn add(&mut self, name: Name) -> u32 {
         let index = self.texts.len() as u32;
         self.texts.push(name.to_string());
-        self.indexes.insert(name, index);
+        self.indexes.resize(self.indexes.len().max(name.number() + 1), None);
+        self.indexes[name.number()] = Some(index);
         index
     }
 }

@@ -100,6 +100,26 @@ impl Encoder {
     }
 }
 
+/// Bodies on their way into a chunk of their own.
+#[derive(Default)]
+pub struct BodyChunk {
+    bodies: Vec<stored::BodyEntry>,
+    names: NameIndex,
+    pub bytes: usize,
+}
+
+impl BodyChunk {
+    pub fn add(&mut self, trace: TraceId, body: &TraceBody) {
+        let entry = body::store(trace, body, &mut self.names);
+        self.bytes += entry.body.len();
+        self.bodies.push(entry);
+    }
+
+    pub fn finish(self) -> stored::Chunk {
+        stored::Chunk { names: self.names.texts, bodies: self.bodies, ..Default::default() }
+    }
+}
+
 /// A trace's body as it is stored.
 pub struct PackedBody {
     pub trace: TraceId,

@@ -61,6 +61,7 @@ impl Drain {
                 self.builder
                     .warn("malformed-records", "some of the agent's records could not be read");
             }
+            self.file.take_bodies(&mut self.builder)?;
             if self.builder.pending() >= FACTS_PER_CHUNK {
                 self.file.append(self.builder.take())?;
             }

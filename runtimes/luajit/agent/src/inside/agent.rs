@@ -30,7 +30,7 @@ thread_local! {
 
 /// Runs our code in the program's midst: a panic turns the agent off, and `errno` is kept.
 /// `work` must call nothing that can throw a Lua error.
-#[inline]
+#[inline(always)]
 pub fn shielded<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
     // SAFETY: errno is this thread's.
     let errno = unsafe { libc::__errno_location() };

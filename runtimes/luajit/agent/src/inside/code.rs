@@ -52,6 +52,7 @@ impl<const BUCKETS: usize> Sent<BUCKETS> {
 static SENT: Sent<8192> = Sent::new();
 
 /// Tells apart the prototypes that one address holds over time, if a load went unseen.
+#[inline(always)]
 fn key(prototype: Prototype<'_>) -> Option<u64> {
     let shape = u64::from(prototype.bytes()?) << 32 | u64::from(prototype.first_line()?);
     Some(Sent::<1>::key(&[prototype.address as u64, prototype.chunk_name()? as u64, shape]))
@@ -79,7 +80,7 @@ pub unsafe fn send_chunk(agent: &Agent, function: usize, text: &[u8]) -> Option<
 }
 
 /// Makes sure that the decoder knows a function. Safe in a signal handler.
-#[inline]
+#[inline(always)]
 pub fn introduce(
     agent: &Agent,
     state: &State,

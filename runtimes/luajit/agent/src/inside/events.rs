@@ -9,7 +9,7 @@ use vmscope_probe::clock::now_ns;
 use super::agent::Agent;
 use super::allocator::{self, Tap};
 use super::api::Lua;
-use super::layout::{Function, Prototype, Text, Thread, object};
+use super::layout::{Function, Prototype, Text, Thread, Value, object};
 use super::state::State;
 use super::{code, output, threads, trace};
 use crate::protocol::{Callable, FunctionWord, NONE, Start, Step, kind};
@@ -31,19 +31,20 @@ pub struct Attempt {
     pub tap: Option<&'static Tap>,
 }
 
+#[derive(Clone, Copy)]
 struct Event<'a> {
     agent: &'static Agent,
     state: &'a State,
     thread: Thread<'a>,
 }
 
-#[inline]
+#[inline(always)]
 pub fn handle(event: u8, agent: &'static Agent, state: &State, thread: Thread<'_>) -> Option<()> {
     let this = Event { agent, state, thread };
     match event {
         TRACE => this.trace(),
-        _ if output::is_off() => None,
         RECORD => this.record(),
+        _ if output::is_off() => None,
         _ => this.exit(),
     }
 }
@@ -51,26 +52,30 @@ pub fn handle(event: u8, agent: &'static Agent, state: &State, thread: Thread<'_
 impl Event<'_> {
     #[inline]
     fn integer(&self, index: usize) -> Option<i32> {
-        self.thread.argument(index)?.number().map(|number| number as i32)
+        self.thread.argument(index)?.integer()
     }
 
-    #[inline]
-    fn callable(&self, index: usize) -> Option<Callable> {
-        let address = self.thread.argument(index)?.object(object::FUNCTION)?;
-        Function { address, memory: self.thread.memory }.callable()
+    #[inline(always)]
+    fn callable(self, value: Value) -> Option<Callable> {
+        Function { address: value.object(object::FUNCTION)?, memory: self.thread.memory }.callable()
+    }
+
+    #[inline(always)]
+    fn introduce(self, callable: Callable) -> FunctionWord {
+        code::introduce(self.agent, self.state, self.thread.memory, callable).unwrap_or_default()
     }
 
     fn function(&self, index: usize) -> FunctionWord {
-        let introduce =
-            |callable| code::introduce(self.agent, self.state, self.thread.memory, callable);
-        self.callable(index).and_then(introduce).unwrap_or_default()
+        let callable = self.thread.argument(index).and_then(|value| self.callable(value));
+        callable.map(|callable| self.introduce(callable)).unwrap_or_default()
     }
 
     fn text(&self, index: usize) -> Option<Text<'_>> {
         Text::at(self.thread.memory, self.thread.argument(index)?.object(object::STRING)?)
     }
 
-    fn instruction(&self, function: FunctionWord, pc: u32) -> Option<Bytecode> {
+    #[inline(always)]
+    fn instruction(self, function: FunctionWord, pc: u32) -> Option<Bytecode> {
         let Callable::Lua(address) = function.unpack()? else { return None };
         Prototype { address: address as usize, memory: self.thread.memory }.instruction(pc)
     }
@@ -128,15 +133,18 @@ impl Event<'_> {
         trace::introduce(self.agent, self.state, parent)
     }
 
-    #[inline]
-    fn record(&self) -> Option<()> {
+    /// The most frequent event by far.
+    #[inline(always)]
+    fn record(self) -> Option<()> {
         let mut attempt = self.state.attempt.try_borrow_mut().ok()?;
-        let callable = self.callable(1)?;
+        let [_, function, pc, depth] = self.thread.arguments()?;
+        let callable = self.callable(function)?;
         let function = match attempt.function {
             Some((latest, word)) if latest == callable => word,
-            _ => attempt.function.insert((callable, self.function(1))).1,
+            _ if output::is_off() => return None,
+            _ => attempt.function.insert((callable, self.introduce(callable))).1,
         };
-        let pc = self.integer(2)? as u32;
+        let pc = pc.integer()? as u32;
         let recorded =
             self.state.global(self.thread.memory).current_trace(self.agent.layout().jit.as_ref()?);
         let step = Step {
@@ -144,7 +152,7 @@ impl Event<'_> {
             pc,
             instruction: self.instruction(function, pc).map_or(0, |instruction| instruction.0),
             next_ir: recorded.next_reference()? as u16,
-            depth: self.integer(3)? as u16,
+            depth: depth.integer()? as u16,
         };
         attempt.steps.try_reserve(Step::BYTES).ok()?;
         attempt.steps.extend_from_slice(&step.to_bytes());

@@ -53,7 +53,7 @@ macro_rules! view {
         }
 
         impl $name<'_> {$(
-            #[inline]
+            #[inline(always)]
             pub fn $field(self) -> Option<$kind> {
                 self.memory.read(self.address.wrapping_add($offset))
             }
@@ -145,6 +145,7 @@ pub const FRAME_BYTES: usize = 2 * SLOT_BYTES;
 /// Set in the JIT's state while it records, optimises or assembles.
 pub const JIT_ACTIVE: u32 = 0x10;
 
+#[inline(always)]
 pub fn object_type(memory: Memory<'_>, address: usize) -> Option<u8> {
     address.is_multiple_of(8).then(|| memory.read(address.wrapping_add(9)))?
 }
@@ -168,11 +169,17 @@ impl Value {
         (self.tag() == u32::from(kind)).then(|| self.address())
     }
 
+    #[inline(always)]
     pub fn number(self) -> Option<f64> {
         match self.tag() {
             Self::INTEGER => Some(f64::from(self.0 as i32)),
             tag => (tag > Self::INTEGER).then(|| f64::from_bits(self.0)),
         }
+    }
+
+    #[inline(always)]
+    pub fn integer(self) -> Option<i32> {
+        self.number().map(|number| number as i32)
     }
 }
 
@@ -255,9 +262,18 @@ impl<'a> Thread<'a> {
     }
 
     /// An argument of the running C function, counted from 0.
+    #[inline(always)]
     pub fn argument(self, index: usize) -> Option<Value> {
         let address = self.base()? + index * SLOT_BYTES;
         (address < self.top()?).then(|| self.memory.read(address).map(Value))?
+    }
+
+    /// The first arguments of the running C function, if it has so many.
+    #[inline(always)]
+    pub fn arguments<const COUNT: usize>(self) -> Option<[Value; COUNT]> {
+        let base = self.base()?;
+        (base + COUNT * SLOT_BYTES <= self.top()?).then_some(())?;
+        Some(self.memory.read::<[u64; COUNT]>(base)?.map(Value))
     }
 }
 
@@ -282,7 +298,7 @@ impl<'a> Function<'a> {
         (object_type(memory, address)? == object::FUNCTION).then_some(Self { address, memory })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn callable(self) -> Option<Callable> {
         Some(match self.builtin_id()? {
             0 => {
@@ -295,6 +311,7 @@ impl<'a> Function<'a> {
 }
 
 impl<'a> Prototype<'a> {
+    #[inline(always)]
     pub fn at(memory: Memory<'a>, address: usize) -> Option<Self> {
         (object_type(memory, address)? == object::PROTOTYPE).then_some(Self { address, memory })
     }
@@ -303,6 +320,7 @@ impl<'a> Prototype<'a> {
         self.address + PROTOTYPE_HEADER_BYTES as usize
     }
 
+    #[inline(always)]
     pub fn instruction(self, pc: u32) -> Option<Bytecode> {
         (pc < self.instructions()?)
             .then(|| self.memory.read(self.code() + 4 * pc as usize).map(Bytecode))?
@@ -364,6 +382,7 @@ impl CData<'_> {
 }
 
 impl Trace<'_> {
+    #[inline(always)]
     pub fn instruction(self, reference: u32) -> Option<Ir> {
         self.memory.read(self.ir()?.wrapping_add(8 * reference as usize)).map(Ir)
     }

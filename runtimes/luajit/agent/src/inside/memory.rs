@@ -70,8 +70,21 @@ impl<'a> Memory<'a> {
         Self(Access::Concurrent)
     }
 
-    #[inline]
+    /// An event's handler reads millions of fields, so its reads are plain loads.
+    #[inline(always)]
     pub fn read<T: Plain>(self, address: usize) -> Option<T> {
+        match self.0 {
+            Access::Trusted if USER_ADDRESSES.contains(&address) => {
+                // SAFETY: by the contract of `trusted`, and any bits are valid.
+                Some(unsafe { (address as *const T).read_unaligned() })
+            }
+            Access::Trusted => None,
+            _ => self.read_with_care(address),
+        }
+    }
+
+    #[inline(never)]
+    fn read_with_care<T: Plain>(self, address: usize) -> Option<T> {
         let mut value = std::mem::MaybeUninit::<T>::zeroed();
         // SAFETY: the bytes of `value` are initialised, and any that replace them are valid.
         unsafe {

@@ -53,14 +53,8 @@ pub fn send_fresh(
         unsafe { state.thunks.divert(parent, start.exit, trace.machine_address()?, protected) }
     };
     let counted = agent.settings.count_exits && start.exit != Start::STITCH && count().is_some();
-    let mut foreign = foreign_calls(trace)?;
-    let pages = ReadablePages::new();
-    let global = state.global(Memory::checked(&pages));
-    for (.., address) in collectable(trace).filter(|(_, kind, _)| *kind == ir_type::CDATA) {
-        foreign.extend(
-            ctype::describe(agent.layout(), global, address).map(|text| (address as u64, text)),
-        );
-    }
+    let uses_ffi = state.global(memory).c_type(agent.layout(), 0).is_some();
+    let foreign = if uses_ffi { foreign_names(agent, state, trace)? } else { Vec::new() };
     send(agent, state, trace, start, Some((fresh, counted, &foreign)))
 }
 
@@ -165,19 +159,29 @@ fn objects(trace: Trace<'_>) -> impl Iterator<Item = (u16, u8, usize)> {
 
 /// A trace's collectable constants: reference, type and address.
 fn collectable(trace: Trace<'_>) -> impl Iterator<Item = (u16, u8, usize)> {
-    let after = move |reference: &u32| {
-        Some(reference + 1 + u32::from(trace.instruction(*reference)?.is_wide()))
-    };
-    let references = std::iter::successors(
-        trace.lowest_constant().filter(|lowest| *lowest < IR_BIAS.into()),
-        after,
-    );
-    references.take_while(|reference| *reference < IR_BIAS.into()).filter_map(move |reference| {
-        let constant = trace.instruction(reference)?;
-        (constant.opcode() == ir_opcode::KGC).then(|| {
-            Some((reference as u16, constant.kind(), trace.instruction(reference + 1)?.0 as usize))
-        })?
+    let mut next = trace.lowest_constant().unwrap_or(IR_BIAS.into());
+    std::iter::from_fn(move || {
+        while next < IR_BIAS.into() {
+            let (reference, constant) = (next, trace.instruction(next)?);
+            next += 1 + u32::from(constant.is_wide());
+            if constant.opcode() == ir_opcode::KGC {
+                let address = trace.instruction(reference + 1)?.0 as usize;
+                return Some((reference as u16, constant.kind(), address));
+            }
+        }
+        None
     })
+}
+
+/// What the addresses of a trace's foreign calls and data stand for.
+fn foreign_names(agent: &Agent, state: &State, trace: Trace<'_>) -> Option<Vec<(u64, String)>> {
+    let pages = ReadablePages::new();
+    let global = state.global(Memory::checked(&pages));
+    let data = collectable(trace).filter(|(_, kind, _)| *kind == ir_type::CDATA);
+    let described = data.filter_map(|(.., address)| {
+        Some((address as u64, ctype::describe(agent.layout(), global, address)?))
+    });
+    Some(foreign_calls(trace)?.into_iter().chain(described).collect())
 }
 
 /// The symbols of the C functions that a trace calls through the FFI.

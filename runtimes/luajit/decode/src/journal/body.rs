@@ -195,6 +195,7 @@ fn object(
     }
 }
 
+#[inline(always)]
 fn instruction(
     word: Ir,
     number: u32,
@@ -293,10 +294,8 @@ fn symbols(raw: &RawBody<'_>, start: Start, vocabulary: &Vocabulary) -> Vec<(u64
     let mut symbols: Vec<_> = (0..raw.snapshots.len()).chain(inherited).filter_map(stub).collect();
     let exits = symbols.len();
     let code = raw.machine;
-    for (at, byte) in
-        code.iter().enumerate().filter(|(_, byte)| **byte == CALL || **byte == CALL_RAX[1])
-    {
-        let target = if *byte == CALL {
+    for at in memchr::memchr2_iter(CALL, CALL_RAX[1], code) {
+        let target = if code[at] == CALL {
             let distance = Cursor(&code[at + 1..]).u32().map(|distance| i64::from(distance as i32));
             distance.map(|distance| {
                 raw.address.wrapping_add(at as u64 + 5).wrapping_add_signed(distance)

@@ -1,7 +1,7 @@
 //! Which recorded step each IR instruction came from.
 
 use vmscope_luajit_agent::protocol::Start;
-use vmscope_luajit_agent::raw::{IR_BIAS, ir_opcode};
+use vmscope_luajit_agent::raw::{IR_BIAS, Ir, ir_opcode};
 
 use super::body::RawBody;
 
@@ -10,9 +10,9 @@ pub fn steps_of_ir(raw: &RawBody<'_>, start: Start) -> Vec<Option<u32>> {
     let count = raw.ir.len() as u16;
     let mut steps = vec![None; count.into()];
     let Some(last_step) = (raw.steps.len() as u32).checked_sub(1) else { return steps };
-    let at = |number: u16| raw.at(IR_BIAS + number);
+    let numbered = || raw.ir.iter().map(|word| Ir(u64::from_le_bytes(*word))).zip(1u16..);
     let loop_number =
-        (1..=count).find(|number| at(*number).is_some_and(|ir| ir.opcode() == ir_opcode::LOOP));
+        numbered().find(|(ir, _)| ir.opcode() == ir_opcode::LOOP).map(|(_, number)| number);
     let recorded = usize::from(loop_number.map_or(count, |number| number - 1));
 
     // What comes before the first step sets up the loop, whose instruction is recorded last.
@@ -51,11 +51,11 @@ pub fn steps_of_ir(raw: &RawBody<'_>, start: Start) -> Vec<Option<u32>> {
     }
 
     // These come last, and only say where the value of an earlier instruction is kept.
-    for number in 1..=count {
-        let carried = at(number).and_then(|ir| match ir.opcode() {
+    for (ir, number) in numbered() {
+        let carried = match ir.opcode() {
             ir_opcode::PHI | ir_opcode::RENAME => ir.operands()[0].checked_sub(IR_BIAS + 1),
             _ => None,
-        });
+        };
         if let Some(step) = carried.and_then(|index| steps.get(usize::from(index))) {
             steps[usize::from(number) - 1] = *step;
         }
