@@ -13,6 +13,7 @@ pub(crate) struct Header {
     _own_cache_line: [u64; 15],
     /// Bytes ever read. The reader zeroes them before it moves on.
     tail: AtomicU64,
+    _own_cache_line_too: [u64; 7],
     pub lost_samples: AtomicU64,
     pub lost_events: AtomicU64,
     pub control: AtomicU32,

@@ -46,6 +46,8 @@ pub(crate) struct Edge {
     pub to: u32,
     /// The row of `to` in the thread's sites.
     pub site: usize,
+    /// The edge that last came after it. Trying that first spares a timed step its look-ups.
+    pub successor: usize,
     /// Where its counter is. Without a way it is `spare`, and every execution is slow.
     pub way: Option<usize>,
     pub spare: i32,

@@ -27,7 +27,10 @@ fn run_with(luajit: &LuaJit, options: &[&str], work: Work) -> Command {
     command
 }
 
-fn cases() -> [(&'static str, LuaJit, Work, i32); 4] {
+/// A title, the VM, its work and the exit code.
+type Case = (&'static str, LuaJit, Work, i32);
+
+fn cases() -> [Case; 4] {
     [
         ("steady arithmetic", LuaJit::upstream(), Work::Steady("arithmetic"), 0),
         ("steady dkjson", LuaJit::upstream(), Work::Steady("json"), 0),
@@ -36,8 +39,16 @@ fn cases() -> [(&'static str, LuaJit, Work, i32); 4] {
     ]
 }
 
-pub fn sampling(bench: &Bench) -> Result<()> {
-    for (title, luajit, work, exit_code) in cases() {
+pub fn steady(bench: &Bench) -> Result<()> {
+    sampling(bench, cases().into_iter().take(2))
+}
+
+pub fn luacheck(bench: &Bench) -> Result<()> {
+    sampling(bench, cases().into_iter().skip(2))
+}
+
+fn sampling(bench: &Bench, cases: impl Iterator<Item = Case>) -> Result<()> {
+    for (title, luajit, work, exit_code) in cases {
         let with = |options: &[&str]| run_with(&luajit, options, work);
         (bench.compare(title).exits_with(exit_code))
             .command("plain", with(&[]))

@@ -21,7 +21,8 @@ type Benchmark = fn(&Bench) -> Result<()>;
 #[rustfmt::skip]
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("noise", noise),
-    ("luajit-sampling", luajit::sampling),
+    ("luajit-steady", luajit::steady),
+    ("luajit-luacheck", luajit::luacheck),
     ("luajit-dump", luajit::dump),
     ("luajit-exact", luajit::exact),
     ("luajit-loom", luajit::loom),

@@ -26,7 +26,11 @@ fn luacheck_is_unchanged_and_all_its_events_are_recorded() {
             "{}",
             luajit.name
         );
-        assert!(traces > 2000 && run.traces().iter().all(|trace| trace.body.is_some()));
+        let detailed = run.traces().iter().filter(|trace| trace.body.is_some()).count();
+        assert!(detailed > 2000 && (flushes > 0 || detailed == traces));
+        assert_eq!(detailed < traces, run.warns("trace-detail-capped"));
+        let mut sites = run.profile.samples.iter().filter_map(|sample| sample.context.site);
+        assert!(sites.all(|site| run.profile.traces[site.trace].body.is_some()));
         assert!(
             time_share(&run.profile, |sample, _| sample.context.state == State::Unknown) < 0.02
         );

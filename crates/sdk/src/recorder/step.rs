@@ -28,12 +28,16 @@ impl Recorder {
     #[inline(never)]
     pub(crate) fn step_slowly(&mut self, pc: u32, opcode: u32) {
         let mut now = self.timer.as_ref().map(|_| Instant::now());
+        let timed_edge = self.timer.as_ref().map(|timer| timer.edge);
         let was_timing = now.is_some_and(|now| self.stop_timer(now));
         let known_edges = self.edges.len();
-        let (row, node) = match self.find_edge(pc, opcode) {
+        let (row, node) = match self.find_edge(pc, opcode, timed_edge) {
             Ok(found) => found,
             Err(error) => return self.fail(error),
         };
+        if let Some(before) = timed_edge {
+            self.edges[before].successor = row;
+        }
         self.mark_unflushed();
         let left = self.edges[row].left(&mut self.slots);
         if *left > 0 {
@@ -59,9 +63,21 @@ impl Recorder {
     }
 
     /// The edge's row, and the current node of the call tree.
-    fn find_edge(&mut self, pc: u32, opcode: u32) -> Result<(usize, u32), Error> {
+    fn find_edge(
+        &mut self,
+        pc: u32,
+        opcode: u32,
+        before: Option<usize>,
+    ) -> Result<(usize, u32), Error> {
         let Some(frame) = self.frames.last() else { return Err(Error::OutsideFunction) };
         let (function, node, from) = (frame.function, frame.node, self.position());
+        if let Some(row) = before.map(|before| self.edges[before].successor)
+            && let edge = &self.edges[row]
+            && (edge.function, edge.from, edge.to) == (function, from, pc)
+            && self.sites[edge.site].opcode == opcode
+        {
+            return Ok((row, node));
+        }
         if !self.known_opcodes.contains(&opcode) {
             if !self.profiler.0.book().opcodes.contains_key(&opcode) {
                 return Err(Error::UnknownOpcode(opcode));
@@ -88,6 +104,7 @@ impl Recorder {
             from,
             to: pc,
             site,
+            successor: 0,
             way: self.slots[from as usize].admit(pc),
             spare: 0,
             granted: 0,

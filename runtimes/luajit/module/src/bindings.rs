@@ -115,13 +115,13 @@ fn process(_: &Call) -> Answer {
 }
 
 fn page(call: &Call) -> Answer {
-    /// Unpacked, a recording takes about fifteen times this of the program's memory.
-    const MOST_BYTES_IN_FULL: usize = 14 << 20;
+    /// Unpacked, a recording takes about twenty times this of the program's memory.
+    const MOST_BYTES_IN_FULL: usize = 11 << 20;
     let in_full = call.bytes(1).len() <= MOST_BYTES_IN_FULL;
     let mut profile = read(call.bytes(1), if in_full { Bodies::All } else { Bodies::Sampled })?;
     if !in_full {
         let message = "the program compiled so much that this page has the bytecode, IR and machine code \
-                       only of traces with a sample; a recording made by `vmscope record` has them all";
+                       only of traces with a sample; a recording made by `vmscope record` has more";
         profile
             .warnings
             .push(Warning { code: "trace-detail-capped".into(), message: message.into() });

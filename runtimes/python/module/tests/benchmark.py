@@ -8,7 +8,7 @@ import zexus.vm.vm
 from programs import compiled, counting_to
 from zexus.vm.vm import VM, VMMode
 
-ROUNDS = 15
+ROUNDS = 41
 CODE = compiled("let total = 0\n" + counting_to(5000, "total = total + i % 7"))
 # The drop-in changes these two. Zexus's own profiler is measured without that.
 ORIGINAL = (VM._run_stack_bytecode, zexus.vm.vm.ProfilingLevel)

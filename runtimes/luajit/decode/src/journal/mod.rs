@@ -3,6 +3,7 @@
 mod aborts;
 mod attribution;
 mod body;
+mod budget;
 mod execution;
 mod functions;
 mod origins;
@@ -19,9 +20,9 @@ use vmscope_luajit_agent::protocol::{FunctionWord, RUNTIME, kind};
 use vmscope_model::*;
 use vmscope_probe::Cursor;
 
+use self::budget::DetailBudget;
 use self::functions::{Functions, Resolver};
 use self::state::LuaState;
-use self::traces::DetailBudget;
 use crate::code::Library;
 use crate::vocabulary::Vocabulary;
 

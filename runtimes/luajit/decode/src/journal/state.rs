@@ -30,6 +30,7 @@ pub struct LuaState {
     /// Counts that have not been passed on yet.
     exits: FxHashMap<(TraceId, u16), Exit>,
     since_flush: SinceFlush,
+    pub has_flushed: bool,
     pub counts: Counts,
 }
 
@@ -164,6 +165,7 @@ impl Scene<'_> {
         let state = &mut *self.state;
         let (code, reason) = state.flush_cause();
         let SinceFlush { traces, machine_bytes, .. } = std::mem::take(&mut state.since_flush);
+        state.has_flushed = true;
         state.traces.clear();
         state.addresses.clear();
         state.aborts.retain(|key, _| key.origin == Origin::Root);

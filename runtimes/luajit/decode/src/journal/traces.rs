@@ -10,25 +10,6 @@ use super::Scene;
 use super::attribution::Attribution;
 use super::body::RawBody;
 
-/// Detail is kept for this much of the agent's records, and for a little more each second.
-/// Past that, a trace gets its detail only when a sample lands in it.
-const FIRST_DETAIL_BYTES: u64 = 256 << 20;
-const DETAIL_BYTES_PER_SECOND: u64 = 256 << 10;
-
-#[derive(Default)]
-pub struct DetailBudget {
-    spent_bytes: u64,
-}
-
-impl DetailBudget {
-    pub fn spend(&mut self, at_ns: u64, bytes: usize) -> bool {
-        let allowed = FIRST_DETAIL_BYTES + at_ns / 1_000_000_000 * DETAIL_BYTES_PER_SECOND;
-        let fits = self.spent_bytes + bytes as u64 <= allowed;
-        self.spent_bytes += if fits { bytes as u64 } else { 0 };
-        fits
-    }
-}
-
 pub struct Side {
     pub exit: u16,
     pub trace: TraceId,
@@ -76,12 +57,7 @@ impl Scene<'_> {
         let loops = kind != "stitch" && kind != "return" && kind != "interpreter" && link == 0;
         let linked =
             if loops { Some(id) } else { self.state.traces.get(&link).map(|trace| trace.id) };
-        let stored = self.budget.spend(at_ns, record.0.len());
-        if !stored {
-            let message = "the program compiled so much that later traces keep their bytecode, IR \
-                           and machine code only if a sample landed in them";
-            self.functions.out.warn("trace-detail-capped", message);
-        }
+        let stored = self.keeps_detail(at_ns, record.0.len(), &raw.steps);
         let trace = Trace {
             thread,
             number: number.into(),

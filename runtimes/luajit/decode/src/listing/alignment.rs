@@ -5,14 +5,18 @@
 //! the best order-keeping match of operations pins most instructions down, and the rest lie
 //! between two that are pinned.
 
+use std::sync::LazyLock;
+
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
-use vmscope_model::{IrInstruction, Location, Symbol, TraceBody};
+use vmscope_model::{IrInstruction, Location, Name, Symbol, TraceBody};
 
 use super::machine::Row;
 use crate::vocabulary::ir::REGISTERS;
 
 /// Past this, a snapshot's instructions keep its whole range.
 const MOST_PAIRS: usize = 1 << 20;
+
+static REGISTER_NAMES: LazyLock<[Name; 32]> = LazyLock::new(|| REGISTERS.map(Name::new));
 
 // Operations, as bits, since one IR instruction may become any of several.
 const FLOAT_ADD: u32 = 1;
@@ -79,7 +83,7 @@ fn of_ir(instruction: &IrInstruction) -> Operation {
         _ => 0,
     };
     let register = match instruction.location {
-        Location::Register(name) => REGISTERS.iter().position(|known| name == *known),
+        Location::Register(name) => REGISTER_NAMES.iter().position(|known| name == *known),
         _ => None,
     };
     Operation { kinds: kinds | if instruction.guard { GUARD } else { 0 }, register }
@@ -143,6 +147,10 @@ fn score(machine: Operation, ir: Operation) -> u32 {
 /// The IR index that each machine instruction is pinned to, in the match with the highest score.
 fn best_match(machine: &[Operation], ir: &[Operation]) -> Vec<Option<usize>> {
     let mut pinned = vec![None; machine.len()];
+    let matchable = |operations: &[Operation]| -> (Vec<usize>, Vec<Operation>) {
+        operations.iter().copied().enumerate().filter(|(_, it)| it.kinds != 0).unzip()
+    };
+    let ((machine_places, machine), (ir_places, ir)) = (matchable(machine), matchable(ir));
     if machine.len() * ir.len() > MOST_PAIRS {
         return pinned;
     }
@@ -160,7 +168,7 @@ fn best_match(machine: &[Operation], ir: &[Operation]) -> Vec<Option<usize>> {
     while row < machine.len() && column < ir.len() {
         let (at, gain) = (row * width + column, score(machine[row], ir[column]));
         if gain > 0 && best[at] == gain + best[at + width + 1] {
-            pinned[row] = Some(column);
+            pinned[machine_places[row]] = Some(ir_places[column]);
             (row, column) = (row + 1, column + 1);
         } else if best[at] == best[at + width] {
             row += 1;

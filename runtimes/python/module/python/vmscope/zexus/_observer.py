@@ -30,6 +30,8 @@ _defining = threading.RLock()
 class Observer(Probe):
     """What a VM takes for its profiler."""
 
+    # The VM reads two of these for every instruction, and slots are quickest.
+    __slots__ = ("__dict__", "__weakref__", "enabled", "level")
     enabled: bool
     # Tells another copy of this package that the VM is in good hands.
     _is_vmscope = True
