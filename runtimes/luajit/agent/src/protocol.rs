@@ -108,7 +108,7 @@ pub struct Start {
 }
 
 /// One recorded bytecode instruction or built-in.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Step {
     pub function: FunctionWord,
     pub pc: u32,
@@ -154,8 +154,57 @@ macro_rules! fixed_size {
 }
 
 fixed_size!(Start, 16, pc: u32, parent: u16, exit: u16);
-fixed_size!(Step, 20, pc: u32, instruction: u32, next_ir: u16, depth: u16);
 fixed_size!(Frame, 16, pc: u32, jit_off: u32);
+
+/// A step is one word, of its instruction, its `next_ir` and the low half of its `pc`. Two more
+/// stand before it where the rest is not as in the step before.
+impl Step {
+    /// In the place of an instruction, which never has this opcode.
+    const HEADING: u32 = u32::MAX;
+
+    #[inline(always)]
+    fn word(instruction: u32, first: u16, second: u16) -> [u8; 8] {
+        (u64::from(instruction) | u64::from(first) << 32 | u64::from(second) << 48).to_le_bytes()
+    }
+
+    #[inline(always)]
+    pub fn shares_heading_with(self, other: Self) -> bool {
+        (self.function, self.depth, self.pc >> 16) == (other.function, other.depth, other.pc >> 16)
+    }
+
+    pub fn heading(self) -> [[u8; 8]; 2] {
+        [
+            Self::word(Self::HEADING, self.depth, (self.pc >> 16) as u16),
+            self.function.0.to_le_bytes(),
+        ]
+    }
+
+    #[inline(always)]
+    pub fn to_bytes(self) -> [u8; 8] {
+        Self::word(self.instruction, self.next_ir, self.pc as u16)
+    }
+
+    pub fn read_all(bytes: &[u8]) -> Vec<Self> {
+        let mut words = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+        let (mut steps, mut heading) = (Vec::with_capacity(words.len()), Self::default());
+        while let Some(word) = words.next() {
+            let (instruction, first, second) =
+                (word as u32, (word >> 32) as u16, (word >> 48) as u32);
+            if instruction == Self::HEADING {
+                let function = FunctionWord(words.next().unwrap_or(0));
+                heading = Self { function, depth: first, pc: second << 16, ..heading };
+            } else {
+                steps.push(Self {
+                    instruction,
+                    next_ir: first,
+                    pc: heading.pc | second,
+                    ..heading
+                });
+            }
+        }
+        steps
+    }
+}
 
 impl Start {
     pub const STITCH: u16 = u16::MAX;
@@ -198,3 +247,18 @@ byte_enum!(
     /// How far the stack could be followed.
     Walk { Whole, Cut, Failed }
 );
+
+#[test]
+fn steps_come_back_with_what_their_heading_holds() {
+    let function = FunctionWord::pack(Callable::Native(u64::from(u32::MAX)));
+    let first = Step { function, pc: 0x1_0002, instruction: 3, next_ir: 0x8004, depth: 5 };
+    let (second, third) = (Step { pc: 0x1_0003, ..first }, Step { pc: NONE, ..first });
+    assert!(second.shares_heading_with(first) && !third.shares_heading_with(second));
+    let words = [
+        &first.heading()[..],
+        &[first, second].map(Step::to_bytes),
+        &third.heading(),
+        &[third.to_bytes()],
+    ];
+    assert_eq!(Step::read_all(words.concat().as_flattened()), [first, second, third]);
+}

@@ -2,6 +2,7 @@
 //! when it is closed.
 
 use std::ffi::{CStr, c_int};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::agent::{Agent, shielded};
@@ -17,6 +18,13 @@ const EVENTS: [(&CStr, CFunction); 3] = [
     (c"record", handler::<{ events::RECORD }>),
     (c"texit", handler::<{ events::EXIT }>),
 ];
+
+/// Whether the program has ever listened for recorded instructions, in any state.
+static OTHERS_HEAR_RECORDS: AtomicBool = AtomicBool::new(false);
+
+fn note_listener(event: &CStr) {
+    OTHERS_HEAR_RECORDS.fetch_or(event == c"record", Relaxed);
+}
 
 pub fn is_event_handler(address: u64) -> bool {
     EVENTS.iter().any(|(_, handler)| *handler as usize as u64 == address)
@@ -129,6 +137,9 @@ unsafe fn listen(api: &Api, lua: Lua) {
                 TYPE_TABLE => (api.raw_get_index)(lua, listeners, event_key(name)),
                 _ => (api.push_nil)(lua),
             }
+            if (api.type_of)(lua, -1) == TYPE_FUNCTION {
+                note_listener(name);
+            }
             (api.push_closure)(lua, handler, 1);
             (api.push_value)(lua, original);
             (api.push_value)(lua, -2);
@@ -157,6 +168,7 @@ unsafe extern "C-unwind" fn shared_attach(lua: Lua) -> c_int {
                 }
                 (api.set_top)(lua, 2);
             } else if CStr::from_ptr(wanted) == name {
+                note_listener(name);
                 (api.push_value)(lua, 1);
                 (api.set_upvalue)(lua, handler, 1);
                 // Our handler may have been withdrawn, so attach it in the listener's stead.
@@ -173,8 +185,23 @@ unsafe extern "C-unwind" fn shared_attach(lua: Lua) -> c_int {
 
 unsafe extern "C-unwind" fn handler<const EVENT: u8>(lua: Lua) -> c_int {
     let Some(agent) = Agent::get() else { return 0 };
+    if EVENT == events::RECORD && !OTHERS_HEAR_RECORDS.load(Relaxed) {
+        // SAFETY: called by the VM.
+        let (state, thread) = unsafe { (state_of(lua), view(lua)) };
+        if state.and_then(|state| events::handle_next_step(agent, state, thread)).is_some() {
+            return 0;
+        }
+    }
+    // SAFETY: as above.
+    unsafe { handle_and_pass_on::<EVENT>(agent, lua) }
+}
+
+/// # Safety
+/// In an event's handler.
+#[inline(never)]
+unsafe fn handle_and_pass_on<const EVENT: u8>(agent: &'static Agent, lua: Lua) -> c_int {
     let api = agent.api;
-    // SAFETY: called by the VM, with nothing to drop if the program's listener throws.
+    // SAFETY: by this function's contract, with nothing to drop if the program's listener throws.
     unsafe {
         shielded(|| events::handle(EVENT, agent, state_of(lua)?, view(lua)));
         if (api.type_of)(lua, upvalue(1)) == TYPE_FUNCTION {

@@ -25,9 +25,9 @@ pub struct Attempt {
     pub start: Start,
     /// What stood at the start, to see whether an abort has blacklisted it.
     first_instruction: Option<Bytecode>,
-    pub steps: Vec<u8>,
-    /// Of the latest step.
-    function: Option<(Callable, FunctionWord)>,
+    pub steps: Vec<[u8; 8]>,
+    /// The latest step, and what its function was known as.
+    latest: Option<(Callable, Step)>,
     pub tap: Option<&'static Tap>,
 }
 
@@ -43,10 +43,24 @@ pub fn handle(event: u8, agent: &'static Agent, state: &State, thread: Thread<'_
     let this = Event { agent, state, thread };
     match event {
         TRACE => this.trace(),
-        RECORD => this.record(),
         _ if output::is_off() => None,
+        RECORD => this.record(),
         _ => this.exit(),
     }
+}
+
+/// Nine events in ten are a recorded instruction in the same call as the one before. This takes
+/// those, and neither allocates nor calls anything. On `None`, it is for [`handle`].
+#[inline(always)]
+pub fn handle_next_step(agent: &'static Agent, state: &State, thread: Thread<'_>) -> Option<()> {
+    let this = Event { agent, state, thread };
+    let mut attempt = state.attempt.try_borrow_mut().ok()?;
+    let ([_, function, pc, depth], (callable, latest)) = (thread.arguments()?, attempt.latest?);
+    (this.callable(function)? == callable).then_some(())?;
+    let step = this.step(latest.function, pc, depth)?;
+    let steps = &mut attempt.steps;
+    (step.shares_heading_with(latest) && steps.len() < steps.capacity())
+        .then(|| steps.push(step.to_bytes()))
 }
 
 impl Event<'_> {
@@ -88,7 +102,7 @@ impl Event<'_> {
         if output::is_off() {
             // Its function may be gone by the time that someone listens again.
             attempt.start = Start::default();
-            attempt.function = None;
+            attempt.latest = None;
             return None;
         }
         match self.text(0)?.read(&mut [0; 8])? {
@@ -122,7 +136,7 @@ impl Event<'_> {
         let [parent, exit] = [4, 5].map(|index| self.integer(index).unwrap_or(0) as u16);
         attempt.start = Start { function, pc, parent, exit };
         attempt.first_instruction = self.instruction(function, pc);
-        attempt.function = None;
+        attempt.latest = None;
         attempt.steps.clear();
         if parent == 0 {
             // SAFETY: the VM has called us on this thread.
@@ -133,29 +147,28 @@ impl Event<'_> {
         trace::introduce(self.agent, self.state, parent)
     }
 
-    /// The most frequent event by far.
     #[inline(always)]
-    fn record(self) -> Option<()> {
-        let mut attempt = self.state.attempt.try_borrow_mut().ok()?;
-        let [_, function, pc, depth] = self.thread.arguments()?;
-        let callable = self.callable(function)?;
-        let function = match attempt.function {
-            Some((latest, word)) if latest == callable => word,
-            _ if output::is_off() => return None,
-            _ => attempt.function.insert((callable, self.introduce(callable))).1,
-        };
-        let pc = pc.integer()? as u32;
-        let recorded =
-            self.state.global(self.thread.memory).current_trace(self.agent.layout().jit.as_ref()?);
-        let step = Step {
+    fn step(self, function: FunctionWord, pc: Value, depth: Value) -> Option<Step> {
+        let (pc, jit) = (pc.integer()? as u32, self.agent.layout().jit.as_ref()?);
+        let recorded = self.state.global(self.thread.memory).current_trace(jit);
+        Some(Step {
             function,
             pc,
             instruction: self.instruction(function, pc).map_or(0, |instruction| instruction.0),
             next_ir: recorded.next_reference()? as u16,
             depth: depth.integer()? as u16,
-        };
-        attempt.steps.try_reserve(Step::BYTES).ok()?;
-        attempt.steps.extend_from_slice(&step.to_bytes());
+        })
+    }
+
+    fn record(self) -> Option<()> {
+        let mut attempt = self.state.attempt.try_borrow_mut().ok()?;
+        let [_, function, pc, depth] = self.thread.arguments()?;
+        let callable = self.callable(function)?;
+        let step = self.step(self.introduce(callable), pc, depth)?;
+        attempt.steps.try_reserve(3).ok()?;
+        attempt.steps.extend_from_slice(&step.heading());
+        attempt.steps.push(step.to_bytes());
+        attempt.latest = Some((callable, step));
         Some(())
     }
 
@@ -176,7 +189,7 @@ impl Event<'_> {
             out.u32(self.state.id).u64(at).u16(number(1) as u16).put(&start.to_bytes());
             out.u8(blacklisted.into()).u64(function.0).u32(number(3));
             out.u32(number(4)).u32(number(5)).u64(subject.0);
-            out.copy(self.thread.memory, message.clone())?.bytes(&attempt.steps);
+            out.copy(self.thread.memory, message.clone())?.bytes(attempt.steps.as_flattened());
             Some(())
         })
     }

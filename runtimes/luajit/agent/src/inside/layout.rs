@@ -343,11 +343,13 @@ impl<'a> Prototype<'a> {
 }
 
 impl<'a> Text<'a> {
+    #[inline(always)]
     pub fn at(memory: Memory<'a>, address: usize) -> Option<Self> {
         (object_type(memory, address)? == object::STRING).then_some(Self { address, memory })
     }
 
     /// Where its first bytes are, up to a limit.
+    #[inline(always)]
     pub fn start(self, most: usize) -> Option<Range<usize>> {
         let first = self.address + 24;
         Some(first..first + most.min(self.length()? as usize))

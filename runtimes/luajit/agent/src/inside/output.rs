@@ -160,11 +160,13 @@ impl Out<'_> {
         self.put(&value.to_le_bytes())
     }
 
+    #[inline]
     pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
         self.u32(bytes.len() as u32).put(bytes)
     }
 
     /// Like `bytes`, from the VM's memory.
+    #[inline]
     pub fn copy(&mut self, memory: Memory<'_>, range: Range<usize>) -> Option<&mut Self> {
         self.u32(u32::try_from(range.len()).ok()?);
         self.length += range.len();

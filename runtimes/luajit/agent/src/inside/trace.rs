@@ -226,13 +226,21 @@ fn send(
 ) -> Option<()> {
     let memory = trace.memory;
     let function = |address| Function::at(memory, address)?.callable();
-    let mut object_count = 0;
-    for (_, kind, address) in objects(trace) {
+    // The search for constants is slow, so its first results serve the two passes below.
+    let (mut first, mut object_count) = ([(0, 0, 0); 48], 0);
+    for object @ (_, kind, address) in objects(trace) {
+        if let Some(place) = first.get_mut(object_count) {
+            *place = object;
+        }
         object_count += 1;
         if kind == ir_type::FUNCTION {
             code::introduce(agent, state, memory, function(address)?);
         }
     }
+    let objects = || {
+        let rest = (object_count > first.len()).then(|| objects(trace).skip(first.len()));
+        first.iter().take(object_count).copied().chain(rest.into_iter().flatten())
+    };
     let (at, fresh) = (now_ns(), extras.map(|(fresh, ..)| fresh));
     let (counted, calls) = extras.map_or((false, &[][..]), |(_, counted, calls)| (counted, calls));
     output::emit(kind::TRACE, Priority::Event, |out| {
@@ -240,9 +248,9 @@ fn send(
         out.u8(fresh.is_some().into()).u8(counted.into()).u16(trace.link()?).u8(trace.link_type()?);
         out.u64(fresh.map_or(0, |fresh| fresh.last_function.0));
         write_arrays(agent, state, trace, start, out)?;
-        out.bytes(fresh.map_or(&[], |fresh| &fresh.attempt.steps));
-        out.bytes(fresh.map_or(&[], |fresh| &fresh.substitutions)).u32(object_count);
-        for (reference, kind, address) in objects(trace) {
+        out.bytes(fresh.map_or(&[], |fresh| fresh.attempt.steps.as_flattened()));
+        out.bytes(fresh.map_or(&[], |fresh| &fresh.substitutions)).u32(object_count as u32);
+        for (reference, kind, address) in objects() {
             if kind == ir_type::FUNCTION {
                 out.u16(reference).u64(FunctionWord::pack(function(address)?).0).bytes(&[]);
             } else {

@@ -1,11 +1,10 @@
 //! `ABORT` records.
 
-use vmscope_luajit_agent::protocol::{Callable, FunctionWord, NONE, Start};
+use vmscope_luajit_agent::protocol::{self, Callable, FunctionWord, NONE, Start};
 use vmscope_model::*;
 use vmscope_probe::Cursor;
 
 use super::Scene;
-use super::functions::read_steps;
 use crate::vocabulary::aborts::REASONS;
 use crate::vocabulary::{Vocabulary, familiar_name};
 
@@ -79,8 +78,11 @@ impl Scene<'_> {
             self.functions.out.push(Fact::Attempt(*known, attempt));
             *known
         } else {
-            let steps =
-                if self.budget.spend(at_ns, steps.len()) { read_steps(steps) } else { Vec::new() };
+            let steps = if self.budget.spend(at_ns, steps.len()) {
+                protocol::Step::read_all(steps)
+            } else {
+                Vec::new()
+            };
             let (thread, steps) = (self.thread(), self.functions.steps(&steps));
             let (reason, attempts) = (key.reason.clone(), vec![attempt]);
             let id = self.functions.out.abort(Abort {

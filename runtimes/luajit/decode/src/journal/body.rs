@@ -6,7 +6,7 @@ use vmscope_model::*;
 use vmscope_probe::Cursor;
 
 use super::Scene;
-use super::functions::{Resolver, read_steps};
+use super::functions::Resolver;
 use super::origins::steps_of_ir;
 use crate::vocabulary::Vocabulary;
 
@@ -38,7 +38,7 @@ impl<'a> RawBody<'a> {
             snapshots: record.bytes()?.as_chunks().0,
             map: record.bytes()?.as_chunks().0,
             stub_groups: record.bytes()?.as_chunks().0,
-            steps: read_steps(record.bytes()?),
+            steps: protocol::Step::read_all(record.bytes()?),
             substitutions: record.bytes()?.as_chunks().0,
             objects: (0..record.u32()?)
                 .map(|_| Some((record.u16()?, record.u64()?, record.bytes()?)))

@@ -223,10 +223,3 @@ impl Resolver<'_> {
         steps
     }
 }
-
-pub fn read_steps(bytes: &[u8]) -> Vec<protocol::Step> {
-    let steps = bytes.as_chunks::<{ protocol::Step::BYTES }>().0.iter();
-    let mut all = Vec::with_capacity(steps.len());
-    all.extend(steps.filter_map(|step| protocol::Step::read(&mut Cursor(step))));
-    all
-}

@@ -30,7 +30,9 @@ pub struct LuaState {
     /// Counts that have not been passed on yet.
     exits: FxHashMap<(TraceId, u16), Exit>,
     since_flush: SinceFlush,
-    pub has_flushed: bool,
+    /// Its latest flush was not the program's wish.
+    pub has_hit_limit: bool,
+    pub has_lost_detail: bool,
     pub counts: Counts,
 }
 
@@ -165,7 +167,7 @@ impl Scene<'_> {
         let state = &mut *self.state;
         let (code, reason) = state.flush_cause();
         let SinceFlush { traces, machine_bytes, .. } = std::mem::take(&mut state.since_flush);
-        state.has_flushed = true;
+        state.has_hit_limit = code != "requested";
         state.traces.clear();
         state.addresses.clear();
         state.aborts.retain(|key, _| key.origin == Origin::Root);

@@ -57,7 +57,15 @@ impl Scene<'_> {
         let loops = kind != "stitch" && kind != "return" && kind != "interpreter" && link == 0;
         let linked =
             if loops { Some(id) } else { self.state.traces.get(&link).map(|trace| trace.id) };
-        let stored = self.keeps_detail(at_ns, record.0.len(), &raw.steps);
+        let stored = match self.state.has_hit_limit {
+            true => self.budget.spend_after_flush(at_ns, record.0.len()),
+            false => self.budget.spend(at_ns, record.0.len()),
+        };
+        if !stored && !std::mem::replace(&mut self.state.has_lost_detail, true) {
+            let message = "the program compiled so much that later traces keep their bytecode, IR \
+                           and machine code only if a sample landed in them";
+            self.functions.out.warn("trace-detail-capped", message);
+        }
         let trace = Trace {
             thread,
             number: number.into(),
