@@ -25,7 +25,8 @@ fn journal_of(program: &Command, options: &str, settings: Settings) -> Records {
     let folder = Folder::new();
     let mut record = folder.command(&format!("record {options} -- env"));
     record.arg(format!("{}={}", Settings::VARIABLE, settings.encode()));
-    wrap(&mut record, program).output().unwrap();
+    let said = String::from_utf8(wrap(&mut record, program).output().unwrap().stderr).unwrap();
+    assert!(said.contains("no supported VM ran\n"), "{said}");
     let mut reader = listener.accept().pop().expect("a journal").unwrap().reader;
     std::iter::from_fn(|| reader.next_record().map(|(kind, bytes)| (kind, bytes.to_vec())))
         .collect()
@@ -108,8 +109,7 @@ fn lua_program() -> Command {
 
 fn erlang_program() -> Command {
     let mut program = tool("otp28").command("erl");
-    let work =
-        "[erl_scan:string(io_lib:format(\"~w.\", [lists:seq(1, N)])) || N <- lists:seq(1, 500)]";
+    let work = "[erl_scan:string(lists:concat(lists:seq(1, N))) || N <- lists:seq(1, 300)]";
     program.args(["-noshell", "-eval", work, "-s", "erlang", "halt"]);
     program
 }

@@ -91,6 +91,7 @@ impl Scene<'_> {
     ) -> Option<TraceSite> {
         let Some(number) = self.state.trace_at(address) else {
             // On the way out of the trace, in an exit stub or the VM's own code.
+            self.warm_up(running);
             return Some(TraceSite {
                 trace: self.state.traces.get(&running)?.id,
                 snapshot: None,
