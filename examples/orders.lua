@@ -1,4 +1,4 @@
--- Prices a day's orders. It has two common faults, and vmscope names both.
+-- Prices a day's orders. It has three common faults, and vmscope names each.
 local function make_orders(count)
   local orders = {}
   for id = 1, count do

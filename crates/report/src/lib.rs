@@ -8,7 +8,7 @@ pub mod json;
 pub mod text;
 
 use vmscope_analysis::Hot;
-use vmscope_model::{Dialect, Finding, MetricId, Profile};
+use vmscope_model::{Dialect, Finding, Function, FunctionKind, MetricId, Profile};
 
 /// What a report is about.
 #[derive(Clone, Copy)]
@@ -26,4 +26,9 @@ impl<'a> Report<'a> {
     fn hot(&self) -> Hot<'a> {
         Hot::new(self.profile, self.metric)
     }
+}
+
+/// A VM may count only the calls of its own code. Then none for a built-in that ran is no result.
+fn is_uncounted(function: &Function, calls: f64) -> bool {
+    calls == 0.0 && function.kind != FunctionKind::Script
 }

@@ -10,13 +10,14 @@ use super::harness::Bench;
 use super::usage::measure;
 
 const SOURCES: &str = "xtask/src/bench/beam";
-const TRACERS: [(&str, &str); 6] = [
+const TRACERS: [(&str, &str); 7] = [
     ("idle", "idle NIF tracer"),
     ("idle_with_caller", "the same, asking for callers"),
     ("vmscope", "vmscope, exact"),
     ("plain", "no tracer"),
     ("eprof", "eprof (no stacks)"),
-    ("fprof", "fprof (trace only)"),
+    ("fprof", "fprof"),
+    ("fprof_trace", "the same, its trace only"),
 ];
 
 pub fn run(bench: &Bench) -> Result<()> {

@@ -68,6 +68,22 @@ fn shares_agree_with_a_program_that_times_its_phases() {
 }
 
 #[test]
+fn no_time_goes_to_the_line_of_a_clause_that_never_ran() {
+    let folder = Folder::with(&["clauses.erl"]);
+    for release in RELEASES {
+        folder.record_stdout(&[], folder.erl(release).args(["-s", "clauses", "main"]));
+        let report = folder.report();
+        let lines = report.rows("lines").iter();
+        let own = lines.filter(|row| row["file"].as_str().unwrap().ends_with("clauses.erl"));
+        let starts: Vec<u64> = own.map(|row| row["line"].as_u64().unwrap()).collect();
+        assert!(
+            starts.contains(&9) && starts.iter().all(|line| *line <= 10),
+            "{release}: {starts:?}"
+        );
+    }
+}
+
+#[test]
 fn a_stack_holds_only_true_callers() {
     let folder = Folder::with(&["graph.erl"]);
     for release in RELEASES {

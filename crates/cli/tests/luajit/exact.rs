@@ -49,6 +49,16 @@ fn a_small_program_has_its_known_counts() {
 }
 
 #[test]
+fn the_calls_of_a_built_in_are_not_said_to_be_zero() {
+    let chunk = "for _ = 1, 300 do local _ = ('x'):rep(1e5):upper() end";
+    let run = record(EXACT, vmscope_testkit::LuaJit::upstream().command().args(["-e", chunk]));
+    let report = run.json();
+    let calls =
+        |name: &str| &rows(&report, "functions").find(|row| row["name"] == name).unwrap()["calls"];
+    assert_eq!((calls("main chunk").as_u64(), calls("string.upper").is_null()), (Some(1), true));
+}
+
+#[test]
 fn dispatched_instructions_equal_a_hooks_count_on_a_real_library() {
     on_every_build(EXACT, "programs/hook_count.lua", |run| {
         let hooked: BTreeMap<u64, u64> = run

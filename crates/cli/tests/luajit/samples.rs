@@ -109,3 +109,11 @@ fn collapsed_stacks_have_names_places_and_microseconds() {
         (weights.sum::<f64>() * 1e3 / Hot::time(&run.profile).total().amount - 1.0).abs() < 0.01
     );
 }
+
+#[test]
+fn the_time_of_closing_a_state_is_on_its_own_thread() {
+    let chunk = "kept = {} for i = 1, 4e5 do kept[i] = { i } end";
+    let run = record(&["--rate", "20000"], LuaJit::upstream().command().args(["-e", chunk]));
+    let after_close = time_share(&run.profile, |_, names| names == ["[host]"]);
+    assert_eq!((run.profile.threads.len(), after_close > 0.0), (1, true));
+}

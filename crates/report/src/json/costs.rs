@@ -140,7 +140,8 @@ fn functions<'a>(report: &Report<'a>, top: usize) -> Vec<FunctionRow<'a>> {
             line,
             self_ns: table.standard(Metric::TIME, id).map(own),
             total_ns: table.standard(Metric::TIME, id).map(total),
-            calls: table.standard(Metric::CALLS, id).map(own),
+            calls: (table.standard(Metric::CALLS, id).map(own))
+                .filter(|calls| !crate::is_uncounted(&profile.functions[id], calls.0)),
             allocated_bytes: table.standard(Metric::ALLOCATED, id).map(own),
             costs: table.others(id, own),
             total_costs: table.others(id, total),

@@ -93,7 +93,15 @@ fn write_functions(page: &mut Page, report: &Report<'_>, scale: Scale<'_>, shows
     let mut table = Table::new(figures.map(Column::figure).chain(words));
     for (id, Cost { own, total }) in functions.iter().take(report.rows()) {
         let others = others.iter().map(|(metric, costs)| {
-            units::amount(metric, costs.get(id).map_or(0.0, |cost| cost.own.sum().amount))
+            match costs.get(id).map_or(0.0, |cost| cost.own.sum().amount) {
+                calls
+                    if metric.name == Metric::CALLS
+                        && crate::is_uncounted(&profile.functions[*id], calls) =>
+                {
+                    String::new()
+                }
+                amount => units::amount(metric, amount),
+            }
         });
         let state = if shows_state { main_state(own) } else { String::new() };
         let place = Position::of_function(profile, *id).to_string();

@@ -166,7 +166,7 @@ impl Tables<'_> {
     fn pairs(&self, page: &mut Page) {
         let columns = ["", "count"].map(Column::figure).into_iter();
         let columns = columns.chain(["first", "second"].map(Column::text));
-        let heading = ("Opcode pairs", "one straight after the other, within a function");
+        let heading = ("Opcode pairs", "one straight after the other");
         self.table(page, heading, columns, &self.found.pairs, |pair| {
             let share = units::percent(self.share(pair.count));
             vec![share, units::count(pair.count), pair.first.to_string(), pair.second.to_string()]

@@ -74,7 +74,7 @@ export function Source() {
           cells={(row: Fn) => [
             <span title={row.name}>
               <Dot hue={report.functionHue(row)} />
-              {row.name}
+              {withoutModule(row.name, name(source))}
             </span>,
             share(self.of(row.id)),
           ]}
@@ -87,4 +87,10 @@ export function Source() {
       )}
     </div>
   );
+}
+
+/** In the list of one file's functions, `lists:` before each would crowd out what differs. */
+function withoutModule(name: string, path: string): string {
+  const module = /([^/]+)\.erl$/.exec(path)?.[1];
+  return module !== undefined && name.startsWith(`${module}:`) ? name.slice(module.length + 1) : name;
 }

@@ -25,9 +25,14 @@ run(vmscope, Work) ->
     {ok, ok, _} = vmscope:profile(Work, #{mode => exact, output => scratch("exact"), force => true});
 run(eprof, Work) ->
     {ok, ok} = eprof:profile(Work);
-%% Without its analysis, which would more than double the time.
+run(fprof_trace, Work) ->
+    fprof(Work, fun(_File) -> ok end);
 run(fprof, Work) ->
+    fprof(Work, fun(File) -> fprof:profile(file, File) end).
+
+fprof(Work, Read) ->
     ok = fprof:apply(Work, [], [{file, scratch("fprof")}]),
+    ok = Read(scratch("fprof")),
     ok = file:delete(scratch("fprof")).
 
 idle(Work, Spec) ->

@@ -82,8 +82,9 @@ impl Frames<'_> {
             None => return words,
         };
         if let Some(code) = code {
-            let is_running = matches!(seen.leaf, Some(Leaf::Running(_)));
-            let other_line = if is_running { self.next_line(address, &code) } else { code.line };
+            let is_marked =
+                matches!((seen.leaf, seen.callee), (Some(Leaf::Returning(_)), Callee::Known(..)));
+            let other_line = if is_marked { code.line } else { self.other_line(address, &code) };
             self.list.push(Frame::Erlang(code, other_line));
             return self.below_frame(address, &code, words);
         }
@@ -94,7 +95,9 @@ impl Frames<'_> {
                 let bif = matches!(seen.callee, Callee::SeeCaller)
                     .then(|| machine::called_bif(word, |function| self.vm.bifs.at(function)));
                 self.list.extend(bif.flatten().map(|mfa| Frame::Native(mfa, Language::Bif)));
-                self.list.push(Frame::Erlang(code, code.line));
+                let is_marked = !self.list.is_empty();
+                let other_line = if is_marked { code.line } else { self.other_line(word, &code) };
+                self.list.push(Frame::Erlang(code, other_line));
                 return self.below_frame(word, &code, &words[position + 1..]);
             }
         }
@@ -117,15 +120,24 @@ impl Frames<'_> {
     }
 
     /// The VM marks a line only where something can fail. What lies between two marks belongs
-    /// to either of them, or to a line between.
-    fn next_line(&self, address: usize, code: &Code) -> u32 {
+    /// to either of them, or to a line between. After the last may come any clause that has none.
+    fn other_line(&self, address: usize, code: &Code) -> u32 {
         const STEP: usize = 24;
         const REACH: usize = 16 * STEP;
-        let ahead = (STEP..=REACH).step_by(STEP).map_while(|it| self.vm.erts.code_at(address + it));
-        ahead
-            .take_while(|next| next.header == code.header)
-            .find(|next| next.line != code.line && next.line != 0 && next.file == code.file)
-            .map_or(code.line, |next| next.line)
+        let erts = &self.vm.erts;
+        let is_own = |other: &Code| other.header == code.header;
+        let is_comparable = |other: &Code| other.line != 0 && other.file == code.file;
+        for ahead in (STEP..=REACH).step_by(STEP) {
+            match erts.code_at(address + ahead).filter(is_own) {
+                Some(next) if next.line != code.line && is_comparable(&next) => return next.line,
+                Some(_) => {}
+                None => {
+                    let start = erts.code_at(code.header).filter(is_own).filter(is_comparable);
+                    return start.map_or(code.line, |start| start.line);
+                }
+            }
+        }
+        code.line
     }
 
     /// `None` if it came to the bottom of the stack, or else how many words it had no room for.

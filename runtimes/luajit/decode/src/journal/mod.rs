@@ -11,6 +11,7 @@ mod samples;
 mod state;
 mod traces;
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -47,6 +48,8 @@ struct Journal {
     functions: Option<Functions>,
     folder: PathBuf,
     states: FxHashMap<u32, LuaState>,
+    /// Oldest first.
+    closed: VecDeque<u32>,
 }
 
 /// A fork that only runs another program never gets as far as an id.
@@ -127,6 +130,18 @@ impl Journal {
         }
     }
 
+    /// Keeps only its thread, for a while: the host's samples are still filed under it.
+    fn close_state(&mut self, number: u32) {
+        const MOST_CLOSED: usize = 64;
+        if let Some(state) = self.states.get_mut(&number) {
+            state.close();
+            self.closed.push_back(number);
+        }
+        if self.closed.len() > MOST_CLOSED {
+            self.closed.pop_front().map(|oldest| self.states.remove(&oldest));
+        }
+    }
+
     fn greet(
         &mut self,
         mut record: Cursor<'_>,
@@ -183,7 +198,7 @@ impl Journal {
             kind::CLOSE => {
                 let number = record.u32()?;
                 self.report(Some(number), out);
-                self.states.remove(&number);
+                self.close_state(number);
             }
             _ => self.scene(record.u32()?, shared, out)?.decode(kind, record)?,
         }
@@ -251,8 +266,8 @@ impl LuaJitDecoder {
 impl Decoder for LuaJitDecoder {
     fn open(&mut self, journal: JournalId, origin: JournalOrigin) {
         let process = ProcessRow { origin, version: String::new(), settings: Vec::new(), id: None };
-        let (folder, states) = Default::default();
-        self.journals.insert(journal, Journal { process, functions: None, folder, states });
+        let (folder, states, closed) = Default::default();
+        self.journals.insert(journal, Journal { process, functions: None, folder, states, closed });
     }
 
     fn record(

@@ -50,6 +50,10 @@ impl LuaState {
         Self { number, ..Self::default() }
     }
 
+    pub fn close(&mut self) {
+        *self = Self { thread: self.thread, ..Self::new(self.number) };
+    }
+
     fn parameter(&self, name: &str) -> u64 {
         PARAMETERS
             .iter()
