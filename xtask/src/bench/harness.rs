@@ -69,9 +69,9 @@ impl Bench {
         take: impl FnMut(usize) -> Result<f64>,
     ) -> Result<()> {
         let figures = self.in_turn(names.len(), take)?;
-        println!("\n{title}\n  {:28}{unit:>14}  ratio (range)", "");
+        println!("\n{title}\n  {:28}{unit:>14}  ratio (by round: median, range)", "");
         for (name, own) in names.iter().zip(&figures) {
-            println!("  {name:28}{:14.3}  {}", median(own), ratio(own, &figures[0]));
+            println!("  {name:28}{:14.3}  {}", undisturbed(own), ratio(own, &figures[0]));
         }
         Ok(())
     }
@@ -156,17 +156,23 @@ impl Comparison<'_> {
         };
         println!("\n{}", self.title);
         println!(
-            "  {:28}{:>8}  {:22}{:>8}  {:22}{:22}{:>8}",
-            "", "wall s", "wall (range)", "CPU s", "program's CPU", "CPU with vmscope's", "peak MB"
+            "  {:28}{:>8}  {:28}{:>8}  {:28}{:28}{:>8}",
+            "",
+            "wall s",
+            "wall (by round)",
+            "CPU s",
+            "program's CPU",
+            "CPU with vmscope's",
+            "peak MB"
         );
         for (at, variant) in self.variants.iter().enumerate() {
             let compared = |figure| ratio(&column(at, figure), &column(0, figure));
             println!(
-                "  {:28}{:8.3}  {:22}{:8.3}  {:22}{:22}{:8.1}",
+                "  {:28}{:8.3}  {:28}{:8.3}  {:28}{:28}{:8.1}",
                 variant.name,
-                median(&column(at, wall)),
+                undisturbed(&column(at, wall)),
                 compared(wall),
-                median(&column(at, own_cpu)),
+                undisturbed(&column(at, own_cpu)),
                 compared(own_cpu),
                 compared(all_cpu),
                 median(&column(at, |usage, _| usage.peak_bytes as f64 / 1e6)),
@@ -186,13 +192,20 @@ fn median(figures: &[f64]) -> f64 {
     figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
 }
 
-/// The median and the range of the ratios within each round.
+/// The mean of the lower half. Other work on the machine only ever adds time, and in spells.
+fn undisturbed(figures: &[f64]) -> f64 {
+    let half = figures.len().div_ceil(2);
+    sorted(figures.iter().copied())[..half].iter().sum::<f64>() / half as f64
+}
+
+/// The ratio of the undisturbed figures, then the median and range of the ratios within a round.
 fn ratio(figures: &[f64], base: &[f64]) -> String {
     let ratios = sorted(figures.iter().zip(base).map(|(figure, base)| figure / base));
-    format!("{:.3}× ({:.2}–{:.2})", median(&ratios), ratios[0], ratios[ratios.len() - 1])
+    let (main, middle) = (undisturbed(figures) / undisturbed(base), median(&ratios));
+    format!("{main:.3}× ({middle:.2}, {:.2}–{:.2})", ratios[0], ratios[ratios.len() - 1])
 }
 
 #[test]
-fn ratios_are_taken_within_a_round() {
-    assert_eq!(ratio(&[2.0, 30.0, 4.0], &[1.0, 10.0, 4.0]), "2.000× (1.00–3.00)");
+fn a_disturbed_round_shows_only_in_the_spread() {
+    assert_eq!(ratio(&[2.0, 30.0, 2.0], &[1.0, 10.0, 2.0]), "1.333× (2.00, 1.00–3.00)");
 }
