@@ -24,9 +24,9 @@ pub fn run(bench: &Bench) -> Result<()> {
     );
 
     for (title, name, times) in [
-        ("The Erlang compiler, OTP 28", "compiler", 10),
-        ("xmerl, OTP 28", "xmerl", 80),
-        ("An Elixir pipeline, OTP 25", "elixir", 40),
+        ("The Erlang compiler, OTP 28", "compiler", 40),
+        ("xmerl, OTP 28", "xmerl", 240),
+        ("An Elixir pipeline, OTP 25", "elixir", 24),
     ] {
         let mut plain = erl(bench, "otp28");
         plain.args(["-run", "workloads", "main", name, &times.to_string()]);

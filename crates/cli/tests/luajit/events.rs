@@ -217,6 +217,19 @@ fn a_flush_is_traced_to_the_limit_that_caused_it() {
 }
 
 #[test]
+fn recorded_bytecode_is_heard_again_after_a_flush_loop() {
+    on_every_build(&[], "programs/flush_then_calm.lua", |run| {
+        let traces = run.traces();
+        let steps =
+            |trace: &Trace| trace.body.as_ref().map(|body| opcodes(&run.profile, &body.steps));
+        assert!(run.warns("flush-loop-capped") && traces.len() > 900 && run.stderr.is_empty());
+        assert!(steps(traces[0]).unwrap().len() > 1000);
+        assert!(steps(traces[899]).is_none_or(|steps| steps.is_empty()));
+        assert_eq!(steps(traces[traces.len() - 1]).unwrap(), ["MULVN", "FORL"]);
+    });
+}
+
+#[test]
 fn every_ir_instruction_knows_its_line_also_after_loop() {
     on_every_build(&[], "programs/three_lines.lua", |run| {
         let body = run.traces()[0].body.as_ref().unwrap();

@@ -59,7 +59,13 @@ fn count_arguments(code: &str) -> (usize, usize) {
 /// The text with comments removed, and with `_` for all that is quoted. Lines stay where they are.
 fn blank_out(text: &str, comment: char, character_sign: char) -> String {
     let (mut code, mut rest) = (String::with_capacity(text.len()), text);
-    while let Some(first) = rest.chars().next() {
+    let is_special = |byte: u8| [comment, character_sign, '"', '\''].contains(&char::from(byte));
+    loop {
+        let (plain, special) =
+            rest.split_at(rest.bytes().position(is_special).unwrap_or(rest.len()));
+        code.push_str(plain);
+        rest = special;
+        let Some(first) = rest.chars().next() else { break };
         let after = &rest[first.len_utf8()..];
         let follows_word = code.ends_with(|it: char| it.is_alphanumeric() || it == '_');
         let length = if first == comment {

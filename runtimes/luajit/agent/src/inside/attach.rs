@@ -5,6 +5,8 @@ use std::ffi::{CStr, c_int};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use vmscope_probe::clock::now_ns;
+
 use super::agent::{Agent, shielded};
 use super::api::{Api, CFunction, Lua, REGISTRY, TYPE_FUNCTION, TYPE_TABLE, upvalue};
 use super::layout::Thread;
@@ -18,6 +20,9 @@ const EVENTS: [(&CStr, CFunction); 3] = [
     (c"record", handler::<{ events::RECORD }>),
     (c"texit", handler::<{ events::EXIT }>),
 ];
+
+/// Its name in the registry, where the program does not replace it.
+const SHARED_ATTACH: &CStr = c"vmscope.attach";
 
 /// Whether the program has ever listened for recorded instructions, in any state.
 static OTHERS_HEAR_RECORDS: AtomicBool = AtomicBool::new(false);
@@ -147,6 +152,8 @@ unsafe fn listen(api: &Api, lua: Lua) {
             (api.call)(lua, 2, 0);
         }
         (api.push_closure)(lua, shared_attach, 1 + EVENTS.len() as c_int);
+        (api.push_value)(lua, -1);
+        (api.set_field)(lua, REGISTRY, SHARED_ATTACH.as_ptr());
         (api.set_field)(lua, library, c"attach".as_ptr());
     }
 }
@@ -204,6 +211,11 @@ unsafe fn handle_and_pass_on<const EVENT: u8>(agent: &'static Agent, lua: Lua) -
     // SAFETY: by this function's contract, with nothing to drop if the program's listener throws.
     unsafe {
         shielded(|| events::handle(EVENT, agent, state_of(lua)?, view(lua)));
+        if EVENT == events::TRACE
+            && let Some(is_wanted) = shielded(|| change_of_hearing(state_of(lua)?))
+        {
+            hear_records(api, lua, is_wanted);
+        }
         if (api.type_of)(lua, upvalue(1)) == TYPE_FUNCTION {
             let arguments = (api.top)(lua);
             (api.push_value)(lua, upvalue(1));
@@ -216,6 +228,55 @@ unsafe fn handle_and_pass_on<const EVENT: u8>(agent: &'static Agent, lua: Lua) -
         }
     }
     0
+}
+
+/// Whether to hear the recorded instructions of the trace that has just started, if that differs
+/// from the trace before.
+fn change_of_hearing(state: &State) -> Option<bool> {
+    let attempt = &mut *state.attempt.try_borrow_mut().ok()?;
+    std::mem::take(&mut attempt.has_just_started).then_some(())?;
+    let is_deaf = !OTHERS_HEAR_RECORDS.load(Relaxed) && attempt.flushes.is_under_way(now_ns);
+    (std::mem::replace(&mut attempt.flushes.is_deaf, is_deaf) != is_deaf).then_some(())?;
+    if is_deaf {
+        let message = "while the flush loop went on, later traces were kept without their \
+                       bytecode, and samples in them have the line of their snapshot";
+        output::warn("flush-loop-capped", message);
+    }
+    Some(!is_deaf)
+}
+
+/// # Safety
+/// In an event's handler, with nothing to drop.
+#[cold]
+unsafe fn hear_records(api: &Api, lua: Lua, is_wanted: bool) {
+    const RECORD_HANDLER: c_int = 2 + events::RECORD as c_int;
+    // SAFETY: by this function's contract. `listen` has stored the closure with these upvalues.
+    unsafe {
+        let top = (api.top)(lua);
+        if is_wanted {
+            (api.get_field)(lua, REGISTRY, SHARED_ATTACH.as_ptr());
+            if (api.type_of)(lua, -1) == TYPE_FUNCTION {
+                (api.get_upvalue)(lua, top + 1, 1);
+                (api.get_upvalue)(lua, top + 1, RECORD_HANDLER);
+                (api.push_text)(lua, c"record".as_ptr());
+                (api.call)(lua, 2, 0);
+            }
+        } else {
+            withdraw(api, lua, c"record");
+        }
+        (api.set_top)(lua, top);
+    }
+}
+
+/// # Safety
+/// In an event's handler. It leaves a value on the stack.
+unsafe fn withdraw(api: &Api, lua: Lua, event: &CStr) {
+    // SAFETY: by this function's contract. The table exists, as we were called.
+    unsafe {
+        (api.get_field)(lua, REGISTRY, c"_VMEVENTS".as_ptr());
+        (api.push_nil)(lua);
+        (api.raw_set_index)(lua, -2, event_key(event));
+    }
 }
 
 /// Only a stack that has grown to the VM's limit is larger.
@@ -231,12 +292,8 @@ unsafe fn stop_hearing_exits(api: &Api, lua: Lua) {
     let message = "a Lua stack came near its limit, where this build cannot report exits safely, \
                    so exits were not counted from then on";
     output::warn("exits-incomplete", message);
-    // SAFETY: by this function's contract. The table and its entry exist, as we were called.
-    unsafe {
-        (api.get_field)(lua, REGISTRY, c"_VMEVENTS".as_ptr());
-        (api.push_nil)(lua);
-        (api.raw_set_index)(lua, -2, event_key(c"texit"));
-    }
+    // SAFETY: by this function's contract.
+    unsafe { withdraw(api, lua, c"texit") };
 }
 
 unsafe extern "C-unwind" fn leave(lua: Lua) -> c_int {

@@ -9,6 +9,7 @@ use vmscope_probe::clock::now_ns;
 use super::agent::Agent;
 use super::allocator::{self, Tap};
 use super::api::Lua;
+use super::flush_loop::FlushLoop;
 use super::layout::{Function, Prototype, Text, Thread, Value, object};
 use super::state::State;
 use super::{code, output, threads, trace};
@@ -29,6 +30,9 @@ pub struct Attempt {
     /// The latest step, and what its function was known as.
     latest: Option<(Callable, Step)>,
     pub tap: Option<&'static Tap>,
+    pub flushes: FlushLoop,
+    /// Set by the event of its start, for the handler of that event.
+    pub has_just_started: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -124,7 +128,7 @@ impl Event<'_> {
                 )
             }
             b"abort" => self.abort(&attempt),
-            b"flush" => self.flush(),
+            b"flush" => self.flush(&mut attempt.flushes),
             _ => None,
         }
     }
@@ -137,7 +141,9 @@ impl Event<'_> {
         attempt.start = Start { function, pc, parent, exit };
         attempt.first_instruction = self.instruction(function, pc);
         attempt.latest = None;
+        attempt.flushes.add_steps(attempt.steps.len());
         attempt.steps.clear();
+        attempt.has_just_started = true;
         if parent == 0 {
             // SAFETY: the VM has called us on this thread.
             unsafe {
@@ -194,12 +200,13 @@ impl Event<'_> {
         })
     }
 
-    fn flush(&self) -> Option<()> {
+    fn flush(&self, flushes: &mut FlushLoop) -> Option<()> {
         self.state.report_parameters(self.agent, self.thread.memory);
         self.state.report_counts();
         self.state.thunks.recycle();
         self.state.flushes.fetch_add(1, Relaxed);
         let at = now_ns();
+        flushes.note_flush(at);
         output::emit(kind::FLUSH, Priority::Event, |out| {
             out.u32(self.state.id).u64(at);
             Some(())

@@ -12,6 +12,7 @@ mod detour;
 mod events;
 mod exact;
 mod exits;
+mod flush_loop;
 mod hooks;
 mod layout;
 mod memory;

@@ -43,7 +43,9 @@ fn stays_in(survey: &Survey<'_>, around: &Loop, side: TraceId) -> bool {
         trace.link.trace.is_some_and(|it| around.contains(survey.profile.traces[it].start));
     matches!(trace.origin, Origin::Side { .. })
         && rejoins
-        && survey.body(side).is_some_and(|body| body.steps.iter().all(is_inside))
+        && survey
+            .body(side)
+            .is_some_and(|body| !body.steps.is_empty() && body.steps.iter().all(is_inside))
 }
 
 fn too_many(
