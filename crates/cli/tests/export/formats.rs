@@ -56,6 +56,16 @@ fn readers_agree_on_the_beam() {
 }
 
 #[test]
+fn readers_agree_on_a_vm_with_the_sdk() {
+    let folder = tempdir().unwrap();
+    let recording = folder.path().join("run.vmscope");
+    fs::write(&recording, include_bytes!("../reading/version-1/sdk.vmscope")).unwrap();
+    check_readers(&recording, "is_prime");
+    let text = fs::read_to_string(export(&recording, "callgrind")).unwrap();
+    assert!(text.contains("\nevents: time_ns instructions calls executed\n"), "{text}");
+}
+
+#[test]
 fn readers_agree_on_awkward_names() {
     let folder = tempdir().unwrap();
     check_readers(&made_up::recording(folder.path()), HOTTEST);

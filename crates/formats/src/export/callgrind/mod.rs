@@ -15,7 +15,10 @@ pub fn write(profile: &Profile, metric: Option<MetricId>, out: &mut dyn Write) -
     let graph = Graph::new(profile, &metrics);
     let mut events: Vec<_> = metrics.iter().map(|&metric| Event::of(profile, metric)).collect();
     if !profile.executions.is_empty() || events.is_empty() {
-        events.push(Event { name: "instructions".into(), factor: 1.0 });
+        // The SDK's metric of that name has the same counts, by stack.
+        let is_taken = events.iter().any(|event| event.name == "instructions");
+        let name = if is_taken { "executed" } else { "instructions" };
+        events.push(Event { name: name.into(), factor: 1.0 });
     }
     let mut writer = Writer {
         out,
@@ -44,6 +47,7 @@ impl Event {
         let (metric, scale) = (&profile.metrics[id], Scale::of(profile, id));
         let name = match scale.unit.unwrap_or(&metric.unit) {
             "" | "count" => metric.name.clone(),
+            unit if unit == metric.name => metric.name.clone(),
             unit => format!("{}_{unit}", metric.name),
         };
         let mut name = name.replace(|it: char| !it.is_ascii_alphanumeric(), "_");
