@@ -222,9 +222,10 @@ fn recorded_bytecode_is_heard_again_after_a_flush_loop() {
         let traces = run.traces();
         let steps =
             |trace: &Trace| trace.body.as_ref().map(|body| opcodes(&run.profile, &body.steps));
-        assert!(run.warns("flush-loop-capped") && traces.len() > 900 && run.stderr.is_empty());
-        assert!(steps(traces[0]).unwrap().len() > 1000);
-        assert!(steps(traces[899]).is_none_or(|steps| steps.is_empty()));
+        assert!(run.warns("flush-loop-capped"));
+        assert_eq!((traces.len(), run.stderr.as_str()), (301, ""));
+        assert!(steps(traces[0]).unwrap().len() > 3000);
+        assert!(steps(traces[299]).unwrap().is_empty());
         assert_eq!(steps(traces[traces.len() - 1]).unwrap(), ["MULVN", "FORL"]);
     });
 }

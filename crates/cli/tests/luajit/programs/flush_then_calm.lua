@@ -1,11 +1,11 @@
 -- Compiles and flushes without pause, rests, and then compiles one more loop.
 local ffi = require("ffi")
 ffi.cdef("int usleep(unsigned);")
-local chunk = "local s = 0 for i = 1, 70 do " .. ("s = s + i "):rep(1000) .. "end"
+local long_loop = loadstring("local t for i = 1, 70 do " .. ("t = i "):rep(3000) .. "end")
 local function churn()
-  for round = 1, 900 do
-    loadstring(chunk)()
-    if round % 10 == 0 then jit.flush() end
+  for _ = 1, 300 do
+    long_loop()
+    jit.flush()
   end
 end
 jit.off(churn)
