@@ -11,7 +11,7 @@ const FACTS_PER_CHUNK: usize = 1 << 14;
 /// Small enough to be compressed within a processor's cache.
 const BODY_BYTES_PER_CHUNK: usize = 256 << 10;
 
-/// Appends chunks to a recording. It keeps nothing of them, and needs no closing.
+/// Appends chunks to a recording. It keeps nothing past an append, and needs no closing.
 pub struct Writer<W> {
     output: W,
     framer: Framer,

@@ -27,7 +27,7 @@ pub struct Attempt {
     /// What stood at the start, to see whether an abort has blacklisted it.
     first_instruction: Option<Bytecode>,
     pub steps: Vec<[u8; 8]>,
-    /// The latest step, and what its function was known as.
+    /// The step after the latest heading, and what its function was known as.
     latest: Option<(Callable, Step)>,
     pub tap: Option<&'static Tap>,
     pub flushes: FlushLoop,
@@ -53,7 +53,7 @@ pub fn handle(event: u8, agent: &'static Agent, state: &State, thread: Thread<'_
     }
 }
 
-/// Nine events in ten are a recorded instruction in the same call as the one before. This takes
+/// Most events are a recorded instruction in the same call as the one before. This takes
 /// those, and neither allocates nor calls anything. On `None`, it is for [`handle`].
 #[inline(always)]
 pub fn handle_next_step(agent: &'static Agent, state: &State, thread: Thread<'_>) -> Option<()> {

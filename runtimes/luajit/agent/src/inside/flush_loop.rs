@@ -3,7 +3,7 @@
 
 /// A run of flushes ends with a gap this long.
 const CALM_NS: u64 = 1_000_000_000;
-/// About as many as the decoder keeps of a flush loop.
+/// About as many as the decoder keeps of a flush loop. A step's heading counts as two more.
 const MOST_STEPS: usize = 600_000;
 
 #[derive(Default)]

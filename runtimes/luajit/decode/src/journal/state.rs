@@ -32,7 +32,6 @@ pub struct LuaState {
     since_flush: SinceFlush,
     /// Its latest flush was not the program's wish.
     pub has_hit_limit: bool,
-    pub has_lost_detail: bool,
     pub counts: Counts,
 }
 

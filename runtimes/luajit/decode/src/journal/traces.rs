@@ -61,7 +61,7 @@ impl Scene<'_> {
             true => self.budget.spend_after_flush(at_ns, record.0.len()),
             false => self.budget.spend(at_ns, record.0.len()),
         };
-        if !stored && !std::mem::replace(&mut self.state.has_lost_detail, true) {
+        if !stored {
             let message = "the program compiled so much that later traces keep their bytecode, IR \
                            and machine code only if a sample landed in them";
             self.functions.out.warn("trace-detail-capped", message);
