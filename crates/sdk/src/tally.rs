@@ -13,6 +13,14 @@ use crate::tree::Ledger;
 /// The position of a function in which nothing has run yet. After `pc` it is `pc + 1`.
 pub(crate) const ENTRY: u32 = 0;
 
+/// A slot that stays empty, and so sends the next step down the slow path.
+pub(crate) const PARKED: usize = 0;
+
+#[inline(always)]
+pub(crate) const fn slot_of(position: usize) -> usize {
+    position + 1
+}
+
 /// The first two edges out of one position. The C header knows this layout.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -66,7 +74,7 @@ pub(crate) struct Edge {
 impl Edge {
     pub fn left<'a>(&'a mut self, slots: &'a mut [Slot]) -> &'a mut i32 {
         match self.way {
-            Some(way) => &mut slots[self.from as usize].0[way].left,
+            Some(way) => &mut slots[slot_of(self.from as usize)].0[way].left,
             None => &mut self.spare,
         }
     }

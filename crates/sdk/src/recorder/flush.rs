@@ -4,11 +4,11 @@ use std::mem;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::{PARKED, Recorder};
+use super::Recorder;
 use crate::Level;
 use crate::calibration::Calibration;
 use crate::output::{Output, Urgency};
-use crate::tally::ENTRY;
+use crate::tally::{ENTRY, PARKED};
 use crate::totals::Totals;
 use crate::tree::{Amounts, Node, Place};
 

@@ -11,12 +11,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::step::Timer;
 use crate::output::Urgency;
-use crate::tally::{ENTRY, Edge, Site, Slot};
+use crate::tally::{ENTRY, Edge, PARKED, Site, Slot, slot_of};
 use crate::tree::{CUT, Ledger, Node, Place, Tree};
 use crate::{CostId, Error, FunctionId, Level, Profiler};
 
-/// A value of `Recorder::at` that sends the next step down the slow path.
-const PARKED: usize = usize::MAX;
 pub(crate) const DEEPEST_STACK: usize = 512;
 pub(crate) const MOST_STACKS: usize = 1 << 17;
 
@@ -26,9 +24,10 @@ pub(crate) const MOST_STACKS: usize = 1 << 17;
 /// Its methods never panic and never fail the VM. A call that makes no sense is ignored: the
 /// recording gets a warning, and [`Recorder::take_error`] tells what it was.
 pub struct Recorder {
-    /// The counters of the current function, by position.
+    /// The counters of the current function. There are none at `Level::None`.
     pub(crate) slots: Vec<Slot>,
-    /// The current position, or `PARKED`.
+    /// The slot of the current position, or `PARKED`. It exists at every other level, so that one
+    /// test in a step is both the level's and the bounds'.
     pub(crate) at: usize,
     pub(crate) level: Level,
     /// The current position while `at` is `PARKED`.
@@ -72,7 +71,7 @@ struct Frame {
     caller_position: u32,
 }
 
-#[derive(Default)]
+#[derive(Clone)]
 struct FunctionState {
     /// Lent to `Recorder::slots` while it is the current function.
     slots: Vec<Slot>,
@@ -99,7 +98,7 @@ impl Recorder {
     pub(crate) fn new(profiler: Profiler, thread: &str) -> Self {
         let now = Instant::now();
         Self {
-            slots: Vec::new(),
+            slots: if profiler.level() == Level::None { Vec::new() } else { vec![Slot::EMPTY] },
             at: PARKED,
             level: profiler.level(),
             parked: ENTRY,
@@ -134,24 +133,20 @@ impl Recorder {
     /// it is listed or first seen with.
     #[inline(always)]
     pub fn step(&mut self, pc: u32, opcode: u32) {
-        if self.level == Level::None {
-            return out_of_line();
-        }
-        if let Some(Slot([first, second])) = self.slots.get_mut(self.at) {
-            if first.pc == pc {
-                first.left = first.left.wrapping_sub(1);
-                if first.left >= 0 {
-                    self.at = pc as usize + 1;
+        let Some(Slot([first, second])) = self.slots.get_mut(self.at) else { return out_of_line() };
+        if first.pc == pc {
+            first.left = first.left.wrapping_sub(1);
+            if first.left >= 0 {
+                self.at = slot_of(pc as usize + 1);
+                return;
+            }
+        } else {
+            out_of_line();
+            if second.pc == pc {
+                second.left = second.left.wrapping_sub(1);
+                if second.left >= 0 {
+                    self.at = slot_of(pc as usize + 1);
                     return;
-                }
-            } else {
-                out_of_line();
-                if second.pc == pc {
-                    second.left = second.left.wrapping_sub(1);
-                    if second.left >= 0 {
-                        self.at = pc as usize + 1;
-                        return;
-                    }
                 }
             }
         }
@@ -232,12 +227,13 @@ impl Recorder {
     }
 
     fn position(&self) -> u32 {
-        if self.at == PARKED { self.parked } else { self.at as u32 }
+        if self.at == PARKED { self.parked } else { (self.at - slot_of(0)) as u32 }
     }
 
     fn set_position(&mut self, position: u32) {
         self.parked = position;
-        self.at = if self.timer.is_some() { PARKED } else { position as usize };
+        let slot = slot_of(position as usize);
+        self.at = if self.timer.is_none() && slot < self.slots.len() { slot } else { PARKED };
     }
 
     fn mark_unflushed(&mut self) {
@@ -258,7 +254,8 @@ impl Recorder {
             if function as usize >= self.profiler.0.book().functions.len() {
                 return self.fail(Error::UnknownFunction(function));
             }
-            self.functions.resize_with(function as usize + 1, FunctionState::default);
+            let unused = FunctionState { slots: vec![Slot::EMPTY], depth: 0, latest: None };
+            self.functions.resize(function as usize + 1, unused);
         }
         self.mark_unflushed();
         self.running_since.get_or_insert_with(Instant::now);

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::Recorder;
 use crate::description::LARGEST_PC;
-use crate::tally::{Edge, Site, Slot};
+use crate::tally::{Edge, Site, Slot, slot_of};
 use crate::tree::Place;
 use crate::{Error, Level};
 
@@ -94,9 +94,9 @@ impl Recorder {
             self.sites.push(Site { function, pc, opcode, ..Site::default() });
             self.sites.len() - 1
         });
-        if self.slots.len() <= from as usize {
-            self.slots.resize(from as usize + 1, Slot::EMPTY);
-        }
+        // The fast path goes on to the slot after `pc` without looking whether it is there.
+        let needed = slot_of(from.max(pc + 1) as usize) + 1;
+        self.slots.resize(self.slots.len().max(needed), Slot::EMPTY);
         let ledger_row = self.ledger.row(Place { node, pc: Some(pc) });
         self.edge_rows.insert((function, from, pc), self.edges.len());
         self.edges.push(Edge {
@@ -105,7 +105,7 @@ impl Recorder {
             to: pc,
             site,
             successor: 0,
-            way: self.slots[from as usize].admit(pc),
+            way: self.slots[slot_of(from as usize)].admit(pc),
             spare: 0,
             granted: 0,
             count: 0,
@@ -137,6 +137,21 @@ impl Recorder {
             edge.granted = ((self.random >> 33) % (2 * mean_gap - 1)) as i32;
         }
         *edge.left(&mut self.slots) = edge.granted;
+        if edge.way == Some(1) && edge.granted > 0 {
+            self.promote_if_hotter(row);
+        }
+    }
+
+    /// The first way is the cheaper one, so it goes to the edge that is clearly taken more often.
+    fn promote_if_hotter(&mut self, row: usize) {
+        let Edge { function, from, count, .. } = self.edges[row];
+        let Slot(ways) = &mut self.slots[slot_of(from as usize)];
+        if let Some(&first) = self.edge_rows.get(&(function, from, ways[0].pc))
+            && count > 2 * self.edges[first].count
+        {
+            ways.swap(0, 1);
+            (self.edges[row].way, self.edges[first].way) = (Some(0), Some(1));
+        }
     }
 
     /// False if nothing was being timed.
