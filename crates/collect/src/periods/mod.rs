@@ -52,11 +52,6 @@ impl Periods {
             self.remember(&fact);
             match &fact {
                 Fact::Warning(warning) if warning.code == LOST_SAMPLES => continue,
-                Fact::Run(run) => {
-                    let started_unix_ns = run.started_unix_ns + self.start_ns;
-                    out.push(Fact::Run(Run { started_unix_ns, ..run.clone() }));
-                    continue;
-                }
                 Fact::LostSamples(_) if !std::mem::replace(&mut self.loss_is_written, true) => {
                     out.extend(self.loss_warning.clone().map(Fact::Warning));
                 }

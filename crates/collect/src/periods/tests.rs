@@ -134,6 +134,15 @@ fn memory_and_resolution_stay_as_they_were_while_code_comes_and_goes() {
 }
 
 #[test]
+fn a_period_keeps_its_start_when_the_clock_is_corrected() {
+    let mut vm = Vm::new();
+    vm.cut(&[]);
+    vm.builder.set_clock(Clock::Wall);
+    let run = vm.cut(&[]).run;
+    assert_eq!((run.clock, run.started_unix_ns), (Clock::Wall, 5 + SECOND));
+}
+
+#[test]
 fn only_a_period_that_lost_samples_warns_of_it() {
     let mut vm = Vm::new();
     vm.builder.warn("lasting", "");
