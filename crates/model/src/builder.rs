@@ -81,7 +81,9 @@ impl Builder {
         let known = self.metrics.iter().position(|known| known.name == metric.name);
         let id = MetricId(known.unwrap_or(self.metrics.len()) as u32);
         match known {
-            Some(at) if self.metrics[at].method == metric.method => return id,
+            Some(at) if [metric.method, Method::Estimated].contains(&self.metrics[at].method) => {
+                return id;
+            }
             Some(at) => {
                 metric.method = Method::Estimated;
                 self.metrics[at] = metric.clone();
@@ -227,4 +229,14 @@ impl Builder {
         self.take().into_iter().for_each(|fact| profile.apply(fact));
         profile
     }
+}
+
+#[test]
+fn a_metric_that_is_measured_in_two_ways_is_amended_once() {
+    let mut builder = Builder::default();
+    for method in [Method::Counted, Method::Sampled, Method::Sampled, Method::Counted] {
+        builder.metric(Metric::time(method));
+    }
+    let declared = |method| Fact::Metric(MetricId(0), Metric::time(method));
+    assert_eq!(builder.take(), [Method::Counted, Method::Estimated].map(declared));
 }
