@@ -30,4 +30,4 @@ mod writer;
 
 pub use frame::{Damage, HEADER_BYTES, is_recording};
 pub use reader::{Bodies, ReadError, read};
-pub use writer::{Writer, write_profile};
+pub use writer::{Writer, private_file, write_profile};

@@ -1,3 +1,4 @@
+use std::fs::OpenOptions;
 use std::io::{self, Write};
 
 use prost::Message;
@@ -97,4 +98,13 @@ pub fn write_profile(output: impl Write, profile: Profile) -> io::Result<()> {
         writer.append(facts.by_ref().take(FACTS_PER_CHUNK).collect())?;
     }
     Ok(())
+}
+
+/// Opens for writing. A new file is for its owner alone, since a recording holds source text.
+pub fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
 }

@@ -1,13 +1,13 @@
 //! Writing recordings, and keeping the one in `VMSCOPE_OUTPUT_DIR` up to date.
 
-use std::fs::{self, File};
 use std::path::{self, Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant, UNIX_EPOCH};
-use std::{env, io, process};
+use std::{env, fs, io, process};
 
 use vmscope_model::Profile;
+use vmscope_recording::{private_file, write_profile};
 
 pub(crate) const OUTPUT_VARIABLE: &str = "VMSCOPE_OUTPUT_DIR";
 
@@ -63,7 +63,9 @@ impl Output {
 /// A reader, or a crash, finds the old file or the new one, but never a part of one.
 pub(crate) fn write(path: &Path, profile: Profile) -> io::Result<()> {
     static WRITES: AtomicU32 = AtomicU32::new(0);
-    let write_to = |path: &Path| vmscope_recording::write_profile(File::create(path)?, profile);
+    let write_to = |path: &Path| {
+        write_profile(private_file().create(true).truncate(true).open(path)?, profile)
+    };
     if fs::symlink_metadata(path).is_ok_and(|found| !found.is_file()) {
         // Renaming would replace a link, a pipe or a device with a plain file.
         return write_to(path);
@@ -72,4 +74,14 @@ pub(crate) fn write(path: &Path, profile: Profile) -> io::Result<()> {
     partial.push(format!(".{}-{}.part", process::id(), WRITES.fetch_add(1, Ordering::Relaxed)));
     let written = write_to(partial.as_ref()).and_then(|()| fs::rename(&partial, path));
     written.inspect_err(|_| drop(fs::remove_file(&partial)))
+}
+
+#[cfg(unix)]
+#[test]
+fn a_recording_is_for_its_owner_alone() {
+    use std::os::unix::fs::MetadataExt;
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.vmscope");
+    write(&path, Profile::default()).unwrap();
+    assert_eq!(path.metadata().unwrap().mode() & 0o777, 0o600);
 }

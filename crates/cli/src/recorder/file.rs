@@ -1,14 +1,13 @@
 //! One recording on its way to disk.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use tempfile::{NamedTempFile, TempPath};
 use vmscope_model::{Builder, Clock, Fact, Method, Metric, MetricId, Mode, Warning};
-use vmscope_recording::Writer;
+use vmscope_recording::{Writer, private_file};
 
 use crate::error::{Help, fail};
 
@@ -37,17 +36,16 @@ impl RecordingFile {
     }
 
     fn open(path: &Path, force: bool) -> io::Result<Self> {
-        let mut options = OpenOptions::new();
         let (file, provisional, replaces) = match fs::metadata(path) {
             // A device or a pipe has nothing to lose.
-            Ok(found) if !found.is_file() => (options.write(true).open(path)?, None, None),
+            Ok(found) if !found.is_file() => (private_file().open(path)?, None, None),
             Ok(_) if force => {
                 let old = path.canonicalize()?;
                 let (file, new) = NamedTempFile::new_in(old.parent().unwrap_or(&old))?.into_parts();
                 (file, Some(new), Some(old))
             }
             _ => {
-                let file = options.write(true).create_new(true).mode(0o600).open(path)?;
+                let file = private_file().create_new(true).open(path)?;
                 (file, Some(TempPath::try_from_path(path)?), None)
             }
         };

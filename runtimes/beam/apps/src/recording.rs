@@ -12,7 +12,7 @@ use vmscope_collect::{Decoder, JournalId, JournalOrigin};
 use vmscope_model::{Builder, Clock, Fact, Mode, Run};
 use vmscope_probe::Cursor;
 use vmscope_probe::clock::now_ns;
-use vmscope_recording::Writer;
+use vmscope_recording::{Writer, private_file};
 
 const JOURNAL: JournalId = JournalId(0);
 /// Facts are many times larger than their records, and this is the profiled node's memory.
@@ -43,8 +43,9 @@ struct Description {
 
 impl Open {
     fn create(about: Description) -> io::Result<Self> {
-        let create = if about.replace { File::create } else { File::create_new };
-        let writer = Writer::new(create(&about.path)?)?;
+        let mut file = private_file();
+        file.create(true).truncate(true).create_new(!about.replace);
+        let writer = Writer::new(file.open(&about.path)?)?;
         let (epoch_ns, started) = (now_ns(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
         let (mode, clock) = if about.rate.is_some() {
             (Mode::Sample, Clock::Cpu)

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, OsStr, c_int};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -146,8 +145,7 @@ fn page(call: &Call) -> Answer {
 /// Like `io.open`, but a new file is for its owner's eyes only, as it holds source text.
 fn save(call: &Call) -> Answer {
     let path = OsStr::from_bytes(call.bytes(1));
-    let file =
-        std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
+    let file = vmscope_recording::private_file().create(true).truncate(true).open(path);
     file.and_then(|mut file| file.write_all(call.bytes(2)))
         .map_err(|error| format!("{}: {error}", path.display()))?;
     Ok(1.into())
