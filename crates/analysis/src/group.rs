@@ -15,6 +15,22 @@ pub enum Grouping {
 }
 
 impl Grouping {
+    /// What [`Grouping::apply`] has made of the profile's stacks, also before it was saved.
+    pub fn of(profile: &Profile) -> Self {
+        let marks = || profile.functions.values().flat_map(|function| &function.marks);
+        let is_marked = |grouping: &Self| marks().any(|mark| *mark == grouping.noun());
+        [Self::Folder, Self::File].into_iter().find(is_marked).unwrap_or_default()
+    }
+
+    /// What a frame is. A group's function has it as a mark.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Function => "function",
+            Self::File => "file",
+            Self::Folder => "folder",
+        }
+    }
+
     /// Gives each group a new function, and makes the stacks of those. Calls within a group leave
     /// no frame, and a built-in belongs to its caller's group. All else keeps its functions.
     pub fn apply(self, mut profile: Profile) -> Result<Profile, FilterError> {
@@ -64,9 +80,9 @@ impl Grouping {
             while functions.contains(next) {
                 next.0 += 1;
             }
-            let label = Some(name.to_owned());
+            let (label, marks) = (Some(name.to_owned()), vec![self.noun().into()]);
             let function =
-                Function { label, source, ..Function::named(name, FunctionKind::Script) };
+                Function { label, source, marks, ..Function::named(name, FunctionKind::Script) };
             functions.insert(next, function);
             next
         };

@@ -37,7 +37,7 @@ pub struct Function {
     pub lines: Option<Lines>,
     /// Sorted by `pc`, as compiled: without the VM's later patches.
     pub code: Vec<Instruction>,
-    /// What the runtime noticed about it, such as `jit-off`.
+    /// What the runtime noticed about it, such as `jit-off`; or what a group stands for.
     pub marks: Vec<Name>,
 }
 

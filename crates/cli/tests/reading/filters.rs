@@ -57,6 +57,14 @@ fn a_folder_has_the_time_of_its_files_and_their_built_ins() {
 }
 
 #[test]
+fn a_table_of_groups_is_headed_by_what_they_are() {
+    let folder = Folder::with([("a.vmscope", application(7))]);
+    assert_has(&folder.text("report --group-by file"), "Hottest files");
+    assert_has(&folder.text("report --group-by dir"), "Hottest folders");
+    assert_has(&folder.text("diff a.vmscope a.vmscope --group-by dir"), "Folders none has changed");
+}
+
+#[test]
 fn a_filter_that_cannot_apply_says_why() {
     let folder = Folder::with([("a.vmscope", application(7))]);
     folder.write("stacks", "a;b 1\n");

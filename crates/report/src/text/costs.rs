@@ -1,7 +1,7 @@
 //! The tables that come from samples.
 
 use rustc_hash::FxHashMap;
-use vmscope_analysis::{ByState, Cost, Hot, Position, SourceLines, line_text};
+use vmscope_analysis::{ByState, Cost, Grouping, Hot, Position, SourceLines, line_text};
 use vmscope_model::*;
 
 use super::page::{Column, Page, Table, shortened};
@@ -86,10 +86,11 @@ fn write_functions(page: &mut Page, report: &Report<'_>, scale: Scale<'_>, shows
         .take(OTHER_METRICS)
         .collect();
     let shown = shown_of(report.rows(), functions.len());
-    let note = format!("{shown}{}; total includes what a function calls", scale.label());
-    page.heading("Hottest functions", &note);
+    let noun = Grouping::of(profile).noun();
+    let note = format!("{shown}{}; total includes what a {noun} calls", scale.label());
+    page.heading(&format!("Hottest {noun}s"), &note);
     let figures = ["self", "", "total"].into_iter().chain(others.iter().map(|it| &*it.0.name));
-    let words = [Column::text("state"), Column::text("function"), Column::place("")];
+    let words = [Column::text("state"), Column::text(noun), Column::place("")];
     let mut table = Table::new(figures.map(Column::figure).chain(words));
     for (id, Cost { own, total }) in functions.iter().take(report.rows()) {
         let others = others.iter().map(|(metric, costs)| {

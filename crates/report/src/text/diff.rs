@@ -1,4 +1,4 @@
-use vmscope_analysis::{AbortRow, Change, Diff, OpcodeChanges, Pair, Position};
+use vmscope_analysis::{AbortRow, Change, Diff, Grouping, OpcodeChanges, Pair, Position};
 use vmscope_model::{Finding, Metric, Profile, State};
 
 use super::page::{ALERT, BOLD, Column, DIM, PLAIN, Page, Table};
@@ -140,13 +140,15 @@ fn write_states(page: &mut Page, diff: &Diff<'_>, metric: &Metric) {
 }
 
 fn write_functions(page: &mut Page, diff: &Diff<'_>, metric: &Metric, rows: usize) {
+    let noun = Grouping::of(diff.new.profile).noun();
+    let title = format!("{}{}s", noun[..1].to_uppercase(), &noun[1..]);
     let changed: Vec<_> = diff.functions.iter().filter(|it| it.own.delta() != 0.0).collect();
     if changed.is_empty() {
-        return page.heading("Functions", "none has changed");
+        return page.heading(&title, "none has changed");
     }
     let shown = shown_of(rows, changed.len());
-    page.heading("Functions", &format!("{shown}their own {}, without what they call", metric.name));
-    let mut table = change_table([Column::text("function"), Column::place("")]);
+    page.heading(&title, &format!("{shown}their own {}, without what they call", metric.name));
+    let mut table = change_table([Column::text(noun), Column::place("")]);
     for function in changed.into_iter().take(rows) {
         let (name, position) = diff.describe(function);
         let place = Some(position.to_string()).filter(|place| place != name).unwrap_or_default();
