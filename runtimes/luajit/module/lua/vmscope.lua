@@ -3,24 +3,28 @@ local native = require("vmscope.native")
 
 local vmscope = {}
 
----@class vmscope.Recording
----@field package bytes string
-local Recording = {}
-Recording.__index = Recording
-
 -- A proxy, so that a state that is closed while it records does not leave the session running.
 local running
 
----Writes the HTML report if the path ends in `.html`, and otherwise a `.vmscope` recording.
----@param path string
----@return true? saved
----@return string? problem
-function Recording:save(path)
-  if type(path) ~= "string" then error("save needs a path", 2) end
-  local contents, problem = self.bytes, nil
-  if path:find("%.html$") then contents, problem = native.page(self.bytes) end
-  if contents then contents, problem = native.save(path, contents) end
-  return contents and true, problem
+---@param bytes string
+---@return vmscope.Recording
+local function new_recording(bytes)
+  ---@class vmscope.Recording
+  local recording = {}
+
+  ---Writes the HTML report if the path ends in `.html`, and otherwise a `.vmscope` recording.
+  ---@param path string
+  ---@return true? saved
+  ---@return string? problem
+  function recording.save(_, path)
+    if type(path) ~= "string" then error("save needs a path", 2) end
+    local contents, problem = bytes, nil
+    if path:find("%.html$") then contents, problem = native.page(bytes) end
+    if contents then contents, problem = native.save(path, contents) end
+    return contents and true, problem
+  end
+
+  return recording
 end
 
 ---Starts to record this process.
@@ -38,7 +42,7 @@ function vmscope.stop()
   local bytes, problem = getmetatable(running).__gc()
   running = nil
   if not bytes then error("vmscope cannot finish the recording: " .. problem, 2) end
-  return setmetatable({ bytes = bytes }, Recording)
+  return new_recording(bytes)
 end
 
 -- A zone is a real frame, so it follows coroutines, errors and traces with no bookkeeping.
