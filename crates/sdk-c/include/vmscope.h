@@ -3,7 +3,10 @@
  * A function that fails returns a status other than VMSCOPE_OK, or NULL, and changes nothing;
  * vmscope_last_error() then says why. Any pointer may be NULL, which is such a failure unless the
  * argument is optional. Strings end with a zero, are UTF-8, and are copied.
- * A profiler may be used from any thread, and a recorder from one at a time. */
+ * A profiler may be used from any thread, and a recorder from one at a time.
+ *
+ * Compile with the header of the library's own version. Later versions may add fields to the
+ * structures, where zero will mean what they do today, so initialise them by name. */
 
 #ifndef VMSCOPE_H
 #define VMSCOPE_H
