@@ -77,10 +77,6 @@ impl<'a> Hot<'a> {
         self.by(|context| Some(context.site?.trace))
     }
 
-    pub fn snapshots(self) -> Vec<((TraceId, u16), ByState)> {
-        self.by(|context| context.site.and_then(|site| Some((site.trace, site.snapshot?))))
-    }
-
     pub fn functions(self) -> Vec<(FunctionId, Cost)> {
         self.functions_by(|function| function)
     }
@@ -100,35 +96,6 @@ impl<'a> Hot<'a> {
             let lines = frame.lines.or_else(|| self.profile.line(place).map(Lines::single))?;
             Some(SourceLines { source: self.profile.functions[frame.function].source?, lines })
         }))
-    }
-
-    /// By bytecode instruction, each with the built-ins that it calls.
-    pub fn places(self) -> Vec<(Place, Cost)> {
-        self.costs(
-            &self.keys_through_builtins(|Frame { function, pc, .. }| {
-                pc.map(|_| Place { function, pc })
-            }),
-        )
-    }
-
-    /// Who calls the function, with the total of those calls.
-    pub fn callers(self, function: FunctionId) -> Vec<(FunctionId, Tally)> {
-        self.calls(|caller, callee| (callee == function).then_some(caller))
-    }
-
-    /// What the function calls, with the total of those calls.
-    pub fn callees(self, function: FunctionId) -> Vec<(FunctionId, Tally)> {
-        self.calls(|caller, callee| (caller == function).then_some(callee))
-    }
-
-    fn calls(
-        self,
-        key: impl Fn(FunctionId, FunctionId) -> Option<FunctionId>,
-    ) -> Vec<(FunctionId, Tally)> {
-        let stacks = &self.profile.stacks;
-        let keys =
-            self.keys(|stack| key(stacks[stack.caller?].frame.function, stack.frame.function));
-        ranked(self.totals(&keys), |total| [total.amount, 0.0])
     }
 
     /// A key for each stack, by its position.

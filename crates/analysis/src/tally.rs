@@ -72,12 +72,6 @@ impl Index<State> for ByState {
     }
 }
 
-impl AddAssign for ByState {
-    fn add_assign(&mut self, other: Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(sum, tally)| *sum += tally);
-    }
-}
-
 /// What a function, a line or an instruction costs.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cost {

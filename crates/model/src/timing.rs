@@ -32,7 +32,7 @@ impl Timing {
     }
 
     /// The times that a bucket holds, in nanoseconds.
-    pub fn bucket_bounds(bucket: u16) -> Range<f64> {
+    fn bucket_bounds(bucket: u16) -> Range<f64> {
         let upper =
             |bucket: u16| f64::from_bits(SHORTEST_NS.to_bits() + (u64::from(bucket) << SHIFT));
         let bucket = bucket.min(Self::bucket_of(LONGEST_NS));

@@ -33,7 +33,7 @@ impl InstructionRow {
         self.timing.as_ref()?.percentile(percent)
     }
 
-    pub fn time_method(&self) -> Option<Method> {
+    pub(super) fn time_method(&self) -> Option<Method> {
         Some(match &self.timing {
             Some(timing) if timing.timed >= self.count => Method::Counted,
             Some(_) => Method::Estimated,

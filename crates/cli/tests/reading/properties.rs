@@ -156,13 +156,6 @@ fn totals_equal_those_from_walking_every_stack() {
             let cost = costs.get(&id).copied().unwrap_or_default();
             assert_eq!(cost.own.sum().amount, sum(&|stack| stack.first() == Some(&id)));
             assert_eq!(cost.total.amount, sum(&|stack| stack.contains(&id)));
-            for (caller, calls) in hot.callers(id) {
-                assert_eq!(
-                    calls.amount,
-                    sum(&|stack| stack.windows(2).any(|it| it == [id, caller]))
-                );
-                assert!(hot.callees(caller).contains(&(id, calls)));
-            }
         }
     }
 }

@@ -31,7 +31,6 @@ impl Limit {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum ImportError {
     #[error(transparent)]
     Io(#[from] io::Error),

@@ -3,15 +3,15 @@
 mod alignment;
 mod ir;
 pub mod jdump;
-pub mod machine;
-pub mod text;
+pub(crate) mod machine;
+pub(crate) mod text;
 
 use vmscope_model::{MachineRow, Profile, Symbol, TraceBody, TraceListing};
 
 use self::ir::IrText;
 use self::machine::{Disassembly, MachineText};
 
-pub fn list_trace(profile: &Profile, body: &TraceBody) -> TraceListing {
+pub(crate) fn list_trace(profile: &Profile, body: &TraceBody) -> TraceListing {
     let (ir, mut text) = (IrText { profile, body }, MachineText::new(profile, body));
     let row = |row: &machine::Row| {
         let (exit, trace) = match text.symbol(row) {
