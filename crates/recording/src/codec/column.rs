@@ -62,13 +62,6 @@ impl Put for Vec<u8> {
     #[inline(always)]
     fn put(&mut self, value: impl Into<u64>) {
         let mut value = value.into();
-        // Whether a value takes one byte or two cannot be predicted, so that is no branch.
-        if value < 1 << 14 {
-            let is_long = value >= 0x80;
-            let length = self.len() + 1 + usize::from(is_long);
-            self.extend_from_slice(&[value as u8 | u8::from(is_long) << 7, (value >> 7) as u8]);
-            return self.truncate(length);
-        }
         while value >= 0x80 {
             self.push(value as u8 | 0x80);
             value >>= 7;
