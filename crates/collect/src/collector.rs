@@ -9,9 +9,6 @@ const RECORDS_PER_TURN: usize = 128;
 pub(crate) const LOST_SAMPLES: &str = "lost-samples";
 
 /// Feeds the journals of one runtime to its decoder.
-///
-/// A drop-in makes one of these for its own `local_journal`, calls [`Collector::drain`] now and
-/// then, and ends with [`Collector::close`] and `Builder::finish`.
 pub struct Collector {
     decoder: Box<dyn Decoder>,
     journals: Vec<Journal>,
@@ -97,7 +94,7 @@ impl Journal {
         });
         report_losses(&self.reader, out);
         if malformed {
-            out.warn("malformed-records", "Some of an agent's records could not be decoded.");
+            report_malformed(out);
         }
         more
     }
@@ -107,12 +104,7 @@ impl Journal {
 pub fn report_losses(reader: &Reader, out: &mut Builder) {
     let losses = reader.take_losses();
     if losses.samples > 0 {
-        out.warn(
-            LOST_SAMPLES,
-            "vmscope fell behind the program, and samples were dropped. Their time is in no \
-                 total. A lower --rate makes fewer.",
-        );
-        out.push(Fact::LostSamples(losses.samples));
+        report_lost_samples(losses.samples, out);
     }
     if losses.events > 0 {
         out.warn(
@@ -121,4 +113,17 @@ pub fn report_losses(reader: &Reader, out: &mut Builder) {
                  or counts are missing.",
         );
     }
+}
+
+pub fn report_lost_samples(count: u64, out: &mut Builder) {
+    out.warn(
+        LOST_SAMPLES,
+        "vmscope fell behind the program, and samples were dropped. Their time is in no \
+                 total. A lower --rate makes fewer.",
+    );
+    out.push(Fact::LostSamples(count));
+}
+
+pub fn report_malformed(out: &mut Builder) {
+    out.warn("malformed-records", "Some of an agent's records could not be decoded.");
 }

@@ -5,15 +5,15 @@
 
 use vmscope_beam_agent::wire::note::{self, Note};
 use vmscope_beam_agent::wire::{Batch, sample, tree};
-use vmscope_collect::{Definition, JournalOrigin};
+use vmscope_collect::{Definition, JournalOrigin, report_lost_samples, report_malformed};
 use vmscope_model::{Builder, Fact, FunctionId, Process, ProcessId, State};
 use vmscope_probe::Cursor;
 
+use crate::RUNTIME;
 use crate::functions::{Functions, Sighting};
 use crate::samples::Samples;
 use crate::sources::Places;
 use crate::trees::Trees;
-use crate::{RUNTIME, warn_malformed};
 
 const MOST_WAITING_BYTES: usize = 16 << 20;
 
@@ -78,12 +78,7 @@ impl Journal {
         match kind {
             note::KIND => self.note(Note::read(payload)?, functions, out),
             sample::FRAME | sample::SAMPLE | tree::KIND => self.waiting.push(kind, payload),
-            sample::LOST => {
-                out.push(Fact::LostSamples(Cursor(payload).u64()?));
-                let message = "vmscope fell behind the program, and samples were dropped. Their \
-                               time is in no total. A lower --rate makes fewer.";
-                out.warn("lost-samples", message);
-            }
+            sample::LOST => report_lost_samples(Cursor(payload).u64()?, out),
             _ => return None,
         }
         if self.waiting.0.len() > MOST_WAITING_BYTES {
@@ -153,7 +148,7 @@ impl Journal {
                 sample::SAMPLE => self.samples.sample(payload, &mut out),
                 _ => self.trees.entries(payload, &mut out),
             };
-            decoded.unwrap_or_else(|| warn_malformed(out.builder));
+            decoded.unwrap_or_else(|| report_malformed(out.builder));
         }
         self.waiting.0.clear();
     }

@@ -13,7 +13,7 @@ mod trees;
 
 use rustc_hash::FxHashMap;
 use vmscope_beam_agent::wire::Batch;
-use vmscope_collect::{Decoder, Definition, JournalId, JournalOrigin, Malformed};
+use vmscope_collect::{Decoder, Definition, JournalId, JournalOrigin, Malformed, report_malformed};
 use vmscope_model::Builder;
 use vmscope_probe::Cursor;
 
@@ -34,14 +34,12 @@ impl BeamDecoder {
     pub fn batch(&mut self, journal: JournalId, batch: &[u8], out: &mut Builder) {
         let mut rest = Cursor(batch);
         while !rest.is_empty() {
-            let Some((kind, payload)) = Batch::read(&mut rest) else { return warn_malformed(out) };
-            self.record(journal, kind, payload, out).unwrap_or_else(|_| warn_malformed(out));
+            let Some((kind, payload)) = Batch::read(&mut rest) else {
+                return report_malformed(out);
+            };
+            self.record(journal, kind, payload, out).unwrap_or_else(|_| report_malformed(out));
         }
     }
-}
-
-fn warn_malformed(out: &mut Builder) {
-    out.warn("malformed-records", "Some of an agent's records could not be decoded.");
 }
 
 impl Decoder for BeamDecoder {

@@ -58,8 +58,7 @@ impl Drain {
     fn drain(&mut self) -> std::io::Result<()> {
         while let Some((kind, payload)) = self.reader.next_record() {
             if self.decoder.record(JOURNAL, kind, payload, &mut self.builder).is_err() {
-                self.builder
-                    .warn("malformed-records", "some of the agent's records could not be read");
+                vmscope_collect::report_malformed(&mut self.builder);
             }
             self.file.take_bodies(&mut self.builder)?;
             if self.builder.pending() >= FACTS_PER_CHUNK {
