@@ -24,6 +24,14 @@ impl Origin {
         }
     }
 
+    /// The parent's exit from which a side trace starts.
+    pub fn exit(self) -> Option<u16> {
+        match self {
+            Self::Side { exit, .. } => Some(exit),
+            Self::Root | Self::Stitch { .. } => None,
+        }
+    }
+
     pub fn kind(self) -> &'static str {
         match self {
             Self::Root => "root",

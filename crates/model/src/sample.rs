@@ -9,6 +9,16 @@ pub enum Method {
     Estimated,
 }
 
+impl Method {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sampled => "sampled",
+            Self::Counted => "counted",
+            Self::Estimated => "estimated",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Metric {
     pub name: String,

@@ -15,7 +15,7 @@ fn load_place(place: Option<stored::Place>) -> Decoded<Place> {
 }
 
 fn store_origin(origin: Origin) -> Option<stored::Origin> {
-    let exit = if let Origin::Side { exit, .. } = origin { Some(exit.into()) } else { None };
+    let exit = origin.exit().map(u32::from);
     origin.parent().map(|parent| stored::Origin { parent: parent.0, exit })
 }
 

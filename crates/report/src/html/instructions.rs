@@ -3,11 +3,11 @@
 use std::io;
 
 use vmscope_analysis::instructions::{InstructionRow, Instructions};
-use vmscope_model::{MetricId, Profile, Timing};
+use vmscope_model::{Method, MetricId, Profile, Timing};
 
 use super::Limits;
 use super::page::Page;
-use super::shape::{index, lower_case};
+use super::shape::index;
 
 const MOST_PAIRS: usize = 100;
 /// The viewer draws bins of this width, the first of which starts at 1 ns.
@@ -31,13 +31,13 @@ pub fn write(page: &mut Page<'_>, profile: &Profile, limits: &Limits) -> io::Res
         listed.map_or("", |instruction| instruction.operands.as_str())
     };
     let block = object! {
-        level: lower_case(all.summary.level),
+        level: all.summary.level.name(),
         count: all.summary.instructions,
         unique: all.summary.unique_instructions,
         per_second: all.summary.per_second,
         overhead_ns: all.summary.overhead_ns,
         clock_floor_ns: all.summary.clock_floor_ns,
-        time_method: all.summary.time_method.map(lower_case),
+        time_method: all.summary.time_method.map(Method::name),
         instructions: columns!(for row in &all.rows[..kept] => {
             place: (function(row.function), row.pc, row.line),
             opcode: row.opcode.as_str(),

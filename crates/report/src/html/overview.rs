@@ -6,7 +6,7 @@ use std::io;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 use vmscope_model::{
-    Clock, Function, FunctionKind, MetricId, Mode, Name, Origin, Place, Profile, SourcePlace, Term,
+    Clock, Function, FunctionKind, MetricId, Mode, Name, Place, Profile, SourcePlace, Term,
 };
 
 use super::page::Page;
@@ -47,7 +47,7 @@ pub fn write(
         metrics: columns!(for metric in profile.metrics.values() => {
             name: &metric.name,
             unit: &metric.unit,
-            method: lower_case(metric.method),
+            method: metric.method.name(),
         }),
         threads: columns!(for thread in profile.threads.values() => {
             process: index(&profile.processes, thread.process),
@@ -104,10 +104,6 @@ fn jit<'a>(subject: &'a Subject<'_>, samples: &Samples) -> impl Serialize + use<
     let rank = |trace| ranking.trace(profile, trace);
     let function = |function| index(&profile.functions, function);
     let place = |place: Place| (function(place.function), place.pc, profile.line(place));
-    let exit = |origin| match origin {
-        Origin::Side { exit, .. } => Some(exit),
-        _ => None,
-    };
     let traces = ranking.traces.iter().map(|id| &profile.traces[*id]);
     let exits = (traces.clone().enumerate())
         .flat_map(|(rank, trace)| trace.exits.iter().map(move |exit| (rank, exit)));
@@ -126,7 +122,7 @@ fn jit<'a>(subject: &'a Subject<'_>, samples: &Samples) -> impl Serialize + use<
             at_us: trace.at_ns / 1000,
             kind: trace.origin.kind(),
             parent: rank(trace.origin.parent()),
-            parent_exit: exit(trace.origin),
+            parent_exit: trace.origin.exit(),
             start: place(trace.start),
             link_kind: trace.link.kind.as_str(),
             link: rank(trace.link.trace),
@@ -146,7 +142,7 @@ fn jit<'a>(subject: &'a Subject<'_>, samples: &Samples) -> impl Serialize + use<
             code: abort.code.as_str(),
             reason: abort.reason.as_str(),
             parent: rank(abort.origin.parent()),
-            parent_exit: exit(abort.origin),
+            parent_exit: abort.origin.exit(),
             start: place(abort.start),
             place: place(abort.place),
             blacklisted: blacklisted.contains(id),

@@ -2,10 +2,9 @@
 
 use serde::Serialize;
 use vmscope_analysis::instructions::{self as analysis, Instructions};
-use vmscope_model::{Branch, MetricId, Profile};
+use vmscope_model::{Branch, Method, MetricId, Profile};
 
 use super::{Amount, Object};
-use crate::text::units;
 
 #[derive(Default, Serialize)]
 pub struct Executed<'a> {
@@ -114,7 +113,7 @@ impl<'a> Executed<'a> {
                 unique_instructions: summary.unique_instructions,
                 per_second: rounded(summary.per_second),
                 overhead_ns: summary.overhead_ns,
-                time_method: summary.time_method.map(units::method),
+                time_method: summary.time_method.map(Method::name),
                 clock_floor_ns: rounded(summary.clock_floor_ns),
             }),
             opcodes: opcodes.collect(),

@@ -94,7 +94,7 @@ struct MetricRow<'a> {
 
 impl<'a> MetricRow<'a> {
     fn of(Metric { name, unit, method }: &'a Metric) -> Self {
-        Self { name, unit, method: crate::text::units::method(*method) }
+        Self { name, unit, method: method.name() }
     }
 }
 

@@ -40,7 +40,7 @@ fn write_overview(page: &mut Page, diff: &Diff<'_>, files: [&str; 2]) {
     metrics.sort_by_key(|(metric, _)| Some(*metric) != diff.metric());
     for (metric, change) in metrics {
         let style = if Some(metric) == diff.metric() { BOLD } else { PLAIN };
-        let method = format!("  {}", units::method(metric.method));
+        let method = format!("  {}", metric.method.name());
         let line = format!(
             "{}: {}{}",
             metric.name,

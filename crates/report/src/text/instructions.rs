@@ -96,7 +96,7 @@ impl Tables<'_> {
 
     /// `; times sampled`
     fn time_note(&self) -> String {
-        let method = self.found.summary.time_method.map(units::method);
+        let method = self.found.summary.time_method.map(Method::name);
         method.map(|method| format!("; times {method}")).unwrap_or_default()
     }
 

@@ -82,6 +82,6 @@ impl<'a> Scale<'a> {
 
     /// `time, sampled`
     fn label(self) -> String {
-        format!("{}, {}", self.metric.name, units::method(self.metric.method))
+        format!("{}, {}", self.metric.name, self.metric.method.name())
     }
 }

@@ -67,7 +67,7 @@ pub fn measured(profile: &Profile, scale: Option<Scale<'_>>) -> String {
         Method::Sampled if whole.count > 0 => {
             format!("{what} ({})", units::counted(whole.count, "sample"))
         }
-        method => format!("{what} ({})", units::method(method)),
+        method => format!("{what} ({})", method.name()),
     }
 }
 

@@ -1,14 +1,6 @@
 //! Numbers as people read them.
 
-use vmscope_model::{Method, Metric};
-
-pub fn method(method: Method) -> &'static str {
-    match method {
-        Method::Sampled => "sampled",
-        Method::Counted => "counted",
-        Method::Estimated => "estimated",
-    }
-}
+use vmscope_model::Metric;
 
 /// `1,234,567`
 pub fn count(count: u64) -> String {
@@ -83,6 +75,8 @@ pub fn whole_percent(share: f64) -> String {
 
 #[cfg(test)]
 mod tests {
+    use vmscope_model::Method;
+
     use super::*;
 
     #[test]

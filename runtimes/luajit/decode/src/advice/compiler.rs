@@ -137,11 +137,7 @@ impl Need {
         let mut need = Self::default();
         for (id, trace) in profile.traces.iter().filter(|(_, trace)| trace.thread == thread) {
             let parent = trace.origin.parent().and_then(|parent| paths.get(&parent).copied());
-            let exit = match trace.origin {
-                Origin::Side { exit, .. } => Some(exit),
-                _ => None,
-            };
-            let path: u64 = FxBuildHasher.hash_one((trace.start, parent, exit));
+            let path: u64 = FxBuildHasher.hash_one((trace.start, parent, trace.origin.exit()));
             paths.insert(id, path);
             need.compiled += 1;
             if seen.insert(path) {
