@@ -10,7 +10,7 @@ use vmscope_collect::{JournalOrigin, Launch};
 use vmscope_model::{Builder, Mode};
 use vmscope_probe::{Listener, Settings, clock};
 
-use super::inbox::{self, Inbox};
+use super::inbox::Inbox;
 use super::journals::Journals;
 use super::program::{Program, cannot_run, is_descendant};
 use crate::error::Help;
@@ -57,7 +57,7 @@ impl Launched {
         let inbox = Inbox::new(launch.files, request.keep_source)
             .context("cannot make a temporary folder")
             .help("set TMPDIR to a folder that you can write to")?;
-        launch.set(inbox::VARIABLE, inbox.path());
+        inbox.prepare(&mut launch);
         for runtime in runtimes::ALL {
             runtime.prepare(&mut launch)?;
         }

@@ -6,10 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use vmscope_model::{Builder, Fact, Merger, Profile, Run};
+use vmscope_collect::Launch;
+use vmscope_model::{Builder, Fact, Level, Merger, Mode, Profile, Run};
 use vmscope_recording::{Bodies, ReadError};
 
-pub const VARIABLE: &str = "VMSCOPE_OUTPUT_DIR";
+const VARIABLE: &str = "VMSCOPE_OUTPUT_DIR";
+const LEVEL_VARIABLE: &str = "VMSCOPE_LEVEL";
 const EXTENSION: &str = "vmscope";
 
 pub struct Inbox {
@@ -25,13 +27,19 @@ impl Inbox {
         Ok(Self { folder: folder.tempdir().or_else(|_| folder.tempdir_in(fallback))?, keep_source })
     }
 
-    pub fn path(&self) -> &Path {
-        self.folder.path()
+    /// Has the SDK write here, at the level that suits the mode unless the user has chosen one.
+    pub fn prepare(&self, launch: &mut Launch<'_>) {
+        launch.set(VARIABLE, self.folder.path());
+        if launch.get(LEVEL_VARIABLE).is_none_or(|level| level.is_empty()) {
+            let level =
+                if launch.request.mode == Mode::Exact { Level::Full } else { Level::Timing };
+            launch.set(LEVEL_VARIABLE, level.name());
+        }
     }
 
     /// Each is replaced in one step as its VM goes on, and holds all of that VM's run so far.
     pub fn recordings(&self) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.path()).into_iter().flatten().flatten();
+        let entries = fs::read_dir(self.folder.path()).into_iter().flatten().flatten();
         let mut paths: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
         paths.retain(|path| path.extension().is_some_and(|found| found == EXTENSION));
         paths.sort();

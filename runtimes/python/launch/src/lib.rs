@@ -4,9 +4,6 @@
 #![forbid(unsafe_code)]
 
 use vmscope_collect::{DropIn, Launch, Runtime, RuntimeError};
-use vmscope_model::Mode;
-
-const LEVEL_VARIABLE: &str = "VMSCOPE_LEVEL";
 
 pub struct Zexus;
 
@@ -21,11 +18,6 @@ impl Runtime for Zexus {
 
     fn prepare(&self, launch: &mut Launch<'_>) -> Result<(), RuntimeError> {
         launch.prepend("PYTHONPATH", launch.files.join("python-startup"), ":");
-        // Every other VM that uses the SDK reads this too.
-        if launch.get(LEVEL_VARIABLE).is_none_or(|level| level.is_empty()) {
-            let is_exact = launch.request.mode == Mode::Exact;
-            launch.set(LEVEL_VARIABLE, if is_exact { "full" } else { "timing" });
-        }
         Ok(())
     }
 
