@@ -6,6 +6,7 @@ mod filters;
 mod input;
 mod output;
 mod progress;
+mod rendering;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -18,7 +19,8 @@ pub use self::browser::open_page;
 pub use self::comparison::{compare, require_distinct_inputs};
 pub use self::filters::Filters;
 pub use self::input::{Input, Loaded, name_of, read_profile};
-pub use self::output::{Format, Rendering, replace, write_to};
+pub use self::output::{replace, write_to};
+pub use self::rendering::{Format, Rendering};
 use crate::runtimes;
 
 /// Prints the ten lines with which `record` ends.
@@ -32,7 +34,7 @@ pub fn print_summary(recording: &Path) -> anyhow::Result<()> {
         metric: default_metric(&profile),
         top: None,
     };
-    let colour = output::has_colour(&io::stderr());
+    let colour = rendering::has_colour(&io::stderr());
     let summary = text::summary(&report, &recording.to_string_lossy(), colour);
     // The recording is safe, whether or not anyone still listens.
     let _ = io::stderr().write_all(summary.as_bytes());

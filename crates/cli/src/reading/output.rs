@@ -1,11 +1,9 @@
-//! Where a result goes, and in which form.
+//! Writing a result to a file or to standard output.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
 
-use anstream::stream::RawStream;
-use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
 use vmscope_recording::is_recording;
 
@@ -14,55 +12,6 @@ use super::progress::Progress;
 use crate::error::{Help, fail};
 
 const BUFFER_BYTES: usize = 1 << 16;
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-    Html,
-}
-
-#[derive(clap::Args)]
-pub struct Rendering {
-    /// The form of the report [default: by the output's extension, else text]
-    #[arg(short, long, value_enum)]
-    format: Option<Format>,
-
-    /// Write to this file instead of standard output
-    #[arg(short, long, value_name = "OUT")]
-    output: Option<PathBuf>,
-
-    /// Show at most N rows of each list [default: 10 in text, all in JSON]
-    #[arg(long, value_name = "N")]
-    pub top: Option<usize>,
-}
-
-impl Rendering {
-    pub fn format(&self) -> Result<Format> {
-        let extension = self.output.as_deref().and_then(Path::extension);
-        let format = self.format.unwrap_or(match extension.and_then(|it| it.to_str()) {
-            Some("json") => Format::Json,
-            Some("html" | "htm") => Format::Html,
-            _ => Format::Text,
-        });
-        if format == Format::Html && self.output.is_none() && io::stdout().is_terminal() {
-            return fail("a terminal cannot show HTML", "add -o FILE.html, or use: vmscope view");
-        }
-        Ok(format)
-    }
-
-    pub fn has_colour(&self) -> bool {
-        self.output.as_deref().is_none_or(is_standard_stream) && has_colour(&io::stdout())
-    }
-
-    pub fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        write_to(self.output.as_deref(), write)
-    }
-}
-
-pub fn has_colour(stream: &impl RawStream) -> bool {
-    AutoStream::choice(stream) != ColorChoice::Never
-}
 
 /// Writes to the file, or else to standard output. It never replaces a recording, and replaces
 /// any other file only once the new one is whole.

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use tempfile::{NamedTempFile, TempPath};
-use vmscope_model::{Builder, Clock, Fact, Method, Metric, MetricId, Mode, Warning};
+use vmscope_model::{Builder, Fact};
 use vmscope_recording::{Writer, private_file};
 
+use super::busyness::Busyness;
 use crate::error::{Help, fail};
 
 pub struct RecordingFile {
@@ -86,52 +87,5 @@ impl RecordingFile {
         (result.map_err(|error| anyhow::anyhow!("{error}")))
             .with_context(|| format!("recording stopped: cannot write {}", self.path.display()))
             .help("what was written before still opens. Make room, or choose another disk with -o")
-    }
-}
-
-/// Sampled CPU time against the time that has passed.
-#[derive(Default)]
-struct Busyness {
-    samples_cpu: bool,
-    metric: Option<MetricId>,
-    cpu_ns: f64,
-    duration_ns: f64,
-}
-
-impl Busyness {
-    fn add(&mut self, fact: &Fact) {
-        match fact {
-            Fact::Run(run) => {
-                self.samples_cpu = (run.mode, run.clock) == (Mode::Sample, Clock::Cpu)
-            }
-            Fact::Metric(id, metric) if metric.name == Metric::TIME => {
-                self.metric = Some(*id);
-                self.samples_cpu &= metric.method != Method::Counted;
-            }
-            Fact::Sample(sample) if Some(sample.metric) == self.metric => {
-                self.cpu_ns += sample.amount;
-            }
-            // Then the sum says nothing.
-            Fact::LostSamples(_) => self.samples_cpu = false,
-            Fact::Progress { duration_ns, .. } => self.duration_ns = *duration_ns as f64,
-            _ => {}
-        }
-    }
-
-    fn warning(&self) -> Option<Warning> {
-        /// A shorter run may be mostly the start of processes.
-        const SHORTEST_NS: f64 = 200e6;
-        const LEAST_SHARE: f64 = 0.15;
-        let Self { cpu_ns, duration_ns, .. } = *self;
-        let waited = duration_ns >= SHORTEST_NS && cpu_ns < LEAST_SHARE * duration_ns;
-        (self.samples_cpu && waited).then(|| Warning {
-            code: "mostly-waiting".into(),
-            message: format!(
-                "The program mostly waited: its VMs used {:.2} s of CPU time in {:.2} s. \
-                 Record with --wall to see where.",
-                cpu_ns / 1e9,
-                duration_ns / 1e9
-            ),
-        })
     }
 }

@@ -1,5 +1,6 @@
 //! `vmscope record`: writes a session's facts to one file, or to one for each period or window.
 
+mod busyness;
 mod file;
 mod series;
 

@@ -4,6 +4,7 @@ use prost::Message;
 use vmscope_model::*;
 
 use super::column::*;
+use super::names::*;
 use crate::frame::Damage;
 use crate::stored;
 

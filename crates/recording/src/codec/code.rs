@@ -1,6 +1,7 @@
 use vmscope_model::*;
 
 use super::column::*;
+use super::names::*;
 use crate::stored;
 
 const KINDS: [FunctionKind; 4] =

@@ -1,6 +1,7 @@
 use vmscope_model::*;
 
 use super::column::*;
+use super::names::*;
 use crate::stored;
 
 const LEVELS: [Level; 4] = [Level::None, Level::Counts, Level::Timing, Level::Full];

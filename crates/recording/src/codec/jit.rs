@@ -2,6 +2,7 @@ use vmscope_model::*;
 
 use super::body::{load_steps, store_steps};
 use super::column::*;
+use super::names::*;
 use crate::frame::Damage;
 use crate::stored;
 

@@ -5,6 +5,7 @@ mod code;
 mod column;
 mod execution;
 mod jit;
+mod names;
 mod run;
 mod sample;
 
@@ -15,7 +16,8 @@ use prost::bytes::Bytes;
 use prost::encoding::{DecodeContext, decode_key, skip_field};
 use vmscope_model::*;
 
-use self::column::{Decoded, NameIndex, Names};
+use self::column::Decoded;
+use self::names::{NameIndex, Names};
 use crate::frame::{Damage, MAX_CHUNK_MESSAGES};
 use crate::stored;
 

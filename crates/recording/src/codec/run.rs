@@ -1,6 +1,7 @@
 use vmscope_model::*;
 
-use super::column::*;
+use super::column::Decoded;
+use super::names::*;
 use crate::stored;
 
 const METHODS: [Method; 3] = [Method::Sampled, Method::Counted, Method::Estimated];

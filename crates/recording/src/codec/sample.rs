@@ -2,6 +2,7 @@ use vmscope_model::State::*;
 use vmscope_model::*;
 
 use super::column::*;
+use super::names::*;
 use crate::stored;
 
 const STATES: [State; 7] = [Compiled, Interpreted, Native, Gc, Compiling, Waiting, Unknown];

@@ -2,8 +2,7 @@
 //! and however often it was loaded.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
@@ -13,29 +12,18 @@ use vmscope_collect::Definition;
 use vmscope_model::*;
 use vmscope_probe::Cursor;
 
+use super::chunk::Chunk;
 use super::instructions;
 use super::naming::{Scope, module_name, name_in_line};
 use super::prototype::{Placed, Prototype};
 use crate::vocabulary::bytecode::Opcodes;
 
-const MOST_SOURCE_BYTES: u64 = 4 << 20;
 /// At least this many functions are remembered after their last process has let go of them.
 const REMEMBERED: usize = 8192;
 const MOST_INDEXED: usize = 4096;
 /// `vmscope.zone` makes a function for each zone, in a chunk of this name and the zone's.
 const ZONE_PREFIX: &str = "vmscope zone: ";
 const ANONYMOUS: &str = "anonymous";
-
-struct Chunk {
-    /// For reports.
-    name: String,
-    /// For the VM's own listings.
-    vm_name: String,
-    text: Option<String>,
-    /// Where to look if there is no text, as for cached bytecode.
-    file: Option<PathBuf>,
-    source: OnceLock<(SourceId, Option<String>)>,
-}
 
 pub struct LuaFunction {
     pub prototype: Prototype,
@@ -61,60 +49,6 @@ fn digest(value: impl Hash) -> DefaultHasher {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher
-}
-
-impl Chunk {
-    fn new(raw_name: &[u8], text: &[u8], first: &Placed, folder: Option<&Path>) -> Self {
-        const LONGEST_SHOWN_NAME: usize = 40;
-        let whole = String::from_utf8_lossy(raw_name);
-        let stripped = first.prototype.is_stripped();
-        let mut text = (!text.is_empty()).then(|| String::from_utf8_lossy(text).into_owned());
-        let label = |kind: &str, mut hasher: DefaultHasher| {
-            whole.hash(&mut hasher);
-            format!("[{kind} {:06x}]", hasher.finish() >> 40)
-        };
-        let name = match whole.strip_prefix(['@', '=']) {
-            _ if first.prototype.is_builtin() => whole.to_string(),
-            Some(name) if name != "?" => name.into(),
-            _ if stripped => {
-                let mut hasher = DefaultHasher::new();
-                first.prototype.fingerprint(&mut hasher);
-                label("bytecode", hasher)
-            }
-            // A name that is no more than a word was given to the chunk; it is not its text.
-            _ if whole.len() <= LONGEST_SHOWN_NAME && !whole.contains([' ', '\n', '(', '=']) => {
-                whole.to_string()
-            }
-            _ => {
-                text = text.or(folder.map(|_| whole.to_string()));
-                label("string", DefaultHasher::new())
-            }
-        };
-        let vm_name = match (whole.strip_prefix('@'), whole.strip_prefix('=')) {
-            _ if first.prototype.is_builtin() => format!("builtin:{whole}"),
-            (Some(path), _) => path.rsplit(['/', '\\']).next().unwrap_or(path).into(),
-            _ if raw_name.len() > LONGEST_SHOWN_NAME => {
-                vmscope_luajit_agent::raw::pointer_text(first.address)
-            }
-            (_, Some(name)) => name.into(),
-            _ if folder.is_none() => name.clone(),
-            _ => format!("\"{whole}\""),
-        };
-        // The name comes from the recorded process, which must not have us read just any file.
-        let is_lua_file = whole.starts_with('@') && whole.ends_with(".lua") && !stripped;
-        let file = folder.filter(|_| is_lua_file).map(|folder| folder.join(&name));
-        Self { name, vm_name, text, file, source: OnceLock::new() }
-    }
-
-    fn read_file(&self) -> Option<String> {
-        let path = self.file.as_ref()?;
-        let is_plain =
-            |path: &PathBuf| path.is_file() && path.extension().is_some_and(|end| end == "lua");
-        let mut bytes = Vec::new();
-        let file = std::fs::File::open(path.canonicalize().ok().filter(is_plain)?).ok()?;
-        file.take(MOST_SOURCE_BYTES).read_to_end(&mut bytes).ok()?;
-        (bytes.first() != Some(&0x1b)).then(|| String::from_utf8_lossy(&bytes).into_owned())
-    }
 }
 
 impl Library {

@@ -1,5 +1,6 @@
 //! The program's code: prototypes as the agent sends them, their names, and their place in the model.
 
+mod chunk;
 mod instructions;
 mod library;
 mod naming;

@@ -1,18 +1,14 @@
-//! Conditions that a profile must meet, for CI.
+//! The gate on whether a function is compiled.
 
 use rustc_hash::FxHashSet;
 use vmscope_model::*;
 
-use crate::{Change, Diff, Hot, OpcodeChanges, Position, Tally};
+use crate::{Hot, Position, Tally};
 
 /// A compiled function still spends some time in the interpreter, while it warms up and at exits.
 const MOST_INTERPRETED: f64 = 0.2;
 /// With fewer samples, only the JIT's log can tell whether a function is compiled.
 const FEWEST_SAMPLES: u64 = 10;
-/// An opcode whose growth is a smaller part of the baseline's total does not matter.
-const LEAST_OPCODE_GROWTH: f64 = 0.01;
-/// When a whole program does more work, all its opcodes grow.
-const MOST_OPCODES: usize = 5;
 
 /// Whether a function runs as compiled code.
 #[derive(Clone, Debug)]
@@ -100,45 +96,4 @@ fn judge<'a>(
         _ => Verdict::InNoTrace,
     };
     (verdict, abort)
-}
-
-/// One amount, held against a baseline.
-#[derive(Clone, Debug)]
-pub struct Increase<'a> {
-    /// A metric's name, or [`OpcodeChanges::COUNT`].
-    pub measure: &'a str,
-    /// `None` for the total.
-    pub opcode: Option<Name>,
-    pub change: Change,
-    pub exceeds: bool,
-}
-
-/// The totals that were compared, and the opcodes that grew by more than `bound`, a fraction.
-///
-/// Where both sides counted instructions, their counts and costs are compared, which do not vary
-/// from run to run. Otherwise, or if the user chose it, the diff's metric is.
-pub fn increases<'a>(diff: &Diff<'a>, bound: f64, metric_is_chosen: bool) -> Vec<Increase<'a>> {
-    // The factor keeps a change of exactly the bound from failing by a rounding error.
-    let exceeds = |it: Change| it.delta() > bound * it.old.amount * (1.0 + 1e-9) + it.granularity();
-    let total =
-        |measure, change| Increase { measure, opcode: None, change, exceeds: exceeds(change) };
-    let metric = diff.metric().map(|metric| metric.name.as_str());
-    let counted = diff.opcodes.iter().filter(|it| !metric_is_chosen || Some(it.measure) == metric);
-    let mut increases = Vec::new();
-    for OpcodeChanges { measure, total: sum, opcodes } in counted {
-        increases.push(total(*measure, *sum));
-        // Where the total did not grow, work has only moved to other opcodes.
-        let matters =
-            |it: Change| sum.delta() > 0.0 && it.delta() >= LEAST_OPCODE_GROWTH * sum.old.amount;
-        let grown = opcodes.iter().filter(|(_, change)| exceeds(*change) && matters(*change));
-        increases.extend(
-            grown
-                .take(MOST_OPCODES)
-                .map(|(it, change)| Increase { opcode: Some(*it), ..total(measure, *change) }),
-        );
-    }
-    if increases.is_empty() {
-        increases.extend(metric.map(|metric| total(metric, diff.total)));
-    }
-    increases
 }
