@@ -2,9 +2,9 @@
 
 use std::io;
 
-use vmscope_model::{FunctionId, MetricId, Profile, Sample};
+use vmscope_model::{FunctionId, MetricId, Numbering, Profile, Sample};
 
-use super::{NO_STACK, Numbering, printable};
+use super::{NO_STACK, printable};
 use crate::row;
 use crate::tree::{NodeId, ROOT, Tree};
 
@@ -31,12 +31,12 @@ impl Flame {
     ) -> Self {
         let mut labels = Numbering::default();
         let mut tree = Tree::default();
-        let no_stack = tree.child(ROOT, labels.number(NO_STACK.to_owned()));
+        let no_stack = tree.child(ROOT, labels.number(NO_STACK));
         let mut functions = vec![None];
         let mut numbers = Vec::with_capacity(profile.functions.len());
         for (id, _) in profile.functions.iter() {
-            numbers.push(labels.number(label(id)));
-            functions.resize(labels.values.len(), Some(id));
+            numbers.push(labels.number(&label(id)));
+            functions.resize(labels.values().len(), Some(id));
         }
         let mut nodes = Vec::with_capacity(profile.stacks.len());
         for stack in profile.stacks.values() {
@@ -45,7 +45,7 @@ impl Flame {
             let label = function.map_or(0, |at| numbers[at]);
             nodes.push(tree.child(caller.map_or(ROOT, |at| nodes[at]), label));
         }
-        let mut flame = Self { tree, labels: labels.values, functions, nodes, no_stack };
+        let mut flame = Self { tree, labels: labels.into_values(), functions, nodes, no_stack };
         for sample in profile.samples.iter().filter(|sample| Some(sample.metric) == metric) {
             flame.tree.add(flame.node(profile, sample), sample.amount);
         }

@@ -8,10 +8,8 @@ pub mod pprof;
 mod speedscope;
 mod svg;
 
-use std::hash::Hash;
 use std::io::{self, Write};
 
-use rustc_hash::FxHashMap;
 use vmscope_model::{MetricId, Profile};
 
 /// A format that any profile can be written in.
@@ -99,25 +97,4 @@ fn title(profile: &Profile) -> String {
 fn metrics_from(profile: &Profile, first: Option<MetricId>) -> Vec<MetricId> {
     let others = profile.metrics.iter().map(|(id, _)| id).filter(|id| Some(*id) != first);
     first.into_iter().chain(others).collect()
-}
-
-/// Numbers distinct values from zero, in the order that they are met.
-struct Numbering<T> {
-    values: Vec<T>,
-    numbers: FxHashMap<T, u32>,
-}
-
-impl<T> Default for Numbering<T> {
-    fn default() -> Self {
-        Self { values: Vec::new(), numbers: FxHashMap::default() }
-    }
-}
-
-impl<T: Clone + Eq + Hash> Numbering<T> {
-    fn number(&mut self, value: T) -> u32 {
-        *self.numbers.entry(value).or_insert_with_key(|value| {
-            self.values.push(value.clone());
-            self.values.len() as u32 - 1
-        })
-    }
 }

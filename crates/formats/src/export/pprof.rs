@@ -5,10 +5,12 @@ use std::io::{self, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
-use vmscope_model::{Clock, FunctionId, Metric, MetricId, Profile, StackId, State, ThreadId};
+use vmscope_model::{
+    Clock, FunctionId, Metric, MetricId, Numbering, Profile, StackId, State, ThreadId,
+};
 
 use super::numbers::{Rounder, Scale};
-use super::{NO_STACK, Numbering, metrics_from, printable};
+use super::{NO_STACK, metrics_from, printable};
 use crate::proto;
 
 pub fn write(profile: &Profile, metric: Option<MetricId>, out: &mut dyn Write) -> io::Result<()> {
@@ -97,8 +99,8 @@ fn rows(profile: &Profile, columns: &[Column<'_>], with_labels: bool) -> Vec<Row
     for sample in &profile.samples {
         let context = sample.context;
         let labels = with_labels.then_some((context.thread, context.state));
-        let at = keys.number((context.stack, labels)) as usize;
-        sums.resize_with(keys.values.len(), || vec![0.0; columns.len()]);
+        let at = keys.number(&(context.stack, labels)) as usize;
+        sums.resize_with(keys.values().len(), || vec![0.0; columns.len()]);
         for (sum, column) in sums[at].iter_mut().zip(columns) {
             if column.metric == sample.metric {
                 *sum += column.scale.map_or(sample.count as f64, |it| it.factor * sample.amount);
@@ -106,7 +108,7 @@ fn rows(profile: &Profile, columns: &[Column<'_>], with_labels: bool) -> Vec<Row
         }
     }
     let mut rounders = vec![Rounder::default(); columns.len()];
-    let rows = keys.values.into_iter().zip(sums).map(|((stack, labels), sums)| {
+    let rows = keys.into_values().into_iter().zip(sums).map(|((stack, labels), sums)| {
         let values = rounders.iter_mut().zip(sums).map(|(rounder, sum)| rounder.round(sum));
         Row { stack, labels, values: values.collect() }
     });
@@ -115,7 +117,7 @@ fn rows(profile: &Profile, columns: &[Column<'_>], with_labels: bool) -> Vec<Row
 
 fn message(profile: &Profile, columns: &[Column<'_>], rows: &[Row]) -> proto::Profile {
     let mut strings = Numbering::default();
-    let mut text = |text: &str| i64::from(strings.number(text.as_bytes().to_vec()));
+    let mut text = |text: &str| i64::from(strings.number(text.as_bytes()));
     text("");
     let value_type =
         |it: &Column<'_>| proto::ValueType { name: text(it.name), unit: text(it.unit) };
@@ -133,7 +135,7 @@ fn message(profile: &Profile, columns: &[Column<'_>], rows: &[Row]) -> proto::Pr
         }
         let label = |(key, value)| proto::Label { key: text(key), text: text(value) };
         proto::Sample {
-            location_id: frames.map(|place| u64::from(places.number(place)) + 1).collect(),
+            location_id: frames.map(|place| u64::from(places.number(&place)) + 1).collect(),
             value: row.values.clone(),
             label: labels.into_iter().map(label).collect(),
         }
@@ -141,13 +143,13 @@ fn message(profile: &Profile, columns: &[Column<'_>], rows: &[Row]) -> proto::Pr
     let sample = sample.collect();
 
     let mut functions = Numbering::default();
-    let location = (1..).zip(places.values).map(|(id, (function, line))| {
-        let function_id = u64::from(functions.number(function)) + 1;
+    let location = (1..).zip(places.into_values()).map(|(id, (function, line))| {
+        let function_id = u64::from(functions.number(&function)) + 1;
         let line = vec![proto::Line { function_id, line: line.into() }];
         proto::Location { id, mapping_id: 1, address: 0, line }
     });
     let location = location.collect();
-    let function = (1..).zip(functions.values).map(|(id, function)| proto::Function {
+    let function = (1..).zip(functions.into_values()).map(|(id, function)| proto::Function {
         id,
         // Readers merge functions of the same name, so the name has to tell them apart.
         name: text(&function.map_or(NO_STACK.into(), |it| printable(&profile.label(it)))),
@@ -179,7 +181,7 @@ fn message(profile: &Profile, columns: &[Column<'_>], rows: &[Row]) -> proto::Pr
         period: period.map_or(1, |period| period as i64),
         time_nanos: profile.run.started_unix_ns.try_into().unwrap_or(0),
         duration_nanos: profile.duration_ns.try_into().unwrap_or(0),
-        string_table: strings.values,
+        string_table: strings.into_values(),
         mapping: vec![mapping],
         sample_type,
         sample,

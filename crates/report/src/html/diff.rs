@@ -5,10 +5,10 @@ use std::io;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use vmscope_analysis::{Change, Diff, FunctionChange, Hot, Position, Side, Tally};
-use vmscope_model::FunctionId;
+use vmscope_model::{FunctionId, Numbering};
 
 use super::page::Page;
-use super::shape::{Dictionary, index};
+use super::shape::index;
 use super::{Limits, overview};
 
 fn change(change: Change) -> impl Serialize {
@@ -87,7 +87,7 @@ pub fn write(
 #[derive(Default)]
 struct Frames {
     /// A caller, and a position in [`Diff::functions`].
-    nodes: Dictionary<(Option<u32>, usize)>,
+    nodes: Numbering<(Option<u32>, usize)>,
     totals: Vec<Change>,
 }
 

@@ -1,10 +1,10 @@
 //! Samples, added up by tick, with all that the page's filters ask about.
 
 use serde::Serialize;
-use vmscope_model::{Profile, State};
+use vmscope_model::{Numbering, Profile, State};
 
 use super::Subject;
-use super::shape::{Dictionary, index};
+use super::shape::index;
 use super::stacks::CallTree;
 
 /// About one for each pixel of the timeline.
@@ -31,7 +31,7 @@ struct Row {
 pub struct Samples {
     /// Zero where samples have no times.
     pub tick_ns: u64,
-    contexts: Dictionary<Context>,
+    contexts: Numbering<Context>,
     rows: Vec<Row>,
 }
 
@@ -39,7 +39,7 @@ impl Samples {
     pub fn new(subject: &Subject<'_>, tree: &CallTree, most: usize) -> Self {
         let profile = subject.profile;
         let tick_ns = finest_tick_ns(profile);
-        let mut contexts = Dictionary::default();
+        let mut contexts = Numbering::default();
         let row = |sample: &vmscope_model::Sample| {
             let site = sample.context.site;
             let context = Context {

@@ -1,9 +1,9 @@
 //! The call tree, without the stacks that nothing is charged to, and cut down where it is huge.
 
 use serde::Serialize;
-use vmscope_model::{Lines, Profile, StackId};
+use vmscope_model::{Lines, Numbering, Profile, StackId};
 
-use super::shape::{Dictionary, index};
+use super::shape::index;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Node {
@@ -14,7 +14,7 @@ struct Node {
 }
 
 pub struct CallTree {
-    nodes: Dictionary<Node>,
+    nodes: Numbering<Node>,
     /// By position in the profile's stacks.
     numbers: Vec<Option<u32>>,
     /// Whether rare stacks lost their middle frames to one that stands after the last function.
@@ -42,11 +42,8 @@ impl CallTree {
         for stack in profile.samples.iter().filter_map(|sample| sample.context.stack) {
             charged[index(&profile.stacks, stack) as usize] = true;
         }
-        let mut tree = Self {
-            nodes: Dictionary::default(),
-            numbers: vec![None; heat.len()],
-            shortened: false,
-        };
+        let mut tree =
+            Self { nodes: Numbering::default(), numbers: vec![None; heat.len()], shortened: false };
         let mut nearest_whole = vec![None; heat.len()];
         for (position, stack) in profile.stacks.values().enumerate() {
             let outer = stack.caller.map(|caller| index(&profile.stacks, caller) as usize);

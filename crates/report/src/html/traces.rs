@@ -3,10 +3,10 @@
 use std::{io, thread};
 
 use serde::Serialize;
-use vmscope_model::{IrRow, MachineRow, Profile, Step, TraceBody, TraceId};
+use vmscope_model::{IrRow, MachineRow, Numbering, Profile, Step, TraceBody, TraceId};
 
 use super::page::{Block, Page};
-use super::shape::{Dictionary, index};
+use super::shape::index;
 use super::{Limits, Subject};
 
 /// The viewer finds a trace's block by this number.
@@ -15,7 +15,7 @@ const MOST_THREADS: usize = 4;
 /// Stands for a reference in an IR instruction's operands, so that more of them are equal.
 const REFERENCE: char = '\u{fffc}';
 
-type Words = Dictionary<String>;
+type Words = Numbering<String>;
 
 /// Returns how many of the hottest traces are in the page.
 pub fn write_traces(
@@ -64,7 +64,7 @@ fn write_blocks<I: Copy + Sync, T: Serialize>(
     let block = |&(number, ids): &(usize, &[I])| {
         let mut words = Words::default();
         let items: Vec<T> = ids.iter().map(|id| list(*id, &mut words)).collect();
-        Block::new(&format!("{name}-{number}"), &object! { words: words, items: items })
+        Block::new(&format!("{name}-{number}"), &object! { words: words.values(), items: items })
     };
     let chunks: Vec<_> = ids.chunks(PER_BLOCK).enumerate().collect();
     let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);

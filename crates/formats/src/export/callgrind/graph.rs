@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use vmscope_model::{Frame, FunctionId, InstructionStats, Metric, MetricId, Place, Profile};
+use vmscope_model::{
+    Frame, FunctionId, InstructionStats, Metric, MetricId, Numbering, Place, Profile,
+};
 
-use crate::export::{NO_STACK, Numbering};
+use crate::export::NO_STACK;
 
 /// Calls every outermost frame. Readers add up a function's calls to get its inclusive cost.
 const ALL: usize = 0;
@@ -58,7 +60,7 @@ impl<'a> Graph<'a> {
         let mut node_of = FxHashMap::default();
         for (id, function) in profile.functions.iter() {
             let (name, file) = (profile.label(id), profile.file(id).map(String::from));
-            let node = NOWHERE + 1 + distinct.number((name.clone(), file.clone())) as usize;
+            let node = NOWHERE + 1 + distinct.number(&(name.clone(), file.clone())) as usize;
             if node == nodes.len() {
                 let line = function.lines.map_or(0, |lines| lines.first);
                 nodes.push(Node { name, file, line, ..Node::default() });

@@ -4,11 +4,11 @@ mod graph;
 
 use std::io::{self, Write};
 
-use vmscope_model::{MetricId, Profile};
+use vmscope_model::{MetricId, Numbering, Profile};
 
 use self::graph::{Graph, Node, Position};
 use super::numbers::{Rounder, Scale};
-use super::{Numbering, metrics_from, printable, title};
+use super::{metrics_from, printable, title};
 
 pub fn write(profile: &Profile, metric: Option<MetricId>, out: &mut dyn Write) -> io::Result<()> {
     let metrics = metrics_from(profile, metric);
@@ -74,9 +74,9 @@ fn spaced(words: impl IntoIterator<Item = impl ToString>) -> String {
 
 /// `(1) name` the first time and `(1)` from then on, which also lets a name start with a bracket.
 fn compressed(known: &mut Numbering<String>, text: &str) -> String {
-    let (before, text) = (known.values.len(), printable(text));
-    let number = known.number(text.clone()) + 1;
-    if known.values.len() > before { format!("({number}) {text}") } else { format!("({number})") }
+    let (before, text) = (known.values().len(), printable(text));
+    let number = known.number(&text) + 1;
+    if known.values().len() > before { format!("({number}) {text}") } else { format!("({number})") }
 }
 
 impl Writer<'_> {
