@@ -42,7 +42,10 @@ pub fn build(libraries: &[&Library], workspace: &Path) -> Result<Bundle> {
     for library in libraries {
         let file = built.join(format!("{prefix}{}_shared", crate_name(library)));
         watch_sources(&file.with_extension("d"), workspace)?;
-        bundle.insert(library.to.to_owned(), file.with_extension(extension));
+        // A VM looks for `.so` on macOS too.
+        let to =
+            if extension == "dll" { library.to.replace(".so", ".dll") } else { library.to.into() };
+        bundle.insert(to, file.with_extension(extension));
     }
     Ok(bundle)
 }
@@ -109,10 +112,12 @@ fn run_cargo(workspace: &Path) -> Result<PathBuf> {
     }
     if target != env::var("HOST")? {
         cargo.args(["--target", &target]);
-        built.push(target);
+        built.push(&target);
     }
     // Flags meant for the binary, such as coverage or a static C library, would break an agent.
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", "");
+    // musl's targets link that library statically unless told not to, and then make no shared one.
+    let flags = if target.contains("musl") { "-Ctarget-feature=-crt-static" } else { "" };
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags);
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CARGO_BUILD_TARGET");
     if !cargo.status()?.success() {
         return Err("the agents did not build".into());
