@@ -106,7 +106,17 @@ pub struct Function {
     pub start_line: i64,
 }
 
+impl Function {
+    pub fn shown_name(&self) -> i64 {
+        if self.name == 0 { self.system_name } else { self.name }
+    }
+}
+
+pub const SAMPLE_TYPE_TAG: u64 = 1;
 pub const SAMPLE_TAG: u64 = 2;
+pub const LOCATION_TAG: u64 = 4;
+pub const FUNCTION_TAG: u64 = 5;
+pub const STRING_TAG: u64 = 6;
 pub const THREAD_LABEL: &str = "thread";
 pub const STATE_LABEL: &str = "state";
 pub const ALLOCATED: &str = "alloc_space";

@@ -6,6 +6,8 @@ use crate::*;
 pub const MAX_STACK_DEPTH: u32 = 1 << 16;
 /// Of metrics, of a process's settings and of a function's marks, which are all searched in turn.
 const MAX_LISTED: usize = 256;
+/// A snapshot is numbered in 16 bits.
+const MAX_SNAPSHOTS: usize = 1 << 16;
 /// Far above any real amount, and low enough that no sum of them is infinite.
 const MAX_AMOUNT: f64 = 1e100;
 
@@ -156,6 +158,8 @@ fn check_body(profile: &Profile, id: TraceId, body: &TraceBody) -> Checked {
     let code_bytes = body.machine.bytes.len();
     let is_offset = |offset: u32| code_bytes == 0 || offset as usize <= code_bytes;
 
+    let has_room = body.snapshots.len() <= MAX_SNAPSHOTS;
+    require(has_room, "a trace has more than the limit of 65536 snapshots")?;
     check_steps(profile, &body.steps)?;
     for instruction in &body.ir {
         let in_range = instruction.operands.iter().all(is_operand)

@@ -71,8 +71,13 @@ struct Reading {
 }
 
 impl Reading {
-    fn add_chunk(&mut self, facts: Vec<Fact>, packed: Vec<PackedBody>, bodies: Bodies) {
-        facts.into_iter().for_each(|fact| self.add(fact));
+    fn add_chunk(
+        &mut self,
+        facts: impl Iterator<Item = Fact>,
+        packed: Vec<PackedBody>,
+        bodies: Bodies,
+    ) {
+        facts.for_each(|fact| self.add(fact));
         match bodies {
             Bodies::All => packed.iter().for_each(|body| self.add_body(body)),
             Bodies::Sampled => self.deferred.extend(packed),

@@ -42,6 +42,20 @@ fn compressed(chunk: &[u8]) -> Vec<u8> {
     framed(&zstd::bulk::compress(chunk, 1).unwrap(), chunk.len())
 }
 
+/// Within the limit on expansion, however well it compresses.
+fn padded(chunk: &[u8]) -> Vec<u8> {
+    let (mut stored, padding) = (zstd::bulk::compress(chunk, 1).unwrap(), chunk.len() / 128);
+    stored.extend([0x184d_2a50, padding as u32].map(u32::to_le_bytes).concat());
+    stored.resize(stored.len() + padding, 0);
+    framed(&stored, chunk.len())
+}
+
+/// With its length in four bytes, which protobuf allows.
+fn field(tag: u8, content: &[u8]) -> Vec<u8> {
+    let [a, b, c, last] = [0, 7, 14, 21].map(|shift| (content.len() >> shift) as u8 & 0x7f);
+    [&[tag << 3 | 2, a | 0x80, b | 0x80, c | 0x80, last], content].concat()
+}
+
 fn only_chunk(profile: Profile) -> Vec<u8> {
     zstd::decode_all(&bytes_of(profile)[HEADER_BYTES + 12..]).unwrap()
 }
@@ -145,11 +159,38 @@ fn bombs_are_refused() {
         Damage::Malformed
     );
 
-    let empty_functions = [12 << 3 | 2, 0].repeat((1 << 20) + 1);
-    let mut stored = zstd::bulk::compress(&empty_functions, 1).unwrap();
-    stored.extend([0x184d_2a50u32, 1 << 15].map(u32::to_le_bytes).concat());
-    stored.resize(stored.len() + (1 << 15), 0);
-    assert_eq!(damage(&framed(&stored, empty_functions.len())), Damage::Messages);
+    let empty = |tag: u8| [tag << 3 | 2, 0].repeat((1 << 20) + 1);
+    let (functions, labels, settings) = (empty(12), field(2, &empty(6)), field(8, &empty(7)));
+    for chunk in [functions, labels, settings] {
+        assert_eq!(damage(&padded(&chunk)), Damage::Messages);
+    }
+}
+
+/// Reserving a fact for each row would take 10 GB.
+#[test]
+fn rows_that_only_one_column_has_are_refused() {
+    let stacks = field(15, &field(1, &vec![0; 60 << 20]));
+    assert_eq!(damage(&padded(&stacks)), Damage::Malformed);
+}
+
+#[test]
+fn a_traces_listing_keeps_in_proportion_to_its_body() {
+    let with_snapshots = |count| {
+        let mut profile = application(1);
+        profile.processes.values_mut().for_each(|process| process.runtime = "luajit".into());
+        let step = Step { place: profile.traces[TraceId(0)].start, depth: u16::MAX, patch: None };
+        let snapshot =
+            Snapshot { ir: 1, offset: 0, resume: None, slot_count: u16::MAX, slots: Vec::new() };
+        let (steps, snapshots) = (vec![step], vec![snapshot; count]);
+        let body = TraceBody { steps, snapshots, ..TraceBody::default() };
+        profile.traces[TraceId(0)].body = Some(Box::new(body));
+        profile
+    };
+    let listing = Folder::with([("a", with_snapshots(1))]).text("export a -f jdump");
+    assert_has(&listing, "SNAP");
+    assert!(listing.len() < 4000, "{}", listing.len());
+    let found = read(bytes_of(with_snapshots(65_537)).as_slice(), Bodies::All).unwrap();
+    assert_has(&found.warnings[0].message, "the limit of 65536 snapshots");
 }
 
 #[test]

@@ -13,6 +13,7 @@ use crate::row;
 use crate::tree::{NodeId, ROOT, Tree};
 
 const NODES: Limit = Limit { most: 30_000_000, what: "30 million distinct stacks" };
+const NAME_BYTES: Limit = Limit { most: 256 << 20, what: "256 MiB of distinct names" };
 /// Sums of weights must fit the 64-bit integers of other formats.
 const TOTAL: Limit = Limit { most: 9_000_000, what: "9e18 as the sum of its counts" };
 
@@ -80,6 +81,8 @@ struct Reader {
     previous: String,
     path: Vec<(usize, NodeId)>,
     doubts: FxHashMap<String, Doubt>,
+    /// Of what `labels` and `doubts` keep.
+    name_bytes: usize,
     rows: usize,
     has_calls: bool,
     total: f64,
@@ -117,6 +120,10 @@ impl Reader {
                 let new =
                     || Doubt { rows: 0, weight: 0.0, first_line: number, first_row: line.into() };
                 let doubt = self.doubts.entry(stack.into()).or_insert_with(new);
+                if doubt.rows == 0 {
+                    self.name_bytes += stack.len() + line.len();
+                    NAME_BYTES.check(self.name_bytes)?;
+                }
                 doubt.rows += 1;
                 doubt.weight += weight;
                 FUNCTIONS.check(self.doubts.len())
@@ -171,6 +178,8 @@ impl Reader {
         if let Some(&label) = self.labels.get(frame) {
             return Ok(label);
         }
+        self.name_bytes += frame.len();
+        NAME_BYTES.check(self.name_bytes)?;
         let label = self.labels.len() as u32;
         self.labels.insert(frame.into(), label);
         FUNCTIONS.check(self.labels.len()).map(|()| label)

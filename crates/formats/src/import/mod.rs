@@ -2,6 +2,7 @@
 
 mod collapsed;
 mod pprof;
+mod survey;
 mod text;
 
 use std::io::{self, Cursor, Read};

@@ -10,30 +10,24 @@ use vmscope_model::{
     State, Thread, ThreadId,
 };
 
-use super::{DEPTH, FUNCTIONS, ImportError, Imported, Limit};
+use super::{ImportError, Imported, Limit, survey};
 use crate::proto;
 
-const PPROF_BYTES: Limit = Limit { most: 256 << 20, what: "256 MiB of uncompressed pprof" };
-const FACTS: Limit = Limit { most: 10_000_000, what: "10 million distinct stacks and values" };
-/// Decoded entries are many times the size of their encoding, so each kind has a bound.
-const ENTRY_BYTES: Limit = Limit { most: 4 << 20, what: "4 MiB in one pprof entry" };
-const ENTRIES: Limit = Limit { most: 10_000_000, what: "10 million entries in pprof's tables" };
-const SAMPLE_TYPES: Limit = Limit { most: 256, what: "256 sample types" };
-const FRAMES: Limit = Limit { most: 100_000_000, what: "100 million frames in all" };
+pub const PPROF_BYTES: Limit = Limit { most: 256 << 20, what: "256 MiB of uncompressed pprof" };
 
-fn damaged(cause: impl ToString) -> ImportError {
+pub fn damaged(cause: impl ToString) -> ImportError {
     ImportError::Pprof(cause.to_string())
 }
 
 /// A field of the outermost message.
-struct Field<'a> {
-    tag: u64,
-    whole: &'a [u8],
-    content: &'a [u8],
+pub struct Field<'a> {
+    pub tag: u64,
+    pub whole: &'a [u8],
+    pub content: &'a [u8],
 }
 
 /// Takes the next field. `None` if it is cut, or is none that a profile can have.
-fn next_field<'a>(rest: &mut &'a [u8]) -> Option<Field<'a>> {
+pub fn next_field<'a>(rest: &mut &'a [u8]) -> Option<Field<'a>> {
     let mut after = *rest;
     let key = prost::encoding::decode_varint(&mut after).ok()?;
     let (tag, wire_type) = (key >> 3, key & 7);
@@ -70,6 +64,7 @@ pub fn is_pprof(mut head: &[u8]) -> bool {
 pub fn read(input: &mut dyn Read, name: &str) -> Result<Profile, ImportError> {
     let mut bytes = Vec::new();
     PPROF_BYTES.check(input.take(PPROF_BYTES.most as u64 + 1).read_to_end(&mut bytes)?)?;
+    survey::check(&bytes)?;
     let tables = read_tables(&bytes)?;
     let mut reader = Reader::new(&tables, name)?;
     let mut rest = bytes.as_slice();
@@ -84,19 +79,11 @@ pub fn read(input: &mut dyn Read, name: &str) -> Result<Profile, ImportError> {
 /// Everything but the samples, which may come before what they refer to.
 fn read_tables(mut rest: &[u8]) -> Result<proto::Profile, ImportError> {
     let mut tables = proto::Profile::default();
-    let mut entries = 0;
-    while !rest.is_empty() {
-        let field = next_field(&mut rest).ok_or_else(|| damaged("a field is not whole"))?;
-        ENTRY_BYTES.check(field.whole.len())?;
+    while let Some(field) = next_field(&mut rest) {
         if field.tag != proto::SAMPLE_TAG {
-            let locations = tables.location.len();
             tables.merge(field.whole).map_err(damaged)?;
-            entries += 1 + tables.location.get(locations).map_or(0, |new| new.line.len());
-            ENTRIES.check(entries)?;
         }
     }
-    SAMPLE_TYPES.check(tables.sample_type.len())?;
-    FUNCTIONS.check(tables.function.len())?;
     Ok(tables)
 }
 
@@ -165,7 +152,6 @@ struct Reader<'a> {
     /// Outermost first.
     locations: FxHashMap<u64, Vec<Frame>>,
     threads: FxHashMap<Option<i64>, ThreadId>,
-    frames_read: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -182,35 +168,14 @@ impl<'a> Reader<'a> {
         let columns = columns.into_iter().map(define).collect();
         let locations = locations(tables, &mut imported)?;
         let threads = FxHashMap::default();
-        Ok(Self {
-            tables,
-            name,
-            imported,
-            columns,
-            count_position,
-            locations,
-            threads,
-            frames_read: 0,
-        })
+        Ok(Self { tables, name, imported, columns, count_position, locations, threads })
     }
 
     fn sample(&mut self, sample: &proto::Sample) -> Result<(), ImportError> {
-        if sample.value.len() != self.tables.sample_type.len() {
-            return Err(damaged("a sample does not have one value for each type"));
-        }
-        if sample.value.iter().any(|value| *value < 0) {
-            return Err(ImportError::Negative);
-        }
         let (thread, state) = self.labels(&sample.label)?;
         let builder = &mut self.imported.builder;
-        let (mut stack, mut depth) = (None, 0);
-        for id in sample.location_id.iter().rev() {
-            let frames = self.locations.get(id);
-            let frames = frames.ok_or_else(|| damaged(format!("location {id} is missing")))?;
-            depth += frames.len();
-            DEPTH.check(depth)?;
-            stack = frames.iter().fold(stack, |caller, frame| Some(builder.stack(caller, *frame)));
-        }
+        let frames = sample.location_id.iter().rev().flat_map(|id| &self.locations[id]);
+        let stack = frames.fold(None, |caller, frame| Some(builder.stack(caller, *frame)));
         let context = Context { thread, stack, state, site: None };
         for (metric, column) in &self.columns {
             let amount = sample.value[column.position] as f64 * column.factor;
@@ -220,9 +185,7 @@ impl<'a> Reader<'a> {
                 builder.sample(Sample { at_ns: 0, context, metric: *metric, count, amount });
             }
         }
-        self.frames_read += depth;
-        FRAMES.check(self.frames_read)?;
-        FACTS.check(builder.pending())
+        Ok(())
     }
 
     fn labels(&mut self, labels: &[proto::Label]) -> Result<(ThreadId, State), ImportError> {
@@ -251,13 +214,9 @@ fn locations(
 ) -> Result<FxHashMap<u64, Vec<Frame>>, ImportError> {
     let mut functions: FxHashMap<u64, FunctionId> = FxHashMap::default();
     let mut distinct = FxHashMap::default();
-    let mut copied = 0;
     for function in &tables.function {
-        let name = if function.name == 0 { function.system_name } else { function.name };
+        let name = function.shown_name();
         let (label, file) = (text(tables, name)?, text(tables, function.filename)?);
-        // Many functions can share one long string.
-        copied += label.len() + file.len();
-        PPROF_BYTES.check(copied)?;
         let line = function.start_line.try_into().unwrap_or(0);
         let place = Some((&*file, line)).filter(|_| !file.is_empty());
         let define = || imported.function(if label.is_empty() { "?" } else { &label }, place);
@@ -282,7 +241,6 @@ fn locations(
         if frames.is_empty() {
             let define = || imported.function(&format!("{:#x}", location.address), None);
             frames.push(Frame::of(*addresses.entry(location.address).or_insert_with(define)));
-            FUNCTIONS.check(addresses.len())?;
         }
         locations.insert(location.id, frames);
     }

@@ -30,6 +30,7 @@ impl Flow<'_> {
         let listed_ends: FxHashMap<u32, u32> = (self.function.code.iter())
             .filter_map(|jump| Some((jump.target.filter(|target| *target <= jump.pc)?, jump.pc)))
             .collect();
+        let declared_ends = self.declared_ends(declared);
         let mut loops = Vec::new();
         let mut cuts = Cuts::default();
         let mut regions = vec![((0..self.nodes.len()).collect::<Vec<_>>(), 0)];
@@ -38,7 +39,7 @@ impl Flow<'_> {
                 let cycle = self.with_header(members);
                 let listed_end = listed_ends.get(&self.nodes[cycle.header].pc).copied();
                 let found = self.measure(&cycle, listed_end, &mut cuts);
-                if !self.is_declared(&cycle, declared) {
+                if !self.is_declared(&cycle, &declared_ends) {
                     loops.push(found);
                 }
                 if depth < DEEPEST_NESTING {
@@ -97,14 +98,23 @@ impl Flow<'_> {
         cycle
     }
 
+    /// For each node from a declared loop's start to its body, the furthest end of such a loop.
+    fn declared_ends(&self, declared: &[LoopShape]) -> Vec<Option<u32>> {
+        let mut ends = vec![None; self.nodes.len()];
+        for shape in declared {
+            for end in &mut ends[self.span(LoopShape { end: shape.body.min(shape.end), ..*shape })]
+            {
+                *end = Some(shape.end).max(*end);
+            }
+        }
+        ends
+    }
+
     /// Whether declared loops account for every jump back to the cycle's start.
-    fn is_declared(&self, cycle: &Cycle, declared: &[LoopShape]) -> bool {
-        let first = &self.nodes[cycle.members[0]];
-        first.incoming.iter().filter(|edge| cycle.has(edge.from)).all(|edge| {
-            let from = self.nodes[edge.from].pc;
-            (declared.iter())
-                .any(|shape| (shape.start..=shape.body).contains(&first.pc) && from <= shape.end)
-        })
+    fn is_declared(&self, cycle: &Cycle, declared_ends: &[Option<u32>]) -> bool {
+        let first = cycle.members[0];
+        let mut jumps_back = self.nodes[first].incoming.iter().filter(|edge| cycle.has(edge.from));
+        jumps_back.all(|edge| Some(self.nodes[edge.from].pc) <= declared_ends[first])
     }
 
     fn is_conditional(&self, node: usize) -> bool {

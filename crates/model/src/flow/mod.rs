@@ -9,6 +9,9 @@ use std::ops::Range;
 
 use crate::{Function, LoopShape};
 
+/// The most loops around one instruction. The work on a function grows with this number.
+const MOST_OVERLAPPING: usize = 256;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Loop {
     pub shape: LoopShape,
@@ -50,6 +53,19 @@ struct Edge {
 
 fn total<'a>(edges: impl IntoIterator<Item = &'a Edge>) -> u64 {
     edges.into_iter().fold(0, |sum, edge| sum.saturating_add(edge.count))
+}
+
+/// Puts outer loops first, and leaves out those past [`MOST_OVERLAPPING`].
+fn arrange<T>(loops: &mut Vec<T>, shape: impl Fn(&T) -> LoopShape) {
+    loops.sort_by_key(|it| (shape(it).start, Reverse(shape(it).end)));
+    let mut open_ends: Vec<u32> = Vec::new();
+    loops.retain(|it| {
+        let LoopShape { start, end, .. } = shape(it);
+        open_ends.retain(|end| *end >= start);
+        let fits = start <= end && open_ends.len() < MOST_OVERLAPPING;
+        open_ends.extend(fits.then_some(end));
+        fits
+    });
 }
 
 impl<'a> Flow<'a> {
@@ -124,10 +140,12 @@ impl<'a> Flow<'a> {
 
     /// Every loop that was reached, outer ones before those inside them.
     pub fn loops(&self, declared: &[LoopShape]) -> Vec<Loop> {
+        let declared = &mut declared.to_vec();
+        arrange(declared, |shape| *shape);
         let mut loops: Vec<Loop> =
             declared.iter().filter_map(|shape| self.count_declared(*shape, declared)).collect();
         loops.extend(self.infer(declared));
-        loops.sort_by_key(|found| (found.shape.start, Reverse(found.shape.end)));
+        arrange(&mut loops, |found| found.shape);
         let mut open: Vec<usize> = Vec::new();
         for at in 0..loops.len() {
             open.retain(|outer| loops[*outer].shape.end >= loops[at].shape.end);
@@ -137,12 +155,14 @@ impl<'a> Flow<'a> {
         loops
     }
 
+    /// `declared` is in the order of `start`.
     fn count_declared(&self, shape: LoopShape, declared: &[LoopShape]) -> Option<Loop> {
         let span = self.span(shape);
         let entries = self.entries(span.clone(), |node| span.contains(&node));
         // A loop that opens the body jumps back to the body's first instruction too.
-        let inner = (declared.iter())
-            .filter(|inner| **inner != shape && inner.start == shape.body && inner.end <= shape.end)
+        let inner = (declared[declared.partition_point(|inner| inner.start < shape.body)..].iter())
+            .take_while(|inner| inner.start == shape.body)
+            .filter(|inner| **inner != shape && inner.end <= shape.end)
             .max_by_key(|inner| inner.end)
             .map_or(0..0, |inner| self.span(*inner));
         let iterations = self.position(shape.body).map_or(0, |body| {

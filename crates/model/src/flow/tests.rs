@@ -254,3 +254,15 @@ fn an_undeclared_loop_is_found_around_a_declared_one() {
     let trace = [&round.repeat(2)[..], &[5]].concat();
     assert_eq!(loops_of(&trace, &[3, 4], &declared), [(1, 2), (2, 4)]);
 }
+
+#[test]
+fn of_loops_without_end_around_one_instruction_the_outer_ones_are_kept() {
+    let function = Function::default();
+    let flow = Flow::new(&function, (0..5000).map(|pc| (pc, 1, false)), []);
+    let nested: Vec<_> = (0..5000).map(|end| LoopShape { start: 0, end, body: 0 }).collect();
+    let ends: Vec<_> = flow.loops(&nested).iter().map(|found| found.shape.end).collect();
+    assert_eq!(ends, Vec::from_iter((5000 - 256..5000).rev()));
+
+    let in_a_row: Vec<_> = (0..5000).map(|pc| LoopShape { start: pc, end: pc, body: pc }).collect();
+    assert_eq!(flow.loops(&in_a_row).len(), 5000);
+}

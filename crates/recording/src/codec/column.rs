@@ -104,7 +104,10 @@ impl<'a> Column<'a> {
     /// Calls `row`, which reads one value from this column, until the column is used up.
     #[inline]
     pub fn rows<T>(&mut self, mut row: impl FnMut(&mut Self) -> Decoded<T>) -> Decoded<Vec<T>> {
-        let mut rows = Vec::with_capacity(self.rest.iter().filter(|byte| **byte < 0x80).count());
+        /// The other columns may not have the rows that this one promises.
+        const MOST_RESERVED: usize = 1 << 16;
+        let promised = self.rest.iter().filter(|byte| **byte < 0x80).count();
+        let mut rows = Vec::with_capacity(promised.min(MOST_RESERVED));
         while !self.rest.is_empty() {
             rows.push(row(self)?);
         }

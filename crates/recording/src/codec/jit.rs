@@ -79,7 +79,7 @@ impl ExitColumns {
     }
 }
 
-pub fn load_exits(exits: stored::Exits) -> Decoded<Vec<Fact>> {
+pub fn load_exits(exits: stored::Exits) -> Decoded<Vec<(TraceId, Exit)>> {
     columns!(exits => trace, number, count, to);
     trace.rows(|trace| {
         let number = number.raw()?;
@@ -89,7 +89,7 @@ pub fn load_exits(exits: stored::Exits) -> Decoded<Vec<Fact>> {
             exact: number & 1 != 0,
             to: to.option()?.map(TraceId),
         };
-        Ok(Fact::Exit(TraceId(trace.delta()?), exit))
+        Ok((TraceId(trace.delta()?), exit))
     })
 }
 
@@ -137,11 +137,11 @@ impl AttemptColumns {
     }
 }
 
-pub fn load_attempts(attempts: stored::Attempts) -> Decoded<Vec<Fact>> {
+pub fn load_attempts(attempts: stored::Attempts) -> Decoded<Vec<(AbortId, Attempt)>> {
     columns!(attempts => abort, at_ns, number);
     abort.rows(|abort| {
         let attempt = Attempt { at_ns: at_ns.delta()?, number: number.get()? };
-        Ok(Fact::Attempt(AbortId(abort.delta()?), attempt))
+        Ok((AbortId(abort.delta()?), attempt))
     })
 }
 

@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 use prost::Message;
 use prost::bytes::Bytes;
-use prost::encoding::{DecodeContext, decode_key, skip_field};
+use prost::encoding::{DecodeContext, decode_key, decode_varint, skip_field};
 use vmscope_model::*;
 
 use self::column::{Decoded, NameIndex, Names};
@@ -135,22 +135,34 @@ impl PackedBody {
 }
 
 /// An empty message takes two bytes in a chunk and hundreds in memory, so they are counted first.
-pub fn count_messages(mut chunk: &[u8]) -> usize {
-    let skip = || {
-        let (tag, wire_type) = decode_key(&mut chunk).ok()?;
-        skip_field(wire_type, tag, &mut chunk, DecodeContext::default()).ok()
+pub fn count_messages(chunk: &[u8]) -> usize {
+    /// The run and a process, which have lists of their own.
+    const WITH_LISTS: [u32; 2] = [2, 8];
+    let inner = |(tag, mut value): (u32, &[u8])| {
+        let has_lists = WITH_LISTS.contains(&tag) && decode_varint(&mut value).is_ok();
+        if has_lists { fields(value).count() } else { 0 }
     };
-    std::iter::from_fn(skip).count()
+    fields(chunk).map(|field| 1 + inner(field)).sum()
+}
+
+/// Each field's tag and what follows it, up to the first that is malformed.
+fn fields(mut message: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
+    std::iter::from_fn(move || {
+        let (tag, wire_type) = decode_key(&mut message).ok()?;
+        let value = message;
+        skip_field(wire_type, tag, &mut message, DecodeContext::default()).ok()?;
+        Some((tag, &value[..value.len() - message.len()]))
+    })
 }
 
 /// The facts are well formed, but not yet checked against each other.
-pub fn decode(chunk: Vec<u8>) -> Decoded<(Vec<Fact>, Vec<PackedBody>)> {
+pub fn decode(chunk: Vec<u8>) -> Decoded<(impl Iterator<Item = Fact>, Vec<PackedBody>)> {
     if count_messages(&chunk) > MAX_CHUNK_MESSAGES {
         return Err(Damage::Messages);
     }
     let chunk = stored::Chunk::decode(Bytes::from(chunk)).map_err(|_| Damage::Malformed)?;
     let names = Rc::new(Names(chunk.names.iter().map(|text| Name::new(text)).collect()));
-    let mut facts = Facts { list: Vec::new(), names: &names };
+    let mut facts = Facts { parts: Vec::new(), list: Vec::new(), names: &names };
     let (duration_ns, resolution_ns) = (chunk.duration_ns, chunk.resolution_ns);
     facts.list.extend(chunk.run.map(run::load_run));
     facts.list.push(Fact::Progress { duration_ns, resolution_ns });
@@ -174,14 +186,17 @@ pub fn decode(chunk: Vec<u8>) -> Decoded<(Vec<Fact>, Vec<PackedBody>)> {
     facts.add(chunk.marks, |row, _| {
         Ok(Fact::Mark(FunctionId(row.function), Name::new(&row.text)))
     })?;
-    facts.list.extend(sample::load_stacks(chunk.stacks.unwrap_or_default())?);
+    let stacks = sample::load_stacks(chunk.stacks.unwrap_or_default())?;
+    facts.add_rows(stacks, |(id, stack)| Fact::Stack(id, stack));
     facts.add(chunk.traces, jit::load_trace)?;
-    facts.list.extend(jit::load_exits(chunk.exits.unwrap_or_default())?);
+    let exits = jit::load_exits(chunk.exits.unwrap_or_default())?;
+    facts.add_rows(exits, |(id, exit)| Fact::Exit(id, exit));
     facts.add(chunk.aborts, jit::load_abort)?;
-    facts.list.extend(jit::load_attempts(chunk.attempts.unwrap_or_default())?);
+    let attempts = jit::load_attempts(chunk.attempts.unwrap_or_default())?;
+    facts.add_rows(attempts, |(id, attempt)| Fact::Attempt(id, attempt));
     facts.add(chunk.blacklistings, |event, _| jit::load_blacklisting(event))?;
     facts.add(chunk.flushes, jit::load_flush)?;
-    facts.list.extend(sample::load_samples(chunk.samples.unwrap_or_default())?);
+    facts.add_rows(sample::load_samples(chunk.samples.unwrap_or_default())?, Fact::Sample);
     facts.add(chunk.executions, execution::load)?;
     facts.list.extend(chunk.end.then_some(Fact::End));
     let bodies = chunk.bodies.into_iter().map(|entry| PackedBody {
@@ -189,15 +204,24 @@ pub fn decode(chunk: Vec<u8>) -> Decoded<(Vec<Fact>, Vec<PackedBody>)> {
         bytes: entry.body,
         names: names.clone(),
     });
-    Ok((facts.list, bodies.collect()))
+    Ok((facts.parts.into_iter().flatten().chain(facts.list), bodies.collect()))
 }
 
 struct Facts<'a> {
+    /// Those that come before `list`.
+    parts: Vec<Box<dyn Iterator<Item = Fact>>>,
     list: Vec<Fact>,
     names: &'a Names,
 }
 
 impl Facts<'_> {
+    /// A chunk can have millions of rows, and a fact is up to ten times the size of one. So each
+    /// becomes a fact only when its turn comes.
+    fn add_rows<T: 'static>(&mut self, rows: Vec<T>, fact: fn(T) -> Fact) {
+        let earlier = std::mem::take(&mut self.list);
+        self.parts.push(Box::new(earlier.into_iter().chain(rows.into_iter().map(fact))));
+    }
+
     fn add<T>(&mut self, rows: Vec<T>, load: fn(T, &Names) -> Decoded<Fact>) -> Decoded<()> {
         for row in rows {
             self.list.push(load(row, self.names)?);

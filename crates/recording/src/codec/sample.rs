@@ -26,7 +26,7 @@ impl StackColumns {
     }
 }
 
-pub fn load_stacks(stacks: stored::Stacks) -> Decoded<Vec<Fact>> {
+pub fn load_stacks(stacks: stored::Stacks) -> Decoded<Vec<(StackId, Stack)>> {
     columns!(stacks => id, caller, function, pc, lines);
     id.rows(|id| {
         let lines = match lines.option()? {
@@ -35,7 +35,7 @@ pub fn load_stacks(stacks: stored::Stacks) -> Decoded<Vec<Fact>> {
         };
         let frame = Frame { function: FunctionId(function.get()?), pc: pc.option()?, lines };
         let stack = Stack { caller: caller.option()?.map(StackId), frame };
-        Ok(Fact::Stack(StackId(id.delta()?), stack))
+        Ok((StackId(id.delta()?), stack))
     })
 }
 
@@ -64,7 +64,7 @@ impl SampleColumns {
     }
 }
 
-pub fn load_samples(samples: stored::Samples) -> Decoded<Vec<Fact>> {
+pub fn load_samples(samples: stored::Samples) -> Decoded<Vec<Sample>> {
     columns!(samples => at_ns, thread, stack, state, site, metric, count, amount);
     at_ns.rows(|at_ns| {
         let site = match site.option()?.map(TraceId) {
@@ -79,12 +79,12 @@ pub fn load_samples(samples: stored::Samples) -> Decoded<Vec<Fact>> {
             state: from_code(&STATES, state.get()?, Unknown),
             site,
         };
-        Ok(Fact::Sample(Sample {
+        Ok(Sample {
             at_ns: at_ns.delta()?,
             context,
             metric: MetricId(metric.get()?),
             count: count.get()?,
             amount: amount.amount()?,
-        }))
+        })
     })
 }

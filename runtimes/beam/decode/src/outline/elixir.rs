@@ -6,6 +6,10 @@ use super::{Clause, blank_out, count_arguments};
 
 /// A head that is longer than this is not read to its end.
 const HEAD_LINES: usize = 32;
+/// The VM's limit on an atom. Every clause has a copy of its module's name.
+const LONGEST_MODULE: usize = 255;
+/// A line is read once for each definition around it, so those further in than this are left out.
+const DEEPEST_INDENTATION: usize = 80;
 
 pub fn clauses(text: &str) -> Vec<Clause> {
     let code = blank_out(text, '#', '?');
@@ -14,6 +18,9 @@ pub fn clauses(text: &str) -> Vec<Clause> {
     // The modules around the current line, each with the line that it ends on.
     let mut modules: Vec<(String, usize)> = Vec::new();
     for (at, line) in lines.iter().enumerate() {
+        if indentation(line) > DEEPEST_INDENTATION {
+            continue;
+        }
         modules.retain(|&(_, last)| last >= at);
         let outer = modules.last().map(|(name, _)| name.as_str());
         let mut words = line.split([' ', ',', '(']).filter(|word| !word.is_empty());
@@ -42,13 +49,20 @@ pub fn clauses(text: &str) -> Vec<Clause> {
             }
             _ => {}
         }
+        if let Some((name, _)) = modules.last_mut().filter(|(name, _)| name.len() > LONGEST_MODULE)
+        {
+            *name = "?".into();
+        }
     }
     found
 }
 
+fn indentation(line: &str) -> usize {
+    line.len() - line.trim_start().len()
+}
+
 /// The end of what starts on this line: its `end`, or the last line that is indented under it.
 fn last_line(lines: &[&str], start: usize) -> usize {
-    let indentation = |line: &str| line.len() - line.trim_start().len();
     let mut last = start;
     for (at, line) in lines.iter().enumerate().skip(start + 1) {
         let word = line.split_whitespace().next().unwrap_or_default();

@@ -39,3 +39,17 @@ fn any_text_has_an_outline() {
         }
     }
 }
+
+#[test]
+fn a_module_that_no_vm_could_load_is_not_copied_into_its_clauses() {
+    for (length, module) in [(255, "A".repeat(255)), (256, "?".into())] {
+        let text = format!("defmodule {} do\n  def f, do: 1\nend\n", "A".repeat(length));
+        assert_eq!(Outline::of("long.ex", &text).0[0].module, module);
+    }
+}
+
+#[test]
+fn definitions_are_followed_only_so_far_in() {
+    let text: String = (0..200).map(|depth| format!("{:depth$}def f do\n", "")).collect();
+    assert_eq!(Outline::of("deep.ex", &text).0.len(), 81);
+}

@@ -11,6 +11,8 @@ const SHOWN_STRING_BYTES: usize = 20;
 /// Adding it turns a number into an integer.
 const BIAS: f64 = 6_755_399_441_055_744.0;
 const MOST_ARGUMENTS: usize = 64;
+/// LuaJIT gives up on a trace that needs more than 250 slots, so only damage claims more.
+pub(super) const MOST_SLOTS: u16 = 256;
 
 #[derive(Clone, Copy)]
 pub struct IrText<'a> {
@@ -162,7 +164,7 @@ impl IrText<'_> {
     pub fn snapshot(self, snapshot: &Snapshot) -> String {
         let mut text = String::from("[ ");
         let mut slots = snapshot.slots.iter().peekable();
-        for number in 0..snapshot.slot_count {
+        for number in 0..snapshot.slot_count.min(MOST_SLOTS) {
             let Some(slot) = slots.next_if(|slot| slot.number == number) else {
                 text += "---- ";
                 continue;

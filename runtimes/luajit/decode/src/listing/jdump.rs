@@ -6,8 +6,8 @@ use vmscope_luajit_agent::protocol::RUNTIME;
 use vmscope_luajit_agent::raw::Bytecode;
 use vmscope_model::*;
 
-use super::ir::IrText;
 pub use super::ir::location;
+use super::ir::{IrText, MOST_SLOTS};
 use super::machine::{Disassembly, MachineText};
 use crate::code::operand_text;
 pub use crate::vocabulary::bytecode::opcode_number;
@@ -143,8 +143,9 @@ pub fn bytecode_line(instruction: &Instruction, prefix: &str) -> String {
 
 /// A comparison is followed by its jump.
 pub fn step_lines(profile: &Profile, step: &Step) -> Vec<String> {
-    let (function, prefix) =
-        (&profile.functions[step.place.function], " .".repeat(step.depth.into()));
+    let function = &profile.functions[step.place.function];
+    // Each inlined call takes a slot.
+    let prefix = " .".repeat(step.depth.min(MOST_SLOTS).into());
 
     let Some(instruction) = step.place.pc.and_then(|pc| function.instruction(pc)) else {
         return vec![format!("0000 {prefix} FUNCC      ")];
