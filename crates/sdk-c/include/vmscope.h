@@ -300,7 +300,7 @@ static inline vmscope_status vmscope_step(vmscope_recorder *recorder, uint32_t p
         }
         if (way->pc == pc && way->left > 0) {
             way->left--;
-            fast->at = (size_t)pc + 1;
+            fast->at = (size_t)pc + 2;
             return VMSCOPE_OK;
         }
     } else if (fast != NULL && fast->is_off) {
