@@ -12,8 +12,8 @@ use vmscope_probe::{Control, memory};
 
 use super::erts::required;
 use super::layout::Caller;
-use super::observe::Vm;
-use super::sink::Sink;
+use super::observe::{Experience, Vm};
+use super::sink::{Draft, Sink};
 use super::unwind::Registers;
 use super::walk::Walker;
 use super::{Rejected, machine};
@@ -40,9 +40,15 @@ struct Thread {
 
 /// Used only by its thread's handler.
 struct ThreadState {
-    dirty: bool,
-    walker: Walker,
+    scheduler: Scheduler,
     stack: Box<[u128]>,
+}
+
+struct Scheduler {
+    dirty: bool,
+    experience: Experience,
+    walker: Walker,
+    draft: Draft,
 }
 
 /// True if the timers are the fallback, whose rate the kernel's tick limits.
@@ -84,8 +90,9 @@ impl Engine {
         let Some(rate_hz) = self.sinks.iter().map(|sink| sink.rate_hz).max() else { return Ok(()) };
         for (thread, dirty) in schedulers()? {
             let stack = vec![0; HANDLER_STACK_BYTES / size_of::<u128>()].into();
-            let walker = Walker::new();
-            let state = Box::new(UnsafeCell::new(ThreadState { dirty, walker, stack }));
+            let (experience, walker, draft) = (Experience::new(), Walker::new(), Draft::new());
+            let scheduler = Scheduler { dirty, experience, walker, draft };
+            let state = Box::new(UnsafeCell::new(ThreadState { scheduler, stack }));
             let timer = ThreadTimer::start(thread, rate_hz, state.get() as usize);
             self.threads.push(Thread { timer: timer.map_err(Rejected::Timer)?, _state: state });
         }
@@ -142,23 +149,24 @@ fn control() -> Control {
 
 fn tick(tick: &Tick<'_>) {
     // SAFETY: the context is this thread's state, which outlives the timer.
-    let ThreadState { dirty, walker, stack } = unsafe { &mut *(tick.context as *mut ThreadState) };
+    let ThreadState { scheduler, stack } = unsafe { &mut *(tick.context as *mut ThreadState) };
     machine::on_stack(stack, &mut || {
         let time = (now_ns(), tick.weight_ns);
-        let _lost = catch_unwind(AssertUnwindSafe(|| sample(tick, time, *dirty, walker)));
+        let _lost = catch_unwind(AssertUnwindSafe(|| sample(tick, time, scheduler)));
     });
 }
 
-fn sample(tick: &Tick<'_>, time: (u64, u64), dirty: bool, walker: &mut Walker) -> Option<()> {
+fn sample(tick: &Tick<'_>, time: (u64, u64), scheduler: &mut Scheduler) -> Option<()> {
+    let Scheduler { dirty, experience, walker, draft } = scheduler;
     let vm = VM.get()?;
     let [rip, rsp, rbp] = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP]
         .map(|register| tick.registers.uc_mcontext.gregs[register as usize] as usize);
-    let seen = vm.observe(Registers { rip, rsp, rbp }, dirty)?;
+    let seen = vm.observe(Registers { rip, rsp, rbp }, *dirty, experience)?;
     let pid = seen.process.as_ref().map(|it| it.pid);
-    vm.erts.holding_code(dirty && pid.is_some(), || {
+    vm.erts.holding_code(*dirty && pid.is_some(), || {
         let frames = walker.walk(vm, &seen);
         for sink in sinks().iter().filter(|sink| sink.journal.control() == Control::On) {
-            sink.write(&vm.erts, time, seen.activity, pid, frames);
+            sink.write(&vm.erts, draft, time, seen.activity, pid, frames);
         }
     });
     Some(())

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 
 use super::Rejected;
-use super::memory::{WORD, read_array, read_word};
+use super::memory::{Mapped, WORD, read_array, read_word};
 
 pub type Term = usize;
 
@@ -37,6 +37,15 @@ pub struct Code {
     pub line: u32,
     /// Where the term that names the line's file is.
     pub file: usize,
+    address: usize,
+}
+
+impl Code {
+    /// The function's machine code, at least as far as the address that was looked up.
+    pub fn memory(&self) -> Mapped {
+        // SAFETY: a module is one block, and whatever keeps its header there keeps the rest.
+        unsafe { Mapped::pages(self.header, self.address) }
+    }
 }
 
 pub fn symbol(name: &CStr) -> Option<usize> {
@@ -125,6 +134,7 @@ impl Erts {
             header: info.mfa,
             line: info.location & ((1 << LINE_BITS) - 1),
             file: info.file_names.wrapping_add((info.location >> LINE_BITS) as usize * WORD),
+            address,
         })
     }
 

@@ -3,7 +3,7 @@
 use super::Rejected;
 use super::erts::{Erts, Mfa, Term, is_local_pid};
 use super::machine::{self, SavedStack};
-use super::memory::{WORD, read_array, read_word, read_words};
+use super::memory::{Mapped, WORD, read_array, read_word};
 
 /// How far into a scheduler's data and into a process the fields are looked for.
 const SCHEDULER_WORDS: usize = 64;
@@ -83,21 +83,27 @@ impl Layout {
         }
 
         let nif_return = read_word(c_stack_base(scheduler).wrapping_sub(WORD))
-            .filter(|&address| machine::saved_stack(address) == Some(SavedStack::InProcess))
+            .filter(|&at| machine::saved_stack(&Mapped::NOTHING, at) == Some(SavedStack::InProcess))
             .ok_or(Rejected::Layout("the switch between the Erlang and the C stack"))?;
         Ok(Self { current_process, stack_top, heap_end, resume, current, nif_return })
     }
 
-    /// `scheduler` is the calling thread's data.
-    pub fn running_process(&self, scheduler: usize) -> Option<Process> {
+    /// `scheduler` is the calling thread's data. `in_erts` is false in compiled code and in NIFs.
+    pub fn running_process(&self, scheduler: usize, in_erts: bool) -> Option<Process> {
         // SAFETY: every scheduler's data has this field, and lasts as long as the VM.
         let address =
             unsafe { (scheduler as *const usize).add(self.current_process).read_volatile() };
         if address == 0 {
             return None;
         }
+        let length = 1 + self.heap_end.max(self.stack_top).max(self.resume).max(self.current);
+        let known = match in_erts {
+            true => Mapped::NOTHING,
+            // SAFETY: a process whose code is running exists, and has these fields.
+            false => unsafe { Mapped::pages(address, address + length * WORD - 1) },
+        };
         let mut words = [0; PROCESS_WORDS];
-        let words = read_words(address, &mut words);
+        let words = known.words(address, &mut words[..length]);
         Some(Process {
             pid: *words.first().filter(|&&pid| is_local_pid(pid))?,
             heap: *words.get(self.heap_end - 1)?,

@@ -1,6 +1,7 @@
 //! The few x86-64 sequences of the JIT's that the sampler recognises, and its own stack switch.
 
-use vmscope_probe::memory::read_into;
+use super::erts::Code;
+use super::memory::Mapped;
 
 /// Where compiled code left the Erlang stack pointer before it called C.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,10 +11,8 @@ pub enum SavedStack {
 }
 
 /// Looks at how the code after a call into C switches back.
-pub fn saved_stack(return_address: usize) -> Option<SavedStack> {
-    let mut code = [0; 96];
-    let length = read_into(return_address, &mut code);
-    code[..length].windows(3).find_map(|bytes| match bytes {
+pub fn saved_stack(memory: &Mapped, return_address: usize) -> Option<SavedStack> {
+    memory.bytes(return_address, &mut [0; 96]).windows(3).find_map(|bytes| match bytes {
         // mov rsp, [r13 + disp8]
         [0x49, 0x8b, 0x65] => Some(SavedStack::InProcess),
         // mov rsp, rbp
@@ -23,9 +22,13 @@ pub fn saved_stack(return_address: usize) -> Option<SavedStack> {
 }
 
 /// Gives `identify` each number that may be the C function of a BIF called just before this address.
-pub fn called_bif<T>(return_address: usize, identify: impl Fn(usize) -> Option<T>) -> Option<T> {
+pub fn called_bif<T>(
+    memory: &Mapped,
+    return_address: usize,
+    identify: impl Fn(usize) -> Option<T>,
+) -> Option<T> {
     let mut code = [0; 32];
-    let length = read_into(return_address.wrapping_sub(code.len()), &mut code);
+    let length = memory.bytes(return_address.wrapping_sub(code.len()), &mut code).len();
     (length == code.len()).then(|| bif_operands(&code).find_map(identify))?
 }
 
@@ -50,23 +53,22 @@ fn bif_operands(code: &[u8; 32]) -> impl Iterator<Item = usize> {
 
 /// Whether this is a far jump, which compiled code takes only into code that all modules share.
 /// Such jumps are gathered at a module's end, where they count as part of its last function.
-pub fn jumps_to_shared_code(address: usize) -> bool {
-    let mut code = [0; 2];
-    read_into(address, &mut code);
-    matches!(code, [0x40, 0xe9] | [0xff, 0x25])
+pub fn jumps_to_shared_code(memory: &Mapped, address: usize) -> bool {
+    matches!(memory.bytes(address, &mut [0; 2]), [0x40, 0xe9] | [0xff, 0x25])
 }
 
 /// How many words the running function most likely has on the stack, judging by the nearest changes
 /// to `rsp` on either side of `address`. `is_inside` tells whether an address is in that function.
-pub fn frame_words(address: usize, is_inside: impl Fn(usize) -> bool) -> usize {
+pub fn frame_words(function: &Code, address: usize, is_inside: impl Fn(usize) -> bool) -> usize {
     const REACH: usize = 1024;
     /// Between giving up a frame and leaving the function.
     const EPILOGUE_BYTES: usize = 24;
     let mut code = [0; 2 * REACH];
-    let start = address.wrapping_sub(REACH);
-    let length = read_into(start, &mut code);
+    let behind = address.saturating_sub(function.header).min(REACH);
+    let start = address - behind;
+    let code = function.memory().bytes(start, &mut code[..behind + REACH]);
     let change = |at: usize| {
-        let words = match *code[..length].get(at..)? {
+        let words = match *code.get(at..)? {
             [0x48, 0x83, 0xec, bytes, ..] => i32::from(bytes),
             [0x48, 0x83, 0xc4, bytes, ..] => -i32::from(bytes),
             [0x48, 0x81, 0xec, low, high, 0, 0, ..] => i32::from_le_bytes([low, high, 0, 0]),
@@ -76,12 +78,12 @@ pub fn frame_words(address: usize, is_inside: impl Fn(usize) -> bool) -> usize {
         Some((at, words))
     };
     let inside = |&(at, _): &(usize, i32)| is_inside(start + at);
-    let before = (0..REACH).rev().find_map(change).filter(inside);
-    let after = (REACH..length).find_map(change).filter(inside);
+    let before = (0..behind).rev().find_map(change).filter(inside);
+    let after = (behind..code.len()).find_map(change).filter(inside);
     match (before, after) {
         (_, Some((_, 0..))) => 0,
         (Some((_, allocated @ 0..)), _) => allocated as usize,
-        (Some((at, _)), _) if REACH - at <= EPILOGUE_BYTES => 0,
+        (Some((at, _)), _) if behind - at <= EPILOGUE_BYTES => 0,
         (_, Some((_, freed))) => freed.unsigned_abs() as usize,
         (_, None) => 0,
     }

@@ -8,6 +8,7 @@ mod engine;
 mod erts;
 mod layout;
 mod machine;
+mod memo;
 mod memory;
 mod observe;
 mod sink;

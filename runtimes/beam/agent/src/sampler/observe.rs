@@ -4,8 +4,9 @@ use super::Rejected;
 use super::erts::{Bifs, Erts, Mfa, symbol};
 use super::layout::{Caller, Layout, Process, c_stack_base};
 use super::machine::{self, SavedStack};
-use super::memory::{WORD, read_word};
-use super::unwind::{Landmark, Registers, Unwinder, Unwound};
+use super::memo::Memo;
+use super::memory::{Mapped, WORD, Window};
+use super::unwind::{Landmark, Registers, Rule, Unwinder, Unwound};
 use crate::wire::sample::{Activity, Language};
 
 /// All that has been checked about this VM.
@@ -17,6 +18,22 @@ pub struct Vm {
     length: Option<Mfa>,
 }
 
+/// What one thread keeps between samples, so that the next costs less.
+pub struct Experience {
+    c_stack: Mapped,
+    window: Window,
+    rules: Memo<Rule>,
+    /// For the code that all modules share.
+    saved_stacks: Memo<SavedStack>,
+}
+
+impl Experience {
+    pub fn new() -> Self {
+        let (rules, saved_stacks) = (Memo::new(1024), Memo::new(64));
+        Self { c_stack: Mapped::NOTHING, window: Window::new(), rules, saved_stacks }
+    }
+}
+
 pub struct Observation {
     pub activity: Activity,
     pub process: Option<Process>,
@@ -25,6 +42,8 @@ pub struct Observation {
     pub leaf: Option<Leaf>,
     /// The top of the Erlang stack.
     pub stack: Option<usize>,
+    /// As much of that stack as is sure to be there.
+    pub memory: Mapped,
 }
 
 /// The C function that the innermost Erlang function has called.
@@ -57,22 +76,41 @@ impl Vm {
     }
 
     /// For the thread that was interrupted with these registers.
-    pub fn observe(&self, registers: Registers, dirty: bool) -> Option<Observation> {
+    pub fn observe(
+        &self,
+        registers: Registers,
+        dirty: bool,
+        experience: &mut Experience,
+    ) -> Option<Observation> {
         let scheduler = Some(self.erts.scheduler_data()).filter(|&data| data != 0)?;
-        let process = self.layout.running_process(scheduler);
+        let process = self.layout.running_process(scheduler, self.unwinder.knows(registers.rip));
         let bare = |activity, process| Observation {
             activity,
             process,
             callee: Callee::None,
             leaf: None,
             stack: None,
+            memory: Mapped::NOTHING,
         };
-        if process.as_ref().is_some_and(|it| (it.heap..=it.heap_end).contains(&registers.rsp)) {
+        if let Some(Process { heap, heap_end, .. }) = process
+            && (heap..=heap_end).contains(&registers.rsp)
+        {
+            let memory = match self.unwinder.knows(registers.rip) {
+                true => Mapped::NOTHING,
+                // SAFETY: this is the stack that the thread runs on, and only C moves its ends.
+                false => unsafe { Mapped::pages(registers.rsp, heap_end - 1) },
+            };
             let (leaf, stack) = (Some(Leaf::Running(registers.rip)), Some(registers.rsp));
-            return Some(Observation { leaf, stack, ..bare(Activity::Compiled, process) });
+            return Some(Observation { leaf, stack, memory, ..bare(Activity::Compiled, process) });
         }
         let base = if dirty { 0 } else { c_stack_base(scheduler) };
-        let unwound = self.unwinder.unwind(registers, base);
+        let Experience { c_stack, window, rules, saved_stacks } = experience;
+        if base != 0 {
+            // SAFETY: a normal scheduler keeps its registers on its own stack.
+            unsafe { c_stack.follow_stack(registers.rsp, base) };
+        }
+        window.reset(c_stack.clone());
+        let unwound = self.unwinder.unwind(registers, base, window, rules);
         let Some(process) = process else { return Some(bare(chore(&unwound), None)) };
         if unwound.passed(Landmark::Exit) {
             return Some(bare(Activity::Exit, Some(process)));
@@ -94,9 +132,14 @@ impl Vm {
                 (Some(Leaf::Running(process.resume)), Some(process.stack_top));
         } else {
             let in_compiled_code = registers.rsp == base;
-            let caller = if in_compiled_code { registers.rip } else { read_word(base - WORD)? };
+            let caller =
+                if in_compiled_code { registers.rip } else { c_stack.word(base - WORD)? };
             seen.leaf = Some(Leaf::Returning(caller));
-            seen.stack = match machine::saved_stack(caller) {
+            let saved = match self.erts.code_at(caller) {
+                Some(code) => machine::saved_stack(&code.memory(), caller),
+                None => saved_stacks.get(caller, || machine::saved_stack(&Mapped::NOTHING, caller)),
+            };
+            seen.stack = match saved {
                 Some(SavedStack::InRbp) => (unwound.last.rsp == base).then_some(unwound.last.rbp),
                 Some(SavedStack::InProcess) | None => Some(process.stack_top),
             };

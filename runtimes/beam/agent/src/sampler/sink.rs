@@ -25,6 +25,20 @@ pub struct Sink {
     processes: Box<[AtomicUsize]>,
 }
 
+/// A thread's buffers.
+pub struct Draft {
+    ids: [u64; MOST_FRAMES],
+    /// The process that was sampled last, and the length of its text.
+    printed: (Term, usize),
+    text: [u8; 48],
+}
+
+impl Draft {
+    pub fn new() -> Self {
+        Self { ids: [CUT; _], printed: (0, 0), text: [0; _] }
+    }
+}
+
 impl Sink {
     pub fn new(journal: Arc<Writer>, rate_hz: u32) -> Self {
         let written = (0..FRAME_SLOTS).map(|_| AtomicU64::new(CUT)).collect();
@@ -35,12 +49,12 @@ impl Sink {
     pub fn write(
         &self,
         erts: &Erts,
+        Draft { ids, printed, text }: &mut Draft,
         (at_ns, weight_ns): (u64, u64),
         activity: Activity,
         pid: Option<Term>,
         frames: &[Frame],
     ) {
-        let mut ids = [CUT; MOST_FRAMES];
         for (id, frame) in ids.iter_mut().zip(frames) {
             // The journal has counted the loss.
             let Some(defined) = self.define(erts, frame) else { return };
@@ -51,10 +65,12 @@ impl Sink {
             if slot.load(Relaxed) & !UNNAMED != pid {
                 slot.store(pid | UNNAMED, Relaxed);
             }
+            if printed.0 != pid {
+                *printed = (pid, erts.print(pid, text).len());
+            }
         }
-        let mut text = [0; 48];
         let process = pid.map_or(NO_PROCESS, |pid| pid as u64);
-        let pid = pid.map_or(&[][..], |pid| erts.print(pid, &mut text));
+        let pid = pid.map_or(&[][..], |_| &text[..printed.1]);
         Sample { at_ns, weight_ns, activity, process, pid }
             .write(&ids[..frames.len()], &self.journal);
     }

@@ -14,6 +14,7 @@ use gimli::{
 
 use super::Rejected;
 use super::erts::{required, symbol};
+use super::memo::Memo;
 use super::memory::{WORD, Window};
 
 const MOST_FRAMES: usize = 64;
@@ -104,44 +105,41 @@ impl Unwinder {
         let found = |&(name, landmark)| Some((symbol(name)?, landmark));
         let unwinder = Self { objects, landmarks: LANDMARKS.iter().filter_map(found).collect() };
         for name in [c"erts_schedule", c"erts_garbage_collect_nobump", c"erts_call_dirty_nif"] {
-            let entry = Registers { rip: required(name)?, rsp: 0, rbp: 0 };
-            if unwinder.unwind(entry, 0).landmarks == 0 {
+            if unwinder.rule(required(name)?).is_none_or(|rule| rule.landmarks == 0) {
                 return Err(Rejected::Layout("its unwind tables"));
             }
         }
         Ok(unwinder)
     }
 
+    /// Whether this is in the executable, or in a library that came with it.
+    pub fn knows(&self, address: usize) -> bool {
+        self.object_at(address).is_some()
+    }
+
+    fn object_at(&self, address: usize) -> Option<&Object> {
+        self.objects.iter().find(|object| object.code.contains(&address))
+    }
+
     /// Stops where the stack pointer reaches `base`, if not before.
-    pub fn unwind(&self, registers: Registers, base: usize) -> Unwound {
+    pub fn unwind(
+        &self,
+        registers: Registers,
+        base: usize,
+        stack: &mut Window,
+        rules: &mut Memo<Rule>,
+    ) -> Unwound {
         let mut unwound = Unwound { landmarks: 0, last: registers, left_erts: false };
-        let (mut context, mut stack) = (UnwindContext::<usize, OnStack>::new_in(), Window::new());
         for depth in 0..MOST_FRAMES {
             // A return address may lie past the end of the function that made the call.
             let address = unwound.last.rip.wrapping_sub(usize::from(depth > 0));
-            let Some(object) = self.objects.iter().find(|it| it.code.contains(&address)) else {
-                unwound.left_erts = true;
+            unwound.left_erts = !self.knows(address);
+            if unwound.left_erts {
                 break;
-            };
-            let Some(entry) = object.index.table().and_then(|table| {
-                let find_common = EhFrame::cie_from_offset;
-                table
-                    .fde_for_address(&object.frames, &object.bases, address as u64, find_common)
-                    .ok()
-            }) else {
-                break;
-            };
-            let start = entry.initial_address() as usize;
-            for (_, landmark) in self.landmarks.iter().filter(|(address, _)| *address == start) {
-                unwound.landmarks |= 1 << *landmark as u16;
             }
-            let row = entry.unwind_info_for_address(
-                &object.frames,
-                &object.bases,
-                &mut context,
-                address as u64,
-            );
-            match row.ok().and_then(|row| caller(row, unwound.last, &mut stack)) {
+            let Some(rule) = rules.get(address, || self.rule(address)) else { break };
+            unwound.landmarks |= rule.landmarks;
+            match rule.caller(unwound.last, stack) {
                 Some(caller) if caller.rsp > unwound.last.rsp => unwound.last = caller,
                 _ => break,
             }
@@ -151,29 +149,55 @@ impl Unwinder {
         }
         unwound
     }
+
+    fn rule(&self, address: usize) -> Option<Rule> {
+        let Object { bases, index, frames, .. } = self.object_at(address)?;
+        let entry =
+            index.table()?.fde_for_address(frames, bases, address as u64, EhFrame::cie_from_offset);
+        let (entry, mut context) = (entry.ok()?, UnwindContext::<usize, OnStack>::new_in());
+        let here = self.landmarks.iter().filter(|(at, _)| *at as u64 == entry.initial_address());
+        let row = entry.unwind_info_for_address(frames, bases, &mut context, address as u64).ok();
+        let saved = |register| match row?.register(register)? {
+            RegisterRule::Offset(offset) => offset.try_into().ok(),
+            _ => None,
+        };
+        let frame = row.and_then(|row| match *row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                Some((register, offset.try_into().ok()?))
+            }
+            // A jump through the procedure linkage table, which has no frame.
+            CfaRule::Expression(_) => Some((X86_64::RSP, WORD as i32)),
+        });
+        Some(Rule {
+            landmarks: here.fold(0, |all, (_, landmark)| all | 1 << *landmark as u16),
+            frame,
+            return_address: saved(X86_64::RA),
+            rbp: saved(X86_64::RBP),
+        })
+    }
 }
 
-fn caller(
-    row: &UnwindTableRow<usize, OnStack>,
-    callee: Registers,
-    stack: &mut Window,
-) -> Option<Registers> {
-    let rsp = match *row.cfa() {
-        CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => {
-            callee.rsp.wrapping_add(offset as usize)
-        }
-        CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => {
-            callee.rbp.wrapping_add(offset as usize)
-        }
-        CfaRule::RegisterAndOffset { .. } => return None,
-        // A jump through the procedure linkage table, which has no frame.
-        CfaRule::Expression(_) => callee.rsp.wrapping_add(WORD),
-    };
-    let mut saved = |register| match row.register(register) {
-        Some(RegisterRule::Offset(offset)) => stack.word(rsp.wrapping_add(offset as usize)),
-        _ => None,
-    };
-    Some(Registers { rip: saved(X86_64::RA)?, rsp, rbp: saved(X86_64::RBP).unwrap_or(callee.rbp) })
+/// What the tables say of one address.
+#[derive(Clone, Copy)]
+pub struct Rule {
+    landmarks: u16,
+    /// The caller's `rsp` is this register plus this offset. The other offsets count from there.
+    frame: Option<(Register, i32)>,
+    return_address: Option<i16>,
+    rbp: Option<i16>,
+}
+
+impl Rule {
+    fn caller(self, callee: Registers, stack: &mut Window) -> Option<Registers> {
+        let rsp = match self.frame? {
+            (X86_64::RSP, offset) => callee.rsp.wrapping_add(offset as usize),
+            (X86_64::RBP, offset) => callee.rbp.wrapping_add(offset as usize),
+            _ => return None,
+        };
+        let mut saved = |offset: Option<i16>| stack.word(rsp.wrapping_add(offset? as usize));
+        let rip = saved(self.return_address)?;
+        Some(Registers { rip, rsp, rbp: saved(self.rbp).unwrap_or(callee.rbp) })
+    }
 }
 
 /// The loader lists itself after the libraries that the executable needs, and before all others.

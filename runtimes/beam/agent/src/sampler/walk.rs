@@ -3,7 +3,7 @@
 
 use super::erts::{Code, Mfa};
 use super::machine;
-use super::memory::{WORD, read_words};
+use super::memory::WORD;
 use super::observe::{Callee, Leaf, Observation, Vm};
 use crate::wire::sample::Language;
 
@@ -44,7 +44,7 @@ impl Walker {
             .filter(|top| (process.heap..=process.heap_end).contains(top))
             .map(|top| (process.heap_end - top) / WORD);
         let wanted = depth.unwrap_or(TOP_WORDS).min(TOP_WORDS);
-        let words = top.map_or(&[][..], |top| read_words(top, &mut self.words[..wanted]));
+        let words = top.map_or(&[][..], |top| seen.memory.words(top, &mut self.words[..wanted]));
         let words = frames.push_innermost(seen, words);
         if let Some(unread) = frames.push_callers(words)
             && seen.leaf.is_some()
@@ -53,7 +53,7 @@ impl Walker {
             let cut_at = frames.list.len();
             frames.list.push(Frame::Cut);
             let rest = depth.map_or(0, |depth| (depth - wanted + unread).min(BOTTOM_WORDS));
-            let bottom = read_words(process.heap_end - rest * WORD, &mut self.words[..rest]);
+            let bottom = seen.memory.words(process.heap_end - rest * WORD, &mut self.words[..rest]);
             frames.push_outermost(bottom, cut_at);
         }
         &self.frames
@@ -76,7 +76,8 @@ impl Frames<'_> {
         }
         let (address, code) = match seen.leaf {
             Some(Leaf::Running(address)) => {
-                (address, erts.code_at(address).filter(|_| !machine::jumps_to_shared_code(address)))
+                let is_own = |code: &Code| !machine::jumps_to_shared_code(&code.memory(), address);
+                (address, erts.code_at(address).filter(is_own))
             }
             Some(Leaf::Returning(address)) => (address, erts.code_at(address.wrapping_sub(1))),
             None => return words,
@@ -93,7 +94,7 @@ impl Frames<'_> {
         for (position, &word) in words.iter().enumerate().take(3) {
             if let Some(code) = erts.code_at(word.wrapping_sub(1)) {
                 let bif = matches!(seen.callee, Callee::SeeCaller)
-                    .then(|| machine::called_bif(word, |function| self.vm.bifs.at(function)));
+                    .then(|| machine::called_bif(&code.memory(), word, |at| self.vm.bifs.at(at)));
                 self.list.extend(bif.flatten().map(|mfa| Frame::Native(mfa, Language::Bif)));
                 let is_marked = !self.list.is_empty();
                 let other_line = if is_marked { code.line } else { self.other_line(word, &code) };
@@ -115,7 +116,7 @@ impl Frames<'_> {
             |at| at > code.header && (address + STEP..at).step_by(STEP).chain([at]).all(is_same);
         let is_return =
             |word: usize| word == erts.normal_exit || erts.code_at(word.wrapping_sub(1)).is_some();
-        let below = words.get(machine::frame_words(address, is_inside)..);
+        let below = words.get(machine::frame_words(code, address, is_inside)..);
         below.filter(|below| below.first().copied().is_some_and(is_return)).unwrap_or(words)
     }
 
