@@ -8,7 +8,7 @@ use super::survey::{NOTABLE, Spot, Stake, Survey, group, is_script};
 
 const MOST_CALLS: usize = 4;
 /// Where switching costs less than this part of the callee's own time, the callee is just slow.
-const LEAST_SWITCHING: f64 = 0.33;
+const LEAST_SWITCHING: f64 = 0.25;
 
 #[derive(Clone, Copy)]
 struct Call {
@@ -65,7 +65,10 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
             (stake.time_where(is_inside), stake.time_where(|it| !is_inside(it)));
         let is_builtin = kind == FunctionKind::Builtin;
         let alternative = alternative(name).filter(|_| is_builtin);
-        if alternative.is_none() || switching.amount < LEAST_SWITCHING * inside.amount {
+        // Few samples may understate it, by up to two standard errors.
+        let most_switching =
+            switching.amount * (1.0 + 2.0 / (switching.count.max(1) as f64).sqrt());
+        if alternative.is_none() || most_switching < LEAST_SWITCHING * inside.amount {
             stake.0.retain(|spot| !is_inside(spot));
         }
         let share = survey.claim(&mut stake, NOTABLE)?;
