@@ -13,11 +13,13 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod chance;
 mod lua;
 mod process;
 mod table;
 mod tool;
 
+pub use chance::sampled;
 pub use lua::*;
 pub use process::*;
 pub use table::{PEERS, TOOLS};

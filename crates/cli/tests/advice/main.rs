@@ -35,7 +35,8 @@ impl Recording {
     }
 
     fn of_program(luajit: &LuaJit, name: &str, arguments: &[&str]) -> Self {
-        Self::of(&[], luajit.command().arg(program(name)).args(arguments))
+        // The programs are short.
+        Self::of(&["--rate", "3000"], luajit.command().arg(program(name)).args(arguments))
     }
 
     fn path(&self) -> PathBuf {

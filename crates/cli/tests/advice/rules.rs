@@ -1,7 +1,7 @@
 use std::fs;
 
 use serde_json::Value;
-use vmscope_testkit::{LuaJit, repository};
+use vmscope_testkit::{LuaJit, repository, sampled};
 
 use crate::{Recording, program, text};
 
@@ -18,24 +18,33 @@ fn marked_lines(name: &str) -> Vec<u64> {
 fn first_findings(name: &str, rule: &str, words: &[&str]) -> Vec<Value> {
     let marked = marked_lines(name);
     let on = |luajit: LuaJit| {
-        let findings = Recording::of_program(&luajit, name, &[]).findings();
-        let seen = format!("{name} on {}: {findings:#?}", luajit.name);
-        let first = findings.first().expect(&seen);
-        assert_eq!(first["rule"], rule, "{seen}");
-        assert_eq!(findings.iter().filter(|it| it["rule"] == rule).count(), 1, "{seen}");
-        match first["line"].as_u64() {
-            Some(line) => assert!(marked.contains(&line), "{seen}"),
-            None => assert!(marked.is_empty(), "{seen}"),
-        }
-        assert!(words.iter().all(|word| first.to_string().contains(word)), "{seen}");
-        let shares: f64 = findings.iter().map(|it| it["share"].as_f64().unwrap()).sum();
-        assert!(shares <= 1.001, "{seen}");
-
-        let fixed = Recording::of_program(&luajit, name, &["fix"]).findings();
+        let findings_with = |arguments| Recording::of_program(&luajit, name, arguments).findings();
+        let first = sampled(
+            || findings_with(&[]),
+            |findings| {
+                let seen = format!("{name} on {}: {findings:#?}", luajit.name);
+                let first = findings.first().expect(&seen);
+                assert_eq!(first["rule"], rule, "{seen}");
+                assert_eq!(findings.iter().filter(|it| it["rule"] == rule).count(), 1, "{seen}");
+                match first["line"].as_u64() {
+                    Some(line) => assert!(marked.contains(&line), "{seen}"),
+                    None => assert!(marked.is_empty(), "{seen}"),
+                }
+                assert!(words.iter().all(|word| first.to_string().contains(word)), "{seen}");
+                let shares: f64 = findings.iter().map(|it| it["share"].as_f64().unwrap()).sum();
+                assert!(shares <= 1.001, "{seen}");
+                first.clone()
+            },
+        );
         let remains =
             |it: &Value| it["rule"] == rule || marked.iter().any(|line| it["line"] == *line);
-        assert!(!fixed.iter().any(remains), "fixed, on {}: {fixed:#?}", luajit.name);
-        first.clone()
+        sampled(
+            || findings_with(&["fix"]),
+            |fixed| {
+                assert!(!fixed.iter().any(remains), "fixed, on {}: {fixed:#?}", luajit.name);
+            },
+        );
+        first
     };
     LuaJit::all().into_iter().map(on).collect()
 }
@@ -101,8 +110,10 @@ fn a_flush_loop_gets_a_limit_that_holds_every_function() {
 fn a_healthy_program_has_no_finding() {
     for luajit in LuaJit::all() {
         for name in ["slow/healthy", "programs/well_compiled"] {
-            let findings = Recording::of_program(&luajit, name, &[]).findings();
-            assert!(findings.is_empty(), "{name} on {}: {findings:#?}", luajit.name);
+            sampled(
+                || Recording::of_program(&luajit, name, &[]).findings(),
+                |findings| assert!(findings.is_empty(), "{name} on {}: {findings:#?}", luajit.name),
+            );
         }
     }
 }

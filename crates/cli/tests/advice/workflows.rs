@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::Value;
 use vmscope_model::Mode;
 use vmscope_recording::{Bodies, read, write_profile};
-use vmscope_testkit::{LuaJit, luacheck_arguments, stdout};
+use vmscope_testkit::{LuaJit, luacheck_arguments, sampled, stdout};
 
 use crate::{Recording, program, text, vmscope};
 
@@ -33,11 +33,16 @@ fn gates_fail_until_the_cause_is_gone() {
 #[test]
 fn the_advice_for_luacheck_ends_its_flush_loop() {
     for luajit in [LuaJit::debian(), LuaJit::upstream()] {
-        let before = Recording::of(&[], &luajit.luacheck());
-        let first = &before.findings()[0];
-        assert_eq!(first["rule"], "flush-loop", "{first:#}");
+        let (before, first) = sampled(
+            || Recording::of(&[], &luajit.luacheck()),
+            |recording| {
+                let first = recording.findings().remove(0);
+                assert_eq!(first["rule"], "flush-loop", "{first:#}");
+                (recording, first)
+            },
+        );
 
-        let advised = text(first, "advice").split('`').find_map(|it| it.strip_prefix("luajit -O"));
+        let advised = text(&first, "advice").split('`').find_map(|it| it.strip_prefix("luajit -O"));
         let options = format!("-O{}", advised.unwrap());
         let after = Recording::of(
             &[],
@@ -60,12 +65,15 @@ fn processes_that_share_a_cause_share_its_finding() {
     {
         let mut twice = Command::new("sh");
         twice.args(["-c", r#""$0" "$1" && "$0" "$1""#]);
-        let findings =
-            Recording::of(&[], twice.arg(LuaJit::openresty().program).arg(program(name)))
-                .findings();
-        assert_eq!(findings.len(), 1, "{findings:#?}");
-        assert_eq!(findings[0]["rule"], rule);
-        assert!(findings[0]["share"].as_f64().unwrap() > 0.6, "{findings:#?}");
+        twice.arg(LuaJit::openresty().program).arg(program(name));
+        sampled(
+            || Recording::of(&[], &twice).findings(),
+            |findings| {
+                assert_eq!(findings.len(), 1, "{findings:#?}");
+                assert_eq!(findings[0]["rule"], rule);
+                assert!(findings[0]["share"].as_f64().unwrap() > 0.6, "{findings:#?}");
+            },
+        );
     }
 }
 

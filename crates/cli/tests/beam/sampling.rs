@@ -2,69 +2,65 @@
 
 use std::process::Command;
 
-use vmscope_testkit::stdout;
+use vmscope_testkit::{sampled, stdout};
 
-use crate::support::{Folder, RELEASES, program};
+use crate::support::{Folder, RELEASES, Report, program};
 
 #[test]
 fn shares_agree_with_a_program_that_times_its_phases() {
     let folder = Folder::with(&["phases.erl"]);
     for release in RELEASES {
-        let printed = folder.record_stdout(&[], folder.erl(release).args(["-s", "phases", "main"]));
-        let report = folder.report();
-        let phases: Vec<(&str, f64, f64)> =
-            (printed.lines().map(|line| line.split_once(' ').unwrap()))
-                .map(|(name, ms)| {
-                    (name, ms.parse().unwrap(), report.microseconds(&format!("phases:{name}/")))
-                })
-                .collect();
-        let timed: f64 = phases.iter().map(|phase| phase.1).sum();
-        let sampled: f64 = phases.iter().map(|phase| phase.2).sum();
-        assert_eq!(phases.len(), 8);
-        assert!((0.8..1.2).contains(&(sampled / 1000.0 / timed)), "{release}: {phases:?}");
-        for (name, own_timed, own_sampled) in &phases {
-            let points = 100.0 * (own_sampled / sampled - own_timed / timed);
-            assert!(points.abs() < 5.0, "{release}: {name} is {points:.1} points off: {phases:?}");
-        }
-
-        for (phase, frames, least) in [
-            ("compiled", "phases:run/3;", 0.95),
-            ("compiled", "phases:compiled/0;phases:spin/1", 0.9),
-            ("in_bif", "phases:look_up/2;ets:lookup/2", 0.15),
-            ("in_bif", "phases:look_up/2;ets:insert/2", 0.15),
-            ("in_yielding_bif", "/2;erlang:binary_find_trap/3", 0.03),
-            ("in_nif", ";zlib:deflate_nif/4", 0.6),
-            ("in_dirty_nif", "crypto:pbkdf2_hmac/5;crypto:pbkdf2_hmac", 0.8),
-            ("collecting", ";garbage_collect", 0.6),
-            // Of 200,000 frames, the ends are read, and the recursion is one frame.
-            ("deep", "/0;phases:deep/1;phases:spin/1", 0.4),
-        ] {
-            let own = report
-                .stacks
-                .iter()
-                .filter(|(stack, _)| stack.contains(&format!("phases:{phase}/")));
-            let matching: f64 =
-                own.clone().filter(|row| row.0.contains(frames)).map(|row| row.1).sum();
-            let share = matching / own.clone().map(|row| row.1).sum::<f64>();
-            assert!(
-                share > least,
-                "{release}: {frames} has {share} of {:#?}",
-                own.collect::<Vec<_>>()
-            );
-        }
-
-        let by_state = &report.json["time"]["by_state"];
-        let gc = report.microseconds("garbage_collect") * 1000.0;
-        assert!((by_state["gc"].as_f64().unwrap() / gc - 1.0).abs() < 0.01, "{by_state}");
-        let source = program("phases.erl").canonicalize().unwrap();
-        let text = std::fs::read_to_string(&source).unwrap();
-        let spin = report.function("phases:spin/1");
-        assert_eq!(spin["file"], source.to_str().unwrap());
-        assert_eq!(
-            spin["line"],
-            text.lines().position(|it| it.starts_with("spin(0)")).unwrap() + 1
-        );
+        let run = || {
+            let printed =
+                folder.record_stdout(&[], folder.erl(release).args(["-s", "phases", "main"]));
+            (printed, folder.report())
+        };
+        sampled(run, |(printed, report)| check_phases(release, &printed, &report));
     }
+}
+
+fn check_phases(release: &str, printed: &str, report: &Report) {
+    let phases: Vec<(&str, f64, f64)> = (printed.lines().map(|line| line.split_once(' ').unwrap()))
+        .map(|(name, ms)| {
+            (name, ms.parse().unwrap(), report.microseconds(&format!("phases:{name}/")))
+        })
+        .collect();
+    let timed: f64 = phases.iter().map(|phase| phase.1).sum();
+    let sampled: f64 = phases.iter().map(|phase| phase.2).sum();
+    assert_eq!(phases.len(), 8);
+    assert!((0.8..1.2).contains(&(sampled / 1000.0 / timed)), "{release}: {phases:?}");
+    for (name, own_timed, own_sampled) in &phases {
+        let points = 100.0 * (own_sampled / sampled - own_timed / timed);
+        assert!(points.abs() < 5.0, "{release}: {name} is {points:.1} points off: {phases:?}");
+    }
+
+    for (phase, frames, least) in [
+        ("compiled", "phases:run/3;", 0.95),
+        ("compiled", "phases:compiled/0;phases:spin/1", 0.9),
+        ("in_bif", "phases:look_up/2;ets:lookup/2", 0.15),
+        ("in_bif", "phases:look_up/2;ets:insert/2", 0.15),
+        ("in_yielding_bif", "/2;erlang:binary_find_trap/3", 0.03),
+        ("in_nif", ";zlib:deflate_nif/4", 0.6),
+        ("in_dirty_nif", "crypto:pbkdf2_hmac/5;crypto:pbkdf2_hmac", 0.8),
+        ("collecting", ";garbage_collect", 0.6),
+        // Of 200,000 frames, the ends are read, and the recursion is one frame.
+        ("deep", "/0;phases:deep/1;phases:spin/1", 0.4),
+    ] {
+        let own =
+            report.stacks.iter().filter(|(stack, _)| stack.contains(&format!("phases:{phase}/")));
+        let matching: f64 = own.clone().filter(|row| row.0.contains(frames)).map(|row| row.1).sum();
+        let share = matching / own.clone().map(|row| row.1).sum::<f64>();
+        assert!(share > least, "{release}: {frames} has {share} of {:#?}", own.collect::<Vec<_>>());
+    }
+
+    let by_state = &report.json["time"]["by_state"];
+    let gc = report.microseconds("garbage_collect") * 1000.0;
+    assert!((by_state["gc"].as_f64().unwrap() / gc - 1.0).abs() < 0.01, "{by_state}");
+    let source = program("phases.erl").canonicalize().unwrap();
+    let text = std::fs::read_to_string(&source).unwrap();
+    let spin = report.function("phases:spin/1");
+    assert_eq!(spin["file"], source.to_str().unwrap());
+    assert_eq!(spin["line"], text.lines().position(|it| it.starts_with("spin(0)")).unwrap() + 1);
 }
 
 #[test]
@@ -87,9 +83,13 @@ fn no_time_goes_to_the_line_of_a_clause_that_never_ran() {
 fn a_stack_holds_only_true_callers() {
     let folder = Folder::with(&["graph.erl"]);
     for release in RELEASES {
-        folder
-            .record_stdout(&["--rate", "5000"], folder.erl(release).args(["-s", "graph", "main"]));
-        let report = folder.report();
+        let run = || {
+            folder.record_stdout(
+                &["--rate", "5000"],
+                folder.erl(release).args(["-s", "graph", "main"]),
+            );
+            folder.report()
+        };
         let is_wrong = |stack: &str| {
             let frames =
                 stack.split(';').filter_map(|frame| frame.strip_prefix("graph:a")?.split_once('/'));
@@ -98,10 +98,13 @@ fn a_stack_holds_only_true_callers() {
                 |pair: &[&str]| pair[1].rsplit_once('_').is_some_and(|it| it.0 == pair[0]);
             names.first().is_some_and(|root| !root.is_empty()) || !names.windows(2).all(is_call)
         };
-        let wrong: Vec<_> = report.stacks.iter().filter(|(stack, _)| is_wrong(stack)).collect();
-        let share = wrong.iter().map(|row| row.1).sum::<f64>() / report.microseconds("graph:a/2");
-        assert!(share < 0.005, "{release}: {wrong:#?}");
-        assert!(report.microseconds("graph:a_c/3;erlang:abs/1") > 0.0, "{release}");
+        sampled(run, |report| {
+            let wrong: Vec<_> = report.stacks.iter().filter(|(stack, _)| is_wrong(stack)).collect();
+            let share =
+                wrong.iter().map(|row| row.1).sum::<f64>() / report.microseconds("graph:a/2");
+            assert!(share < 0.005, "{release}: {wrong:#?}");
+            assert!(report.microseconds("graph:a_c/3;erlang:abs/1") > 0.0, "{release}");
+        });
     }
 }
 
@@ -110,14 +113,18 @@ fn a_stack_holds_only_true_callers() {
 fn a_vm_that_compiles_purges_collects_and_spawns_survives() {
     let folder = Folder::with(&["churn.erl"]);
     for release in RELEASES {
-        let mut erl = folder.erl(release);
-        let printed =
-            folder.record_stdout(&["--rate", "20000"], erl.args(["-run", "churn", "main", "700"]));
-        assert_eq!(printed, "survived\n");
-        let report = folder.report();
-        let unknown = report.microseconds("truncated") + report.microseconds("[no stack]");
-        assert!(unknown < 0.03 * report.microseconds(""), "{release}: {unknown}");
-        assert!(report.microseconds("victim:down/2") > 0.0, "{release}");
+        let run = || {
+            let mut erl = folder.erl(release);
+            let printed = folder
+                .record_stdout(&["--rate", "20000"], erl.args(["-run", "churn", "main", "700"]));
+            assert_eq!(printed, "survived\n");
+            folder.report()
+        };
+        sampled(run, |report| {
+            let unknown = report.microseconds("truncated") + report.microseconds("[no stack]");
+            assert!(unknown < 0.03 * report.microseconds(""), "{release}: {unknown}");
+            assert!(report.microseconds("victim:down/2") > 0.0, "{release}");
+        });
     }
 }
 

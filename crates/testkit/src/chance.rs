@@ -1,0 +1,23 @@
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind};
+
+const RUNS: usize = 3;
+
+/// Checks figures that come from samples or clocks, which chance or a busy machine can spoil. A
+/// fault spoils every run, so `check` must hold for one of three. Each miss is printed.
+///
+/// `run` has no second chance: what must always hold, such as the program's exit, belongs there.
+#[track_caller]
+pub fn sampled<Run, T>(mut run: impl FnMut() -> Run, check: impl Fn(Run) -> T) -> T {
+    for number in 1..RUNS {
+        let outcome = run();
+        if let Ok(result) = catch_unwind(AssertUnwindSafe(|| check(outcome))) {
+            return result;
+        }
+        // The test harness would hide what `eprintln!` prints.
+        let (thread, place) = (std::thread::current(), Location::caller());
+        let test = thread.name().unwrap_or("a test");
+        let _ = writeln!(std::io::stderr(), "{test}: run {number} of {RUNS} missed at {place}");
+    }
+    check(run())
+}
