@@ -47,11 +47,21 @@ fn build_tool(lab: &Lab, name: &str, program: &str) -> Command {
     command
 }
 
+#[track_caller]
+fn fail_to_build(tool: &mut Command) {
+    let output = tool.env("FAIL_TO_BUILD", "1").output().unwrap();
+    let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(!output.status.success() && said.contains("vmscope: cargo failed"), "{said}");
+}
+
 #[test]
-fn rebar3_builds_them() {
+fn rebar3_builds_them_also_after_a_failure() {
     let lab = Lab::new("otp25");
     project(&lab, "rebar.config");
+    fail_to_build(build_tool(&lab, "rebar3", "rebar3").arg("compile"));
     stdout(build_tool(&lab, "rebar3", "rebar3").arg("compile"));
+    // What is built is not built again.
+    stdout(build_tool(&lab, "rebar3", "rebar3").arg("compile").env("FAIL_TO_BUILD", "1"));
     let paths = ["vmscope", "eflambe"]
         .map(|name| format!("_build/default/lib/{name}/runtimes/beam/apps/{name}/ebin"));
     let mut erl = build_tool(&lab, "otp25", "erl");
@@ -61,10 +71,11 @@ fn rebar3_builds_them() {
 }
 
 #[test]
-fn mix_builds_them() {
+fn mix_builds_them_also_after_a_failure() {
     let lab = Lab::new("otp25");
     project(&lab, "mix.exs");
-    stdout(build_tool(&lab, "elixir", "mix").args(["do", "deps.get", "+", "compile"]));
+    fail_to_build(build_tool(&lab, "elixir", "mix").args(["do", "deps.get", "+", "compile"]));
+    stdout(build_tool(&lab, "elixir", "mix").arg("compile"));
     let mut mix = build_tool(&lab, "elixir", "mix");
     let rows = Collapsed::parse(&stdout(mix.arg("run").arg(sources().join("drop_in.exs"))));
     assert!(rows.ending_in("Elixir.Shop.Cart:with_tax/1") > 0);
