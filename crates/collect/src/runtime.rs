@@ -25,6 +25,11 @@ pub trait Runtime: Sync {
         None
     }
 
+    /// The option of `record` that shows where such a VM waits, for messages.
+    fn waiting_option(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Arranges for the agent to get into every such VM that the command starts. It is called
     /// for any command, so what it sets must be harmless to other programs.
     fn prepare(&self, _launch: &mut Launch<'_>) -> Result<(), RuntimeError> {

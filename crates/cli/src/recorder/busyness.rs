@@ -1,6 +1,10 @@
 //! Notices a program that mostly waited, which CPU samples say little about.
 
+use std::collections::BTreeSet;
+
 use vmscope_model::{Clock, Fact, Method, Metric, MetricId, Mode, Warning};
+
+use crate::runtimes;
 
 /// Sampled CPU time against the time that has passed.
 #[derive(Default)]
@@ -9,6 +13,8 @@ pub struct Busyness {
     metric: Option<MetricId>,
     cpu_ns: f64,
     duration_ns: f64,
+    /// The options with which the recorded runtimes would measure waiting.
+    remedies: BTreeSet<&'static str>,
 }
 
 impl Busyness {
@@ -20,6 +26,10 @@ impl Busyness {
             Fact::Metric(id, metric) if metric.name == Metric::TIME => {
                 self.metric = Some(*id);
                 self.samples_cpu &= metric.method != Method::Counted;
+            }
+            Fact::Process(_, process) => {
+                let runtime = runtimes::ALL.iter().find(|it| it.name() == &*process.runtime);
+                self.remedies.extend(runtime.and_then(|it| it.waiting_option()));
             }
             Fact::Sample(sample) if Some(sample.metric) == self.metric => {
                 self.cpu_ns += sample.amount;
@@ -37,14 +47,37 @@ impl Busyness {
         const LEAST_SHARE: f64 = 0.15;
         let Self { cpu_ns, duration_ns, .. } = *self;
         let waited = duration_ns >= SHORTEST_NS && cpu_ns < LEAST_SHARE * duration_ns;
+        let remedy = match Vec::from_iter(self.remedies.iter().copied()).join(" or ") {
+            options if options.is_empty() => options,
+            options => format!(" Record with {options} to see where."),
+        };
         (self.samples_cpu && waited).then(|| Warning {
             code: "mostly-waiting".into(),
             message: format!(
-                "The program mostly waited: its VMs used {:.2} s of CPU time in {:.2} s. \
-                 Record with --wall to see where.",
+                "The program mostly waited: its VMs used {:.2} s of CPU time in {:.2} s.{remedy}",
                 cpu_ns / 1e9,
                 duration_ns / 1e9
             ),
         })
+    }
+}
+
+#[test]
+fn the_remedy_is_that_of_the_runtime() {
+    use vmscope_model::{Process, ProcessId, Run};
+    for (runtime, ending) in [
+        ("luajit", " s. Record with --wall to see where."),
+        ("beam", " s. Record with --mode exact to see where."),
+        ("toy", " in 1.00 s."),
+    ] {
+        let (host, version, command, settings) = Default::default();
+        let process =
+            Process { host, pid: None, runtime: runtime.into(), version, command, settings };
+        let mut busyness = Busyness::default();
+        busyness.add(&Fact::Run(Run { mode: Mode::Sample, clock: Clock::Cpu, ..Run::default() }));
+        busyness.add(&Fact::Process(ProcessId(0), process));
+        busyness.add(&Fact::Progress { duration_ns: 1_000_000_000, resolution_ns: 0 });
+        let message = busyness.warning().unwrap().message;
+        assert!(message.ends_with(ending), "{message}");
     }
 }

@@ -33,6 +33,10 @@ impl Runtime for Beam {
         Some(Box::<BeamDecoder>::default())
     }
 
+    fn waiting_option(&self) -> Option<&'static str> {
+        Some("--mode exact")
+    }
+
     fn prepare(&self, launch: &mut Launch<'_>) -> Result<(), RuntimeError> {
         launch.set("VMSCOPE_BEAM", request::encode(launch.request)?.text);
         launch.set("VMSCOPE_BEAM_LAUNCH", launch.files.join(EBIN).join("vmscope_launch"));

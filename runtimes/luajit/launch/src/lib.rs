@@ -50,6 +50,10 @@ impl Runtime for LuaJit {
         }]
     }
 
+    fn waiting_option(&self) -> Option<&'static str> {
+        Some("--wall")
+    }
+
     fn prepare(&self, launch: &mut Launch<'_>) -> Result<(), RuntimeError> {
         launch.preload(AGENT);
         Ok(())
