@@ -5,7 +5,7 @@ use std::fs;
 use vmscope_testkit::stdout;
 
 use crate::node::{COOKIE, Network, Running, eventually, free_port};
-use crate::support::RELEASES;
+use crate::support::{RELEASES, program};
 
 #[test]
 fn a_cluster_and_a_node_with_a_long_name_go_into_one_recording() {
@@ -60,6 +60,24 @@ fn capture_keeps_the_slow_calls_with_their_waits_and_children() {
                 .contains("no function service:handle/9")
         );
         node.becomes_untouched();
+    }
+}
+
+#[test]
+fn a_capture_on_a_release_has_its_version_and_its_source() {
+    let network = Network::new();
+    network.folder.strip("service.beam");
+    for release in RELEASES {
+        let name = format!("{release}@localhost");
+        let _node = network.node(release, &name);
+        let capture = ["--capture", "service:handle/1", "--modules", "lists"];
+        stdout(network.recorder(&["--node", &name]).args(capture));
+        let report = network.folder.report();
+        let version = report.rows("processes")[0]["version"].as_str().unwrap();
+        assert!(version.starts_with(&release.replace("otp", "OTP ")), "{version:?}");
+        let handle = report.function("service:handle/1");
+        assert_eq!(handle["file"].as_str(), program("service.erl").to_str(), "{release}");
+        assert_eq!(handle["line"], 21);
     }
 }
 

@@ -39,10 +39,34 @@ fn erl_behaves_as_it_does_alone_and_loses_nothing_at_halt() {
         assert_eq!(report.function("greet:spin/1")["calls"], 100 * 201, "{release}");
         assert!(report.microseconds("greet:last_words/1;sleep") >= 29_000.0, "{release}");
         assert!(report.json["time"]["by_state"]["waiting"].as_u64().unwrap() >= 29_000_000);
-        assert_eq!(report.function("greet:last_words/1")["line"], 13);
+        assert_eq!(report.function("greet:last_words/1")["line"], 11);
         assert!(!report.json["processes"].to_string().contains("vmscope_launch"));
         let version = report.rows("processes")[0]["version"].as_str().unwrap();
         assert!(version.starts_with(&release.replace("otp", "OTP ")), "{version}");
+    }
+}
+
+#[test]
+fn a_module_that_is_loaded_just_before_the_halt_is_linked_to_its_source() {
+    let folder = Folder::with(&["greet.erl"]);
+    for is_stripped in [false, true] {
+        if is_stripped {
+            folder.strip("greet.beam");
+        }
+        for (release, options) in RELEASES.into_iter().flat_map(|release| {
+            [["--mode", "exact"], ["--capture", "greet:last_words/1"]].map(|it| (release, it))
+        }) {
+            folder
+                .record_stdout(&options, folder.erl(release).args(["-run", "greet", "main", "0"]));
+            let report = folder.report();
+            let spin = report.function("greet:spin/1");
+            assert_eq!(
+                spin["file"].as_str(),
+                program("greet.erl").to_str(),
+                "{release} {options:?}"
+            );
+            assert_eq!(spin["line"], 15);
+        }
     }
 }
 

@@ -51,6 +51,12 @@ impl Folder {
         erl
     }
 
+    /// As the tools that make a release do.
+    pub fn strip(&self, beam: &str) {
+        let strip = format!("{{ok, _}} = beam_lib:strip({beam:?}), halt()");
+        stdout(self.erl("otp25").args(["-eval", &strip]));
+    }
+
     pub fn vmscope(&self) -> Command {
         let mut vmscope = self.enter(Command::new(env!("CARGO_BIN_EXE_vmscope")));
         // One copy of the unpacked files serves every test.

@@ -37,6 +37,16 @@ fn a_filter_applies_to_modules_that_are_loaded_later() {
 }
 
 #[test]
+fn a_glob_that_matches_nothing_is_named() {
+    on_each_release(|lab| {
+        lab.record(&["--modules", "subj*,subj,lists"], &lab.erl(&["counted"]));
+        let report = lab.report(FILE);
+        let hint = |message: &&str| message.starts_with("No module that ran matches subj. ");
+        assert!(column(&report, "warnings", "message").iter().any(hint), "{}", report["warnings"]);
+    });
+}
+
+#[test]
 fn only_slow_calls_are_captured_even_one_that_never_ends() {
     on_each_release(|lab| {
         let options = ["--capture", "subject:request/1", "--calls", "3", "--slower-than", "800ms"];

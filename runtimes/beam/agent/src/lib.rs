@@ -2,6 +2,7 @@
 //!
 //! This crate is a part of the `vmscope` binary and has no stable API.
 
+mod beam_file;
 #[cfg(target_os = "linux")]
 mod recorder;
 #[cfg_attr(

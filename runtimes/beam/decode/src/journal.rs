@@ -101,6 +101,7 @@ impl Journal {
                 let process = self.process("", out);
                 out.push(Fact::Setting { process, key: key.into(), value: value.into() });
             }
+            Note::CodePath(folder) => self.places.code_path.push(folder.into()),
             Note::Module { name, source, beam } => self.places.add_module(name, source, beam),
             Note::Process { process: number, name } => {
                 self.samples.name_thread(number, name, self.process, out);

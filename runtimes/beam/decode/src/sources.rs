@@ -16,6 +16,8 @@ pub struct Places {
     /// The VM's current folder.
     pub folder: PathBuf,
     pub otp_libraries: PathBuf,
+    /// For a module that was loaded too late to be told of with its `.beam`.
+    pub code_path: Vec<PathBuf>,
     modules: FxHashMap<String, Module>,
 }
 
@@ -26,8 +28,20 @@ struct Module {
 }
 
 impl Places {
+    /// The tracer and the Erlang side may each know one of the paths.
     pub fn add_module(&mut self, name: &str, source: &str, beam: &str) {
-        self.modules.insert(name.into(), Module { source: source.into(), beam: beam.into() });
+        let module = self.modules.entry(name.into()).or_default();
+        for (known, path) in [(&mut module.source, source), (&mut module.beam, beam)] {
+            if !path.is_empty() {
+                *known = path.into();
+            }
+        }
+    }
+
+    fn find_beam(&self, module: &str) -> Option<PathBuf> {
+        let name = format!("{module}.beam");
+        let mut beams = self.code_path.iter().map(|ebin| self.folder.join(ebin).join(&name));
+        beams.find(|beam| beam.is_file())
     }
 
     /// `file` is what the compiler was given, or empty.
@@ -42,9 +56,10 @@ impl Places {
         let compiled = Some(source.clone()).filter(|it| it.file_name() == Some(base));
         let given = [compiled.map(|it| self.folder.join(it)), Some(self.folder.join(named))];
         // An application that was moved or installed has its sources beside its `ebin`.
-        let application = self.folder.join(beam).ancestors().nth(2).map(Path::to_owned);
-        let applications = match application.filter(|_| is_named(beam)) {
-            Some(application) => vec![application],
+        let beam =
+            if is_named(beam) { Some(self.folder.join(beam)) } else { self.find_beam(module) };
+        let applications = match beam.as_ref().and_then(|beam| beam.ancestors().nth(2)) {
+            Some(application) => vec![application.to_owned()],
             None => subfolders(&self.otp_libraries),
         };
         let beside = applications.into_iter().flat_map(|application| {
@@ -120,6 +135,11 @@ fn sources_are_found_where_they_were_compiled_or_beside_their_beam() {
     let moved = create("moved/src/inner/tool.erl");
     places.add_module("tool", "/gone/src/inner/tool.erl", "moved/ebin/tool.beam");
     assert_eq!(places.locate("tool", ""), Some(moved));
+
+    let (late, _) = (create("late/src/late.erl"), create("late/ebin/late.beam"));
+    places.code_path = ["moved/ebin", "late/ebin"].map(PathBuf::from).into();
+    places.add_module("late", "/gone/src/late.erl", "");
+    assert_eq!(places.locate("late", ""), Some(late));
 
     let preloaded = create("otp/erts-16/src/init.erl");
     assert_eq!(places.locate("init", "init.erl"), Some(preloaded));

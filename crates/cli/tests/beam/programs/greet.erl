@@ -6,8 +6,6 @@ main([Status]) ->
     io:format("hello ~p~n", [{init:get_plain_arguments(), init:get_arguments(), code:get_path()}]),
     io:format("~p~n", [{io:get_line(""), process_info(self(), [messages, links, dictionary])}]),
     io:format(standard_error, "goodbye~n", []),
-    %% Where a module came from is noted within 200 ms of its loading.
-    receive after 600 -> ok end,
     {last_words(list_to_integer(Status))}.
 
 last_words(Status) ->

@@ -1,7 +1,7 @@
 //! `enabled/3` and `trace/5` of the `erl_tracer` behaviour.
 //!
-//! The tracer's state is 0 for a traced process, a run's id for a capture's meta pattern, and
-//! negative for a meta pattern that only has side effects.
+//! The tracer's state is 0 for a traced process, a run's id for a capture's meta pattern,
+//! [`LOADING`] for the one on the loader, and -1 for a meta pattern that only has side effects.
 
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,7 +10,7 @@ use std::slice;
 use rustler::codegen_runtime::inventory;
 use rustler::sys::{ERL_NIF_TERM, ErlNifEnv, enif_consume_timeslice};
 use rustler::types::atom::ok;
-use rustler::{Atom, Encoder, Env, Nif, Term};
+use rustler::{Atom, Binary, Encoder, Env, Nif, Term};
 use vmscope_probe::clock::now_ns;
 
 use super::layout::Layout;
@@ -18,7 +18,11 @@ use super::stack::Position;
 use super::terms::{Mfa, Word, atoms};
 use super::view::{Role, Step, View};
 use super::{capture, run, stream, tracees};
+use crate::beam_file;
 use crate::wire::tree::Marker;
+
+/// As in `vmscope_server`.
+const LOADING: i64 = -2;
 
 // These run several times for each traced call. `rustler::nif` would allocate each time.
 inventory::submit!(Nif { name: c"enabled".as_ptr(), arity: 3, flags: 0, raw_func: enabled });
@@ -49,9 +53,10 @@ unsafe extern "C" fn trace(
 ) -> ERL_NIF_TERM {
     // SAFETY: these are a native call's own.
     let event = unsafe { Event::new(&env, count, arguments) };
-    let _ = catch_unwind(AssertUnwindSafe(|| match event.capture_id() {
-        None => event.handle(),
-        Some(id) => event.handle_meta(id),
+    let _ = catch_unwind(AssertUnwindSafe(|| match event.argument(1).decode() {
+        Ok(LOADING) => event.describe_loaded(),
+        Ok(id @ 1..) => event.handle_meta(id as u64),
+        _ => event.handle(),
     }));
     ok().as_c_arg()
 }
@@ -183,6 +188,21 @@ impl<'a> Event<'a> {
                 _ => (atoms::returned(), result).encode(self.env),
             };
             self.end_capture(|view| view.run.id == id && view.role == Role::Captured, outcome);
+        }
+    }
+
+    /// The loader's arguments are a module and its code.
+    fn describe_loaded(&self) {
+        let call = self.subject().decode::<(Atom, Atom, Vec<Term<'_>>)>();
+        if let Ok((_, _, arguments)) = call
+            && let [module, code] = arguments[..]
+            && let (Ok(module), Ok(code)) = (module.decode::<Atom>(), code.decode::<Binary<'_>>())
+        {
+            let module = Word::from(module).text(self.env);
+            let Some(source) = beam_file::source(&module, &code) else { return };
+            for run in run::find(|run| run.watches_loading) {
+                run.describe(&module, &source);
+            }
         }
     }
 

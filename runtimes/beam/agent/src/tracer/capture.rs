@@ -98,7 +98,8 @@ impl Capture {
     /// Tells the user why there is less than was asked for, if there is.
     pub fn shortfall(&self) -> Option<String> {
         let Calls { begun, kept, unfinished, .. } = *lock(&self.calls);
-        let mut message = format!("Captured {kept} of {} calls.", self.wanted);
+        let noun = if self.wanted == 1 { "call" } else { "calls" };
+        let mut message = format!("Captured {kept} of {} {noun}.", self.wanted);
         if begun == 0 {
             message += " The function was not called: check its module, name and arity.";
         } else if begun > kept && kept < self.wanted {

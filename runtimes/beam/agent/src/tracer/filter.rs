@@ -1,6 +1,8 @@
 //! Which modules a run shows.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashSet;
 
@@ -8,7 +10,8 @@ use super::lock;
 use super::terms::Word;
 
 pub struct Filter {
-    globs: Vec<String>,
+    /// Each with whether it has matched a module.
+    globs: Vec<(String, AtomicBool)>,
     /// Modules that were called but do not match. Any module is traced from when it is loaded,
     /// until the server hears of it here.
     strays: Mutex<FxHashSet<Word>>,
@@ -16,13 +19,34 @@ pub struct Filter {
 
 impl Filter {
     pub fn new(globs: Vec<String>) -> Self {
+        let globs = globs.into_iter().map(|glob| (glob, AtomicBool::new(false))).collect();
         Self { globs, strays: Mutex::default() }
     }
 
     /// An Elixir module matches with or without its prefix.
     pub fn matches(&self, module: &str) -> bool {
         let names = [Some(module), module.strip_prefix("Elixir.")];
-        self.globs.iter().any(|glob| names.iter().flatten().any(|name| matches(glob, name)))
+        let mut is_shown = false;
+        for (glob, has_matched) in &self.globs {
+            if names.iter().flatten().any(|name| matches(glob, name)) {
+                has_matched.store(true, Relaxed);
+                is_shown = true;
+            }
+        }
+        is_shown
+    }
+
+    /// Tells the user of the globs that have matched nothing, if there are any.
+    pub fn misses(&self) -> Option<String> {
+        let missed = self.globs.iter().filter(|(_, has_matched)| !has_matched.load(Relaxed));
+        let missed: Vec<&str> = missed.map(|(glob, _)| glob.as_str()).collect();
+        (!missed.is_empty()).then(|| {
+            format!(
+                "No module that ran matches {}. A glob must match a whole name, as in shop_* or \
+                 Shop.*, and Shop.* leaves out Shop itself.",
+                missed.join(" or ")
+            )
+        })
     }
 
     pub fn note_stray(&self, module: Word) {
@@ -63,5 +87,14 @@ mod tests {
         for name in ["shop_db", "shop_a_dbs", "Elixir.Shop", "Elixir.My.Shop.Cart", "v", "v12"] {
             assert!(!filter.matches(name), "{name}");
         }
+    }
+
+    #[test]
+    fn a_glob_is_no_miss_for_coming_after_another_that_matches() {
+        let filter = Filter::new(["s*", "shop", "cart"].map(String::from).into());
+        filter.matches("shop");
+        assert!(filter.misses().unwrap().contains("matches cart. "));
+        filter.matches("cart");
+        assert_eq!(filter.misses(), None);
     }
 }

@@ -55,6 +55,7 @@ fn start_tracer(id: u64, options: Term<'_>) -> NifResult<Handle> {
         timeline: flag(options, "timeline")?,
         stream: option(options, "stream_to")?.map(|to| Stream { to, with_gc }),
         capture,
+        watches_loading: flag(options, "recorder")?,
         progress: Default::default(),
     };
     Ok(ResourceArc::new(Session::tracing(run.start())))
@@ -95,6 +96,15 @@ fn leave(env: Env<'_>, session: Handle) -> Atom {
 fn shows(env: Env<'_>, session: Handle, module: Atom) -> NifResult<bool> {
     let filter = run(&session)?.filter.as_ref();
     Ok(filter.is_none_or(|filter| filter.matches(&Word::from(module).text(env))))
+}
+
+#[rustler::nif]
+fn needs_source(env: Env<'_>, session: Handle, module: Atom) -> bool {
+    let module = Word::from(module);
+    session.run().is_some_and(|run| {
+        run.filter.as_ref().is_none_or(|filter| filter.matches(&module.text(env)))
+            || run.capture.as_ref().is_some_and(|capture| capture.function.module == module)
+    })
 }
 
 #[rustler::nif]

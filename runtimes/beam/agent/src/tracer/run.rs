@@ -14,7 +14,7 @@ use super::lock;
 use super::terms::{Mfa, Word};
 use super::tracees::{self, Shard};
 use super::view::{Increment, Role, View};
-use crate::wire::Batch;
+use crate::wire::{Batch, note};
 
 static RUNS: Mutex<Vec<Arc<Run>>> = Mutex::new(Vec::new());
 /// These spare the usual event a look at [`RUNS`].
@@ -32,6 +32,8 @@ pub struct Run {
     pub(super) timeline: bool,
     pub(super) stream: Option<Stream>,
     pub(super) capture: Option<Capture>,
+    /// Its last drain is at `halt`, when Erlang code can no longer say where a module came from.
+    pub(super) watches_loading: bool,
     pub(super) progress: Progress,
 }
 
@@ -49,6 +51,7 @@ pub(super) struct Progress {
     threads: AtomicU32,
     closed: Mutex<Vec<Increment>>,
     encoder: Mutex<Encoder>,
+    notes: Mutex<Batch>,
 }
 
 pub fn find(which: impl Fn(&Run) -> bool) -> Vec<Arc<Run>> {
@@ -136,6 +139,11 @@ impl Run {
         lock(&self.progress.encoder).warn(code, message);
     }
 
+    pub(super) fn describe(&self, module: &str, source: &str) {
+        lock(&self.progress.notes)
+            .push(note::KIND, &note::payload(&["module", module, source, ""]));
+    }
+
     /// A captured call shows once it has ended, since it may turn out too quick to keep.
     pub fn drain(&self, out: &mut Batch) {
         let mut encoder = lock(&self.progress.encoder);
@@ -147,6 +155,7 @@ impl Run {
             }
         }
         increments.append(&mut lock(&self.progress.closed));
+        out.0.append(&mut lock(&self.progress.notes).0);
         encoder.encode(increments, out);
     }
 
@@ -172,6 +181,11 @@ impl Run {
             if let Some(message) = capture.shortfall().filter(|_| !was_stopped) {
                 self.warn("capture-incomplete".into(), message);
             }
+        }
+        if let Some(message) =
+            self.filter.as_ref().and_then(Filter::misses).filter(|_| !was_stopped)
+        {
+            self.warn("unmatched-modules".into(), message);
         }
     }
 }

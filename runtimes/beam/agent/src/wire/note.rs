@@ -16,6 +16,8 @@ pub enum Note<'a> {
         key: &'a str,
         value: &'a str,
     },
+    /// A folder of the code path.
+    CodePath(&'a str),
     /// Either path may be empty, or stale.
     Module {
         name: &'a str,
@@ -42,6 +44,7 @@ impl<'a> Note<'a> {
         Some(match text()? {
             "vm" => Self::Vm { version: text()?, folder: text()?, otp_libraries: text()? },
             "setting" => Self::Setting { key: text()?, value: text()? },
+            "code-path" => Self::CodePath(text()?),
             "module" => Self::Module { name: text()?, source: text()?, beam: text()? },
             "process" => Self::Process { process: text()?.parse().ok()?, name: text()? },
             "warning" => Self::Warning { code: text()?, message: text()? },

@@ -5,7 +5,7 @@
 -export([start_sampler/1, drain/1, set_paused/2, stop/1, now_ns/0]).
 -export([unnamed_processes/1, connect/0, forward/2]).
 -export([enabled/3, trace/5, start_tracer/2, follow/3, enter/1, leave/1, shows/2, take_strays/1]).
--export([warn/3, take_rows/2, forget_retired/0]).
+-export([needs_source/2, source_in/2, warn/3, take_rows/2, forget_retired/0]).
 -export([observe_layout/3, adopt_layout/1, distrust_layout/0, has_layout/0]).
 -export([create_recording/1, append_records/3]).
 
@@ -65,6 +65,14 @@ shows(_Handle, _Module) -> ?NATIVE.
 %% @doc The modules that were called since the last time, and that the session does not show.
 -spec take_strays(handle()) -> [module()].
 take_strays(_Handle) -> ?NATIVE.
+
+%% @doc Whether the session may name the module's functions without their file, as a tracer does.
+-spec needs_source(handle(), module()) -> boolean().
+needs_source(_Handle, _Module) -> ?NATIVE.
+
+%% @doc The source's path in a module's uncompressed code. Empty if there is none.
+-spec source_in(Module :: binary(), Code :: binary()) -> binary().
+source_in(_Module, _Code) -> ?NATIVE.
 
 -spec warn(handle(), Code :: binary(), Message :: binary()) -> ok.
 warn(_Handle, _Code, _Message) -> ?NATIVE.

@@ -45,8 +45,9 @@ serve(Client, Request) ->
             ok = vmscope_session:set_paused(Session, vmscope_request:values(paused, Request) =/= []),
             {ok, Host} = inet:gethostname(),
             send(Client, {started, vmscope_nif:now_ns(), list_to_integer(os:getpid()), Host}),
-            send(Client, {records, vmscope_request:notes(Request)}),
-            Notes = vmscope_notes:new(),
+            %% The first note of a VM defines its process, so it must be the one with the version.
+            {First, Notes} = vmscope_notes:take(Session, vmscope_notes:new()),
+            send(Client, {records, [First, vmscope_request:notes(Request)]}),
             loop(#state{client = Client, session = Session, notes = Notes, end_ms = end_ms(Request)});
         {error, Reason} ->
             send(Client, {failed, Reason})

@@ -24,7 +24,8 @@ take(Session, new) ->
 take(Session, Known) ->
     Processes = lists:map(fun process/1, vmscope_nif:unnamed_processes(Session)),
     New = maps:from_keys([M || M <- erlang:loaded(), not is_map_key(M, Known)], []),
-    {iolist_to_binary([Processes, modules(New), note(["up-to-date"])]), maps:merge(Known, New)}.
+    Records = [Processes, modules(Session, New), note(["up-to-date"])],
+    {iolist_to_binary(Records), maps:merge(Known, New)}.
 
 -spec setting(string(), unicode:chardata()) -> binary().
 setting(Key, Value) -> note(["setting", Key, Value]).
@@ -36,6 +37,7 @@ vm() ->
     Version = ["OTP ", erlang:system_info(otp_release), " (ERTS ", erlang:system_info(version), ")"],
     [
         note(["vm", Version, folder(), code:lib_dir()]),
+        [note(["code-path", Folder]) || Folder <- code:get_path()],
         setting("flavor", atom_to_list(erlang:system_info(emu_flavor))),
         setting("schedulers", integer_to_list(erlang:system_info(schedulers_online))),
         [setting("node", atom_to_list(node())) || is_alive()]
@@ -47,16 +49,36 @@ folder() ->
         {error, _} -> ""
     end.
 
-modules(New) when map_size(New) =:= 0 ->
+modules(_Session, New) when map_size(New) =:= 0 ->
     [];
-modules(New) ->
+modules(Session, New) ->
     [
-        note(["module", atom_to_list(Module), source(Module), [Beam || is_list(Beam)]])
+        note(["module", atom_to_list(Module), source(Session, Module, Beam), [Beam || is_list(Beam)]])
      || {Module, Beam} <- code:all_loaded(), is_map_key(Module, New)
     ].
 
+source(Session, Module, Beam) ->
+    Noted = noted_source(Module),
+    case Noted =:= "" andalso is_list(Beam) andalso vmscope_nif:needs_source(Session, Module) of
+        true -> stripped_source(Module, Beam);
+        false -> Noted
+    end.
+
+%% A release's modules name their source only in their table of lines, which the VM does not give
+%% out. The file server is passed by, since its work would be traced.
+stripped_source(Module, Beam) ->
+    try
+        {ok, Code} = prim_file:read_file(Beam),
+        vmscope_nif:source_in(atom_to_binary(Module), uncompressed(Code))
+    catch
+        error:_ -> ""
+    end.
+
+uncompressed(<<"FOR1", _/binary>> = Code) -> Code;
+uncompressed(Code) -> zlib:gunzip(Code).
+
 %% Unlike `Module:module_info/1', this never loads a module that has just been deleted.
-source(Module) ->
+noted_source(Module) ->
     try lists:keyfind(source, 1, erlang:get_module_info(Module, compile)) of
         {source, Source} -> Source;
         false -> ""

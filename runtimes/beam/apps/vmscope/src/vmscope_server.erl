@@ -13,6 +13,9 @@
 -define(TICK_MS, 50).
 %% Whoever started it may die before asking for anything.
 -define(FIRST_REQUEST_MS, 2000).
+%% All code passes through this function, and with this state the tracer notes its source.
+-define(LOADER, {erts_internal, prepare_loading, 2}).
+-define(LOADING, -2).
 
 -record(run, {
     id :: pos_integer(),
@@ -155,7 +158,16 @@ add(Owner, Options, #state{trace = Trace, runs = Runs} = State) ->
         options = Options,
         loans = follow(Trace, Session, Options)
     },
-    set_patterns(State#state{runs = [Run | Runs]}).
+    set_patterns(State#state{runs = [Run | Runs], trace = watch_loading(Trace, Options)}).
+
+%% A program may halt just after it has loaded a module, before `vmscope_notes' has had a turn.
+watch_loading(Trace, #{recorder := true}) ->
+    element(2, vmscope_trace:meta(Trace, ?LOADER, ?LOADING, []));
+watch_loading(Trace, #{}) ->
+    Trace.
+
+unwatch_loading(Trace, #{recorder := true}) -> vmscope_trace:remove_meta(Trace, ?LOADER);
+unwatch_loading(Trace, #{}) -> Trace.
 
 warn_of_method(Session) ->
     ok = vmscope_nif:warn(Session, <<"tracing-overhead">>, <<
@@ -244,11 +256,12 @@ release(#run{options = Options} = Run, #state{trace = Trace, runs = Runs} = Stat
     lists:foreach(fun vmscope_trace:give_back/1, Run#run.loans),
     Rest = lists:keydelete(Run#run.id, #run.id, Runs),
     _ = lists:any(fun follows_everyone/1, Rest) orelse vmscope_trace:follow_new(Trace, false),
+    Unwatched = unwatch_loading(Trace, Options),
     case Options of
         #{capture := Capture} ->
-            State#state{runs = Rest, trace = vmscope_capture:disarm(Trace, Capture)};
+            State#state{runs = Rest, trace = vmscope_capture:disarm(Unwatched, Capture)};
         #{} ->
-            State#state{runs = Rest}
+            State#state{runs = Rest, trace = Unwatched}
     end.
 
 follows_everyone(#run{options = Options}) ->
