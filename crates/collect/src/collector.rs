@@ -1,3 +1,5 @@
+use std::time::{Duration, Instant};
+
 use vmscope_model::{Builder, Fact};
 use vmscope_probe::{Control, Reader};
 
@@ -5,6 +7,8 @@ use crate::{Decoder, Definition, JournalId, JournalOrigin};
 
 /// So that one busy writer holds up no other, and what is decoded fits in a processor's cache.
 const RECORDS_PER_TURN: usize = 128;
+/// How long a new process is watched for a title.
+const TIME_TO_RETITLE: Duration = Duration::from_secs(10);
 /// The code of the warning that goes with [`Fact::LostSamples`].
 pub(crate) const LOST_SAMPLES: &str = "lost-samples";
 
@@ -19,6 +23,9 @@ struct Journal {
     id: JournalId,
     pid: u32,
     reader: Reader,
+    opened: Instant,
+    /// The first word of its command, while that is watched.
+    program: Option<String>,
 }
 
 impl Collector {
@@ -29,7 +36,8 @@ impl Collector {
     pub fn add(&mut self, reader: Reader, origin: JournalOrigin) {
         let id = JournalId(self.opened);
         self.opened += 1;
-        self.journals.push(Journal { id, pid: origin.pid, reader });
+        let (opened, program) = (Instant::now(), origin.command.first().cloned());
+        self.journals.push(Journal { id, pid: origin.pid, reader, opened, program });
         self.decoder.open(id, origin);
     }
 
@@ -48,6 +56,22 @@ impl Collector {
             }
             !ended
         });
+    }
+
+    /// Passes on the first title that a new process gives itself. Later ones tell of its state,
+    /// as in `nginx: worker process is shutting down`.
+    pub fn follow_titles(&mut self, command_of: impl Fn(u32) -> Vec<String>, out: &mut Builder) {
+        for journal in &mut self.journals {
+            journal.program.take_if(|_| journal.opened.elapsed() > TIME_TO_RETITLE);
+            let Some(program) = &journal.program else { continue };
+            let command = command_of(journal.pid);
+            // After an `exec`, the command is another program's.
+            if command.first().is_some_and(|now| now != program) && !journal.reader.writer_is_gone()
+            {
+                journal.program = None;
+                self.decoder.retitle(journal.id, command, out);
+            }
+        }
     }
 
     pub fn flush(&mut self, out: &mut Builder) {

@@ -18,6 +18,9 @@ pub trait Decoder: Send {
         out: &mut Builder,
     ) -> Result<(), Malformed>;
 
+    /// The process has given itself a title, as a server's workers do after the fork.
+    fn retitle(&mut self, _journal: JournalId, _command: Vec<String>, _out: &mut Builder) {}
+
     /// Passes on what it has been adding up. Called before each chunk is written.
     fn flush(&mut self, _out: &mut Builder) {}
 

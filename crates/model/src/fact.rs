@@ -11,6 +11,7 @@ pub enum Fact {
     },
     Warning(Warning),
     Metric(MetricId, Metric),
+    /// Defining a process again replaces it, with its settings.
     Process(ProcessId, Process),
     Setting {
         process: ProcessId,

@@ -61,7 +61,10 @@ impl Journals {
     }
 
     pub fn reap(&mut self, out: &mut Builder) {
-        self.each().for_each(|collector| collector.reap(out));
+        for collector in self.each() {
+            collector.reap(out);
+            collector.follow_titles(command_of, out);
+        }
     }
 
     pub fn flush(&mut self, out: &mut Builder) {
@@ -89,4 +92,15 @@ impl Journals {
         let held = self.collectors.iter().map(|(_, collector)| collector.held());
         Some(held.collect::<Option<Vec<_>>>()?.concat())
     }
+}
+
+/// Empty for a process that has ended.
+fn command_of(pid: u32) -> Vec<String> {
+    let bytes = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    // A title is padded to the length of the command that it is written over.
+    let text = String::from_utf8_lossy(&bytes);
+    let words = text.trim_end_matches(['\0', ' ']).split_terminator('\0');
+    let mut command: Vec<String> = words.map(str::to_owned).collect();
+    runtimes::redact(&mut command);
+    command
 }

@@ -7,6 +7,7 @@ int setsid(void);
 int setuid(unsigned);
 int sigprocmask(int, const uint64_t *, uint64_t *);
 int sigwaitinfo(const uint64_t *, void *);
+char *program_invocation_name;
 ]]
 local C = ffi.C
 local SIG_BLOCK = 0
@@ -71,6 +72,11 @@ function orders.daemonize()
   if C.fork() ~= 0 then os.exit(7) end
   C.setsid()
   return C.getpid()
+end
+
+-- Writes over the start of its command line, as nginx's workers do.
+function orders.retitle(title)
+  ffi.copy(C.program_invocation_name, title)
 end
 
 function orders.become(user)

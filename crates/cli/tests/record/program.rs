@@ -185,3 +185,17 @@ fn a_program_that_mostly_waits_is_told_of_wall() {
         assert_eq!(warns(&scratch.read(OUT), "mostly-waiting"), expected);
     }
 }
+
+#[test]
+fn a_process_is_listed_under_the_title_that_it_gives_itself() {
+    let scratch = Scratch::new();
+    let mut running = Running::start(&mut scratch.record_obedient(&[]));
+    let listed = || Some(scratch.try_read(OUT)?.processes.values().next()?.clone());
+    running.ask("spin work 0.01");
+    eventually("the process is listed", || listed().is_some());
+    running.ask("retitle worker");
+    eventually("it has its title", || listed().is_some_and(|it| it.command[0] == "worker"));
+    running.finish().expect(0, &[]);
+    assert_eq!(scratch.read(OUT).processes.len(), 1);
+    assert!(!listed().unwrap().settings.is_empty());
+}

@@ -62,16 +62,18 @@ struct ProcessRow {
 
 impl ProcessRow {
     fn id(&mut self, out: &mut Builder) -> ProcessId {
-        *self.id.get_or_insert_with(|| {
-            out.process(Process {
-                host: self.origin.host.clone(),
-                pid: Some(self.origin.pid),
-                runtime: RUNTIME.into(),
-                version: self.version.clone(),
-                command: self.origin.command.clone(),
-                settings: self.settings.clone(),
-            })
-        })
+        *self.id.insert(self.id.unwrap_or_else(|| out.process(self.definition())))
+    }
+
+    fn definition(&self) -> Process {
+        Process {
+            host: self.origin.host.clone(),
+            pid: Some(self.origin.pid),
+            runtime: RUNTIME.into(),
+            version: self.version.clone(),
+            command: self.origin.command.clone(),
+            settings: self.settings.clone(),
+        }
     }
 
     fn set(&mut self, key: &str, value: String, out: &mut Builder) {
@@ -279,6 +281,14 @@ impl Decoder for LuaJitDecoder {
     ) -> Result<(), Malformed> {
         let journal = self.journals.get_mut(&journal).ok_or(Malformed)?;
         journal.decode(kind, Cursor(payload), &mut self.shared, out).ok_or(Malformed)
+    }
+
+    fn retitle(&mut self, journal: JournalId, command: Vec<String>, out: &mut Builder) {
+        let Some(Journal { process, .. }) = self.journals.get_mut(&journal) else { return };
+        process.origin.command = command;
+        if let Some(id) = process.id {
+            out.push(Fact::Process(id, process.definition()));
+        }
     }
 
     fn flush(&mut self, out: &mut Builder) {
