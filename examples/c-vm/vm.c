@@ -1,7 +1,7 @@
 /* A small register VM with instructions of different lengths, which charges fuel. It adds up the
  * Collatz steps of the numbers from a limit down to 1.
  *
- *     cc -O2 -I include vm.c -L lib -lvmscope -o c-vm
+ *     cc -O2 -I include vm.c -L lib -lvmscope -Wl,-rpath,"$PWD/lib" -o c-vm
  *     ./c-vm 10000 collatz.vmscope        or:   vmscope record -- ./c-vm 10000
  */
 #include <inttypes.h>

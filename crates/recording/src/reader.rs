@@ -127,7 +127,11 @@ impl Reading {
             )),
         };
         let rejected = self.rejected.map(|(first, count)| {
-            ("invalid-facts", format!("Left out {count} invalid facts. The first: {first}."))
+            let message = match count {
+                1 => format!("Left out 1 invalid fact: {first}."),
+                _ => format!("Left out {count} invalid facts. The first: {first}."),
+            };
+            ("invalid-facts", message)
         });
         for (code, message) in ending.into_iter().chain(rejected) {
             profile.complete = false;

@@ -19,7 +19,7 @@ pub use self::browser::open_page;
 pub use self::comparison::{compare, require_distinct_inputs};
 pub use self::filters::Filters;
 pub use self::input::{Input, Loaded, name_of, read_profile};
-pub use self::output::{replace, write_to};
+pub use self::output::{Readers, replace, write_to};
 pub use self::rendering::{Format, Rendering};
 use crate::runtimes;
 

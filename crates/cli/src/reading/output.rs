@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use vmscope_recording::is_recording;
+use vmscope_recording::{is_recording, private_file};
 
 use super::input::{first_bytes, is_standard_stream};
 use super::progress::Progress;
@@ -13,10 +13,19 @@ use crate::error::{Help, fail};
 
 const BUFFER_BYTES: usize = 1 << 16;
 
+/// Who may read a new file, as far as the umask allows.
+#[derive(Clone, Copy)]
+pub enum Readers {
+    Anyone = 0o666,
+    /// For what holds source text.
+    Owner = 0o600,
+}
+
 /// Writes to the file, or else to standard output. It never replaces a recording, and replaces
 /// any other file only once the new one is whole.
 pub fn write_to(
     output: Option<&Path>,
+    readers: Readers,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
     let Some(path) = output.filter(|path| !is_standard_stream(path)) else {
@@ -26,22 +35,28 @@ pub fn write_to(
         let message = format!("{} is a recording, and would be lost", path.display());
         return fail(message, "give -o another name");
     }
-    replace(path, 0o666, write)
+    replace(path, readers, write)
 }
 
-/// A new file gets this Unix `mode`, less the umask.
 pub fn replace(
     path: &Path,
-    mode: u32,
+    readers: Readers,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
     let written = match fs::symlink_metadata(path) {
         // A link, a pipe or a device must stay what it is.
-        Ok(old) if !old.is_file() => File::create(path).and_then(|file| buffered(file, write)),
+        Ok(old) if !old.is_file() => {
+            let mut options = match readers {
+                Readers::Anyone => File::options(),
+                Readers::Owner => private_file(),
+            };
+            let file = options.write(true).create(true).truncate(true).open(path);
+            file.and_then(|file| buffered(file, write))
+        }
         old => {
             let _progress = Progress::start("Writing", None);
             let mut builder = tempfile::Builder::new();
-            if let Some(permissions) = permissions(old.ok(), mode) {
+            if let Some(permissions) = permissions(old.ok(), readers as u32) {
                 builder.permissions(permissions);
             }
             let folder = path.parent().filter(|folder| *folder != Path::new(""));

@@ -8,7 +8,7 @@ use anstream::{AutoStream, ColorChoice};
 use anyhow::Result;
 
 use super::input::is_standard_stream;
-use super::output::write_to;
+use super::output::{Readers, write_to};
 use crate::error::fail;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -52,7 +52,8 @@ impl Rendering {
     }
 
     pub fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        write_to(self.output.as_deref(), write)
+        let readers = if self.format()? == Format::Html { Readers::Owner } else { Readers::Anyone };
+        write_to(self.output.as_deref(), readers, write)
     }
 }
 

@@ -8,7 +8,7 @@ use vmscope_formats::{FORMATS, Format};
 use vmscope_recording::Bodies;
 
 use crate::error::{fail, warn};
-use crate::reading::{Input, Loaded, write_to};
+use crate::reading::{Input, Loaded, Readers, write_to};
 use crate::runtimes;
 
 /// Write a profile in another tool's format
@@ -86,5 +86,5 @@ fn write(
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> anyhow::Result<()> {
     loaded.profile.warnings.iter().for_each(|warning| warn(&warning.message));
-    write_to(args.output.as_deref(), write)
+    write_to(args.output.as_deref(), Readers::Anyone, write)
 }

@@ -5,7 +5,7 @@ use vmscope_model::Profile;
 use vmscope_recording::{Bodies, write_profile};
 
 use crate::error::{fail, warn};
-use crate::reading::{Filters, read_profile, replace, require_distinct_inputs, write_to};
+use crate::reading::{Filters, Readers, read_profile, replace, require_distinct_inputs, write_to};
 
 /// Add up the recordings of many workers, hosts or runs
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ pub struct Args {
 
 pub fn run(Args { files, output, force, filters }: Args) -> anyhow::Result<ExitCode> {
     if !force && output.is_file() {
-        let message = format!("{} exists already", output.display());
+        let message = format!("{} already exists", output.display());
         return fail(message, "choose another name, or add --force to replace it");
     }
     require_distinct_inputs(files.iter().map(PathBuf::as_path))?;
@@ -46,9 +46,8 @@ pub fn run(Args { files, output, force, filters }: Args) -> anyhow::Result<ExitC
     }
     let profile = filters.apply(&output, Profile::merge(profiles))?.profile;
     match output == Path::new("-") {
-        true => write_to(None, |out| write_profile(out, profile))?,
-        // A recording holds source text, so it is for its owner alone.
-        false => replace(&output, 0o600, |out| write_profile(out, profile))?,
+        true => write_to(None, Readers::Owner, |out| write_profile(out, profile))?,
+        false => replace(&output, Readers::Owner, |out| write_profile(out, profile))?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use vmscope_recording::Bodies;
 
-use crate::reading::{Input, open_page, write_to};
+use crate::reading::{Input, Readers, open_page, write_to};
 
 /// Write the HTML report and open it in a browser
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         name.push(".html");
         name.into()
     });
-    write_to(Some(&page), |out| loaded.write_html(out))?;
+    write_to(Some(&page), Readers::Owner, |out| loaded.write_html(out))?;
     if page != Path::new("-") {
         open_page(&page);
     }

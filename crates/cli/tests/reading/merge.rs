@@ -24,7 +24,7 @@ fn workers_share_their_functions_on_one_timeline() {
 fn the_result_is_private_and_replaces_nothing_unasked() {
     use std::os::unix::fs::PermissionsExt;
     let folder = Folder::with([("a", application(1))]);
-    folder.assert_error("merge a a -o a", "a exists already");
+    folder.assert_error("merge a a -o a", "a already exists");
     folder.assert_error("merge a missing -o a --force", "cannot open missing");
     folder.text("merge a a -o a --force");
     assert_eq!(folder.json("report a")["time"]["samples"], 2000);

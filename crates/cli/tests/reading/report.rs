@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 use vmscope_analysis::default_metric;
-use vmscope_model::{FunctionId, Warning};
+use vmscope_model::{FunctionId, Metric, Sample, Warning};
 use vmscope_report::{Report, text};
 
 use crate::example::{MS, application, finding};
@@ -88,6 +88,17 @@ fn text_says_what_was_measured_and_how() {
 }
 
 #[test]
+fn one_call_is_singular() {
+    for (amount, expected) in [(1.0, "1 call (counted)"), (2.0, "2 calls (counted)")] {
+        let mut profile = application(7);
+        let first = profile.samples[0];
+        profile.samples = vec![Sample { amount, count: 0, ..first }];
+        profile.metrics[first.metric] = Metric::calls();
+        assert_has(&Folder::with([("a", profile)]).text("report a"), expected);
+    }
+}
+
+#[test]
 fn findings_lead_the_text_and_the_summary() {
     let mut profile = application(7);
     profile.warnings = vec![Warning { code: "odd".into(), message: "Look out.".into() }; 5];
@@ -143,6 +154,25 @@ fn an_output_follows_its_extension_and_never_replaces_a_recording() {
     folder.assert_error("report -o a.vmscope", "a.vmscope is a recording, and would be lost");
     folder.assert_error("report -o nowhere/out.txt", "cannot write nowhere/out.txt");
     assert_eq!(folder.json("report")["complete"], true);
+}
+
+#[test]
+#[cfg(unix)]
+fn a_page_is_for_its_owner_alone() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let folder = Folder::with([("a", application(7)), ("b", application(7))]);
+    folder.write("old.html", "");
+    symlink("linked.html", folder.path("link.html")).unwrap();
+    for (verb, page) in [
+        ("view a", "new.html"),
+        ("report a", "old.html"),
+        ("diff a b", "d.html"),
+        ("view a", "link.html"),
+    ] {
+        folder.text(&format!("{verb} -o {page}"));
+        let mode = folder.path(page).metadata().unwrap().permissions().mode();
+        assert_eq!(mode & 0o777, 0o600, "{verb} -o {page}");
+    }
 }
 
 #[test]

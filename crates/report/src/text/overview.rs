@@ -59,6 +59,9 @@ pub fn measured(profile: &Profile, scale: Option<Scale<'_>>) -> String {
     let what = match (metric.name.as_str(), metric.unit.as_str(), profile.run.clock) {
         (Metric::TIME, "ns", Clock::Cpu) => format!("{amount} of CPU time"),
         (Metric::TIME, "ns", Clock::Wall) => format!("{amount} of wall-clock time"),
+        (name @ (Metric::CALLS | "instructions" | "samples"), "count", _) if amount == "1" => {
+            format!("1 {}", name.trim_end_matches('s'))
+        }
         (name, "ns" | "bytes" | "count", _) => format!("{amount} {name}"),
         (name, unit, _) if unit.is_empty() || unit == name => format!("{amount} {name} in all"),
         (name, unit, _) => format!("{amount} {unit} of {name}"),
