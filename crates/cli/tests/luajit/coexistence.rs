@@ -18,7 +18,7 @@ fn no_system_call_is_cut_short() {
 
 #[test]
 fn the_programs_own_profilers_and_hooks_still_work() {
-    on_every_build(&[], "programs/own_profilers.lua", |run| {
+    sampled_on_every_build(&[], "programs/own_profilers.lua", |run| {
         assert_eq!(
             run.stdout,
             "jit.profile\ttrue\ndebug.sethook\ttrue\nSIGPROF\ttrue\ndetached\ttrue\n"
@@ -31,8 +31,10 @@ fn the_programs_own_profilers_and_hooks_still_work() {
 }
 
 #[test]
-fn a_stack_overflow_in_compiled_code_stays_an_error() {
-    on_every_build(&[], "programs/overflows.lua", |run| assert_eq!(run.stdout, "survived\n"));
+fn the_table_of_loaded_modules_can_be_replaced() {
+    on_every_build(&[], "programs/new_loaded.lua", |run| {
+        assert!(run.profile.functions.values().any(|function| function.name == "lfs.currentdir"));
+    });
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn a_blacklisted_loop_has_its_aborts_and_no_trace() {
 
 #[test]
 fn time_in_a_built_in_is_not_its_callbacks() {
-    on_every_build(&[], "events/c_callback.lua", |run| {
+    sampled_on_every_build(&[], "events/c_callback.lua", |run| {
         let in_gsub = |sample: &Sample, names: &[&str]| {
             names == ["main chunk", "string.gsub"]
                 && line(&run.profile, sample) == Some(Lines::single(4))
@@ -217,22 +217,8 @@ fn a_flush_is_traced_to_the_limit_that_caused_it() {
 }
 
 #[test]
-fn recorded_bytecode_is_heard_again_after_a_flush_loop() {
-    on_every_build(&[], "programs/flush_then_calm.lua", |run| {
-        let traces = run.traces();
-        let steps =
-            |trace: &Trace| trace.body.as_ref().map(|body| opcodes(&run.profile, &body.steps));
-        assert!(run.warns("flush-loop-capped"));
-        assert_eq!((traces.len(), run.stderr.as_str()), (301, ""));
-        assert!(steps(traces[0]).unwrap().len() > 3000);
-        assert!(steps(traces[299]).unwrap().is_empty());
-        assert_eq!(steps(traces[traces.len() - 1]).unwrap(), ["MULVN", "FORL"]);
-    });
-}
-
-#[test]
 fn every_ir_instruction_knows_its_line_also_after_loop() {
-    on_every_build(&[], "programs/three_lines.lua", |run| {
+    sampled_on_every_build(&[], "programs/three_lines.lua", |run| {
         let body = run.traces()[0].body.as_ref().unwrap();
         let line = |instruction: &IrInstruction| {
             run.profile.line(body.steps[instruction.step.unwrap() as usize].place)
@@ -304,4 +290,15 @@ fn a_killed_program_leaves_everything_up_to_the_kill() {
         let run = record(&[], luajit.command().args(["-e", chunk]));
         assert_eq!((run.status, run.traces().len()), (Some(137), 1), "{}", luajit.name);
     }
+}
+
+#[test]
+fn the_labels_of_nameless_chunks_never_change() {
+    let chunk = "local loop = loadstring('for _ = 1, 200 do end') loop() \
+                 loadstring(string.dump(loop, true), '=?')()";
+    let run = record(&[], LuaJit::debian().command().args(["-e", chunk]));
+    let source = |trace: &Trace| run.profile.functions[trace.start.function].source.unwrap();
+    let labels: Vec<_> =
+        run.traces().into_iter().map(|trace| &run.profile.sources[source(trace)].name).collect();
+    assert_eq!(labels, ["[string 2e5715]", "[bytecode cdbdc6]"]);
 }

@@ -8,6 +8,8 @@ mod hosts;
 mod jdump;
 mod modules;
 mod samples;
+mod stack_limit;
 mod stress;
 mod support;
+mod without_steps;
 mod yardstick;

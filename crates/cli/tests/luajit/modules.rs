@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::Command;
 
 use tempfile::TempDir;
-use vmscope_model::State;
-use vmscope_testkit::{LuaJit, command, stdout};
+use vmscope_model::{Profile, State};
+use vmscope_testkit::{LuaJit, command, sampled, stdout};
 
 use crate::support::*;
 
@@ -106,6 +106,34 @@ fn the_report_is_written_however_the_program_ends() {
     }
 }
 
+/// Runs a script that saves a recording.
+fn saved_on_every_build(script: &str, check: impl Fn(Profile)) {
+    for luajit in LuaJit::all() {
+        println!("{}", luajit.name);
+        let folder = TempDir::new().unwrap();
+        stdout(with_modules(&luajit, &folder).arg(file(script)));
+        check(read(folder.path()));
+    }
+}
+
+#[test]
+fn a_listener_that_takes_the_agents_place_is_reported() {
+    saved_on_every_build("loom/saved_attach.lua", |profile| {
+        assert!(profile.warnings.iter().any(|warning| warning.code == "listener-replaced"));
+    });
+}
+
+#[test]
+fn functions_on_one_line_have_their_own_names() {
+    saved_on_every_build("loom/one_line.lua", |profile| {
+        let starts = profile.traces.values().map(|trace| &profile.functions[trace.start.function]);
+        let names: Vec<_> = starts.map(|function| function.name.as_str()).collect();
+        for name in ["first", "second", "third", "fourth"] {
+            assert!(names.contains(&name), "{name} is not in {names:?}");
+        }
+    });
+}
+
 pub fn assert_has_zones(folder: &Path) {
     let profile = read(folder);
     let share = |zone: &str| {
@@ -123,24 +151,32 @@ pub fn assert_has_zones(folder: &Path) {
     assert!(profile.functions.values().all(|function| function.name != "outside"));
 }
 
+#[track_caller]
+fn saves_zones(program: impl Fn(&TempDir)) {
+    let run = || {
+        let folder = TempDir::new().unwrap();
+        program(&folder);
+        folder
+    };
+    sampled(run, |folder| assert_has_zones(folder.path()));
+}
+
 #[test]
 fn a_region_is_saved_with_its_zones() {
     for luajit in LuaJit::all() {
-        let folder = TempDir::new().unwrap();
         let chunk = format!("dofile({:?})('run.vmscope')", file("loom/region.lua"));
-        stdout(with_modules(&luajit, &folder).args(["-e", &chunk]));
-        assert_has_zones(folder.path());
+        saves_zones(|folder| _ = stdout(with_modules(&luajit, folder).args(["-e", &chunk])));
     }
 }
 
 #[test]
 fn a_region_is_recorded_inside_neovim() {
-    let folder = TempDir::new().unwrap();
-    let mut nvim = command("nvim");
-    nvim.env("LUA_PATH", install(folder.path()))
-        .env("XDG_STATE_HOME", folder.path())
-        .current_dir(folder.path());
     let chunk = format!("+lua dofile({:?})('run.vmscope')", file("loom/region.lua"));
-    stdout(nvim.args(["--clean", "--headless", &chunk, "+quit"]));
-    assert_has_zones(folder.path());
+    saves_zones(|folder| {
+        let mut nvim = command("nvim");
+        nvim.env("LUA_PATH", install(folder.path()))
+            .env("XDG_STATE_HOME", folder.path())
+            .current_dir(folder.path());
+        stdout(nvim.args(["--clean", "--headless", &chunk, "+quit"]));
+    });
 }

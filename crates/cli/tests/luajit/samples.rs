@@ -4,7 +4,7 @@ use std::process::Command;
 
 use vmscope_analysis::Hot;
 use vmscope_model::*;
-use vmscope_testkit::LuaJit;
+use vmscope_testkit::{LuaJit, sampled};
 
 use crate::support::*;
 
@@ -48,7 +48,7 @@ fn check_phases(run: &Recorded) {
 
 #[test]
 fn phases_have_their_shares() {
-    on_every_build(&[], "programs/phases.lua", |run| check_phases(&run));
+    sampled_on_every_build(&[], "programs/phases.lua", |run| check_phases(&run));
 }
 
 /// As a container does, the program forbids the system call and then runs the real one.
@@ -61,10 +61,15 @@ fn forbidding_perf(verdict: &str, luajit: &LuaJit) -> Command {
 #[test]
 fn where_perf_is_forbidden_another_timer_is_chosen_and_named() {
     let luajit = LuaJit::upstream();
-    let run =
-        record(&[], forbidding_perf("refuse", &luajit).arg(file("programs/phases.lua")).arg("6"));
-    assert!(run.warns("fallback-timer") && run.read("report").contains("perf_event_open"));
-    check_phases(&run);
+    let mut refused = forbidding_perf("refuse", &luajit);
+    refused.arg(file("programs/phases.lua")).arg("6");
+    let run = || {
+        let run = record(&[], &refused);
+        assert_eq!(run.status, Some(0));
+        assert!(run.warns("fallback-timer") && run.read("report").contains("perf_event_open"));
+        run
+    };
+    sampled(run, |run| check_phases(&run));
 
     let run = record(&[], forbidding_perf("kill", &luajit).arg(file("programs/three_lines.lua")));
     assert_eq!(run.status, Some(0));
@@ -76,7 +81,7 @@ fn where_perf_is_forbidden_another_timer_is_chosen_and_named() {
 
 #[test]
 fn allocations_are_charged_to_their_stacks_and_lines() {
-    on_every_build(&["--alloc"], "programs/allocations.lua", |run| {
+    sampled_on_every_build(&["--alloc"], "programs/allocations.lua", |run| {
         let profile = &run.profile;
         assert_eq!(run.figures().len(), 3);
         for ((name, bytes), first_line) in run.figures().into_iter().zip([6, 10, 14]) {

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use vmscope_analysis::Hot;
 use vmscope_model::*;
 use vmscope_recording::Bodies;
-use vmscope_testkit::{LuaJit, stdout, wrap};
+use vmscope_testkit::{LuaJit, sampled, stdout, wrap};
 
 pub fn file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/luajit").join(name)
@@ -63,13 +63,25 @@ pub fn record_in(folder: TempDir, options: &[&str], program: &Command) -> Record
     Recorded { profile: read(folder.path()), folder, status: output.status.code(), stdout, stderr }
 }
 
-/// Records a script that must succeed on each build in turn. A failure's output names the build.
+/// Records a script that must succeed. A failure's output names the build.
+fn record_script(luajit: &LuaJit, options: &[&str], script: &str) -> Recorded {
+    println!("{script} on {}", luajit.name);
+    let run = record(options, luajit.command().arg(file(script)));
+    assert_eq!(run.status, Some(0), "{}{}", run.stdout, run.stderr);
+    run
+}
+
 pub fn on_every_build(options: &[&str], script: &str, check: impl Fn(Recorded)) {
     for luajit in LuaJit::all() {
-        println!("{script} on {}", luajit.name);
-        let run = record(options, luajit.command().arg(file(script)));
-        assert_eq!(run.status, Some(0), "{}{}", run.stdout, run.stderr);
-        check(run);
+        check(record_script(&luajit, options, script));
+    }
+}
+
+/// For a check of figures that come from samples or clocks.
+#[track_caller]
+pub fn sampled_on_every_build(options: &[&str], script: &str, check: impl Fn(Recorded)) {
+    for luajit in LuaJit::all() {
+        sampled(|| record_script(&luajit, options, script), &check);
     }
 }
 

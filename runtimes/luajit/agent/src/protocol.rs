@@ -47,6 +47,8 @@ pub mod kind {
     pub const SAMPLE: u16 = 14;
     /// state, time u64, then the previous PC u64, the PC u64 and a count u64 for each step
     pub const EDGES: u16 = 15;
+    /// state. Its traces were flushed at some time when the agent was not listening.
+    pub const FORGET_TRACES: u16 = 16;
 }
 
 /// The tag of a prototype's collectable constant.

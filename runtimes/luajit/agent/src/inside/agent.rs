@@ -48,6 +48,7 @@ pub fn shielded<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
 
 pub fn note_missing_hook() {
     HOOK_MISSING.store(true, Relaxed);
+    output::forget_what_was_sent();
 }
 
 impl Agent {

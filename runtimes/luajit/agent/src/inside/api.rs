@@ -91,6 +91,7 @@ api! {
     get_field = c"lua_getfield" (Lua, c_int, *const c_char);
     set_field = c"lua_setfield" (Lua, c_int, *const c_char);
     raw_get_index = c"lua_rawgeti" (Lua, c_int, c_int);
+    get_metatable = c"lua_getmetatable" (Lua, c_int) -> c_int;
     set_metatable = c"lua_setmetatable" (Lua, c_int) -> c_int;
     get_upvalue = c"lua_getupvalue" (Lua, c_int, c_int) -> *const c_char;
     set_upvalue = c"lua_setupvalue" (Lua, c_int, c_int) -> *const c_char;

@@ -2,37 +2,25 @@
 //! when it is closed.
 
 use std::ffi::{CStr, c_int};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-
-use vmscope_probe::clock::now_ns;
 
 use super::agent::{Agent, shielded};
 use super::api::{Api, CFunction, Lua, REGISTRY, TYPE_FUNCTION, TYPE_TABLE, upvalue};
+use super::hearing::{self, EVENT_NAMES, Moment, event_key};
 use super::layout::Thread;
 use super::memory::Memory;
 use super::state::{self, State};
-use super::{allocator, events, exact, hooks, output, threads};
+use super::{allocator, events, exact, hooks, stack_limit, threads};
 
 /// Each handler is a closure whose one upvalue is the program's listener for that event.
-const EVENTS: [(&CStr, CFunction); 3] = [
-    (c"trace", handler::<{ events::TRACE }>),
-    (c"record", handler::<{ events::RECORD }>),
-    (c"texit", handler::<{ events::EXIT }>),
-];
+const HANDLERS: [CFunction; 3] =
+    [handler::<{ events::TRACE }>, handler::<{ events::RECORD }>, handler::<{ events::EXIT }>];
 
-/// Its name in the registry, where the program does not replace it.
-const SHARED_ATTACH: &CStr = c"vmscope.attach";
-
-/// Whether the program has ever listened for recorded instructions, in any state.
-static OTHERS_HEAR_RECORDS: AtomicBool = AtomicBool::new(false);
-
-fn note_listener(event: &CStr) {
-    OTHERS_HEAR_RECORDS.fetch_or(event == c"record", Relaxed);
-}
+/// The name in the registry of the object whose finaliser is [`leave`].
+const SENTINEL: &CStr = c"vmscope.agent";
 
 pub fn is_event_handler(address: u64) -> bool {
-    EVENTS.iter().any(|(_, handler)| *handler as usize as u64 == address)
+    HANDLERS.iter().any(|handler| *handler as usize as u64 == address)
 }
 
 /// # Safety
@@ -90,7 +78,7 @@ unsafe extern "C-unwind" fn join(lua: Lua) -> c_int {
             (api.push_closure)(lua, leave, 0);
             (api.set_field)(lua, -2, c"__gc".as_ptr());
             (api.set_metatable)(lua, -2);
-            (api.set_field)(lua, REGISTRY, c"vmscope.agent".as_ptr());
+            (api.set_field)(lua, REGISTRY, SENTINEL.as_ptr());
             let registry = (api.to_pointer)(lua, REGISTRY) as usize;
             shielded(|| {
                 state::add(view(lua).global()?, registry)?;
@@ -102,7 +90,6 @@ unsafe extern "C-unwind" fn join(lua: Lua) -> c_int {
         if (api.type_of)(lua, -1) != TYPE_TABLE {
             return 0;
         }
-        state.set_loaded_modules((api.to_pointer)(lua, -1) as usize);
         (api.get_field)(lua, -1, c"jit".as_ptr());
         if (api.type_of)(lua, -1) == TYPE_TABLE {
             state.hears_events.store(true, Relaxed);
@@ -111,18 +98,12 @@ unsafe extern "C-unwind" fn join(lua: Lua) -> c_int {
             }
             if agent.layout().jit.is_some() {
                 shielded(|| state.report_parameters(agent, view(lua).memory));
-                listen(api, lua);
+                listen(api, state, lua);
+                shielded(|| stack_limit::join(agent, state, view(lua)));
             }
         }
     }
     0
-}
-
-/// Where the VM's table of listeners keeps the one for an event.
-fn event_key(name: &CStr) -> c_int {
-    let name = name.to_bytes();
-    let mix = |hash: u32, byte: &u8| hash ^ hash.rotate_left(6).wrapping_add(u32::from(*byte));
-    (name.iter().fold(name.len() as u32, mix) << 3) as c_int
 }
 
 /// The VM keeps one listener for each event, so ours takes that place and `jit.attach` is
@@ -130,35 +111,45 @@ fn event_key(name: &CStr) -> c_int {
 ///
 /// # Safety
 /// In a protected call, with the `jit` library on top of the stack.
-unsafe fn listen(api: &Api, lua: Lua) {
+unsafe fn listen(api: &Api, state: &State, lua: Lua) {
     // SAFETY: by this function's contract.
     unsafe {
         let library = (api.top)(lua);
         (api.get_field)(lua, REGISTRY, c"_VMEVENTS".as_ptr());
         let (listeners, original) = (library + 1, library + 2);
         (api.get_field)(lua, library, c"attach".as_ptr());
-        for (name, handler) in EVENTS {
+        let mut closures = [0; HANDLERS.len()];
+        for (event, (name, handler)) in (0..).zip(EVENT_NAMES.into_iter().zip(HANDLERS)) {
             match (api.type_of)(lua, listeners) {
                 TYPE_TABLE => (api.raw_get_index)(lua, listeners, event_key(name)),
                 _ => (api.push_nil)(lua),
             }
-            if (api.type_of)(lua, -1) == TYPE_FUNCTION {
-                note_listener(name);
-            }
+            state.hearing.share(event, (api.type_of)(lua, -1) == TYPE_FUNCTION);
             (api.push_closure)(lua, handler, 1);
+            closures[usize::from(event)] = (api.to_pointer)(lua, -1) as usize;
             (api.push_value)(lua, original);
             (api.push_value)(lua, -2);
             (api.push_text)(lua, name.as_ptr());
             (api.call)(lua, 2, 0);
         }
-        (api.push_closure)(lua, shared_attach, 1 + EVENTS.len() as c_int);
-        (api.push_value)(lua, -1);
-        (api.set_field)(lua, REGISTRY, SHARED_ATTACH.as_ptr());
+        (api.get_field)(lua, REGISTRY, c"_VMEVENTS".as_ptr());
+        let table = (api.to_pointer)(lua, -1) as usize;
+        let is_table = (api.type_of)(lua, -1) == TYPE_TABLE;
+        (api.push_closure)(lua, shared_attach, 2 + HANDLERS.len() as c_int);
+        let shared = (api.top)(lua);
+        // `hearing` writes to the table, which therefore must outlive our part of the state.
+        (api.get_field)(lua, REGISTRY, SENTINEL.as_ptr());
+        if is_table && (api.get_metatable)(lua, -1) != 0 {
+            (api.push_value)(lua, shared);
+            (api.set_field)(lua, -2, c"attach".as_ptr());
+            state.hearing.begin(table, closures);
+        }
+        (api.set_top)(lua, shared);
         (api.set_field)(lua, library, c"attach".as_ptr());
     }
 }
 
-/// Stands in for `jit.attach`. Its upvalues are the original and our handlers.
+/// Stands in for `jit.attach`. Its upvalues are the original, our handlers and their table.
 unsafe extern "C-unwind" fn shared_attach(lua: Lua) -> c_int {
     let Some(api) = hooks::original_api() else { return 0 };
     // SAFETY: called by the VM, with nothing to drop if an argument is refused.
@@ -166,16 +157,20 @@ unsafe extern "C-unwind" fn shared_attach(lua: Lua) -> c_int {
         (api.check_type)(lua, 1, TYPE_FUNCTION);
         let wanted = (api.optional_text)(lua, 2, std::ptr::null(), std::ptr::null_mut());
         (api.set_top)(lua, 2);
-        for (handler, (name, _)) in (2..).map(upvalue).zip(EVENTS) {
+        shielded(|| state_of(lua).map(|state| state.hearing.check(view(lua).memory)));
+        let share = |event, is_shared| state_of(lua).map(|it| it.hearing.share(event, is_shared));
+        for (event, name) in (0..).zip(EVENT_NAMES) {
+            let handler = upvalue(2 + c_int::from(event));
             if wanted.is_null() {
                 (api.get_upvalue)(lua, handler, 1);
                 if (api.raw_equal)(lua, 1, -1) != 0 {
+                    share(event, false);
                     (api.push_nil)(lua);
                     (api.set_upvalue)(lua, handler, 1);
                 }
                 (api.set_top)(lua, 2);
             } else if CStr::from_ptr(wanted) == name {
-                note_listener(name);
+                share(event, true);
                 (api.push_value)(lua, 1);
                 (api.set_upvalue)(lua, handler, 1);
                 // Our handler may have been withdrawn, so attach it in the listener's stead.
@@ -186,15 +181,17 @@ unsafe extern "C-unwind" fn shared_attach(lua: Lua) -> c_int {
         (api.push_value)(lua, upvalue(1));
         (api.insert)(lua, 1);
         (api.call)(lua, 2, 0);
+        shielded(|| hearing::update(Agent::get()?, state_of(lua)?, Moment::Any));
     }
     0
 }
 
 unsafe extern "C-unwind" fn handler<const EVENT: u8>(lua: Lua) -> c_int {
     let Some(agent) = Agent::get() else { return 0 };
-    if EVENT == events::RECORD && !OTHERS_HEAR_RECORDS.load(Relaxed) {
+    if EVENT == events::RECORD {
         // SAFETY: called by the VM.
         let (state, thread) = unsafe { (state_of(lua), view(lua)) };
+        let state = state.filter(|state| !state.hearing.is_shared(EVENT));
         if state.and_then(|state| events::handle_next_step(agent, state, thread)).is_some() {
             return 0;
         }
@@ -211,89 +208,33 @@ unsafe fn handle_and_pass_on<const EVENT: u8>(agent: &'static Agent, lua: Lua) -
     // SAFETY: by this function's contract, with nothing to drop if the program's listener throws.
     unsafe {
         shielded(|| events::handle(EVENT, agent, state_of(lua)?, view(lua)));
-        if EVENT == events::TRACE
-            && let Some(is_wanted) = shielded(|| change_of_hearing(state_of(lua)?))
-        {
-            hear_records(api, lua, is_wanted);
+        if EVENT != events::RECORD {
+            shielded(|| stack_limit::inspect(agent, state_of(lua)?, view(lua)));
         }
-        if (api.type_of)(lua, upvalue(1)) == TYPE_FUNCTION {
+        let is_shared = (api.type_of)(lua, upvalue(1)) == TYPE_FUNCTION;
+        if is_shared {
             let arguments = (api.top)(lua);
             (api.push_value)(lua, upvalue(1));
             (api.insert)(lua, 1);
             (api.call)(lua, arguments, 0);
-        } else if EVENT == events::EXIT
-            && view(lua).slots().is_some_and(|slots| slots > LARGE_STACK_SLOTS)
-        {
-            stop_hearing_exits(api, lua);
+        }
+        if is_shared || EVENT == events::TRACE {
+            shielded(|| end_event(agent, state_of(lua)?, view(lua).memory));
         }
     }
     0
 }
 
-/// Whether to hear the recorded instructions of the trace that has just started, if that differs
-/// from the trace before.
-fn change_of_hearing(state: &State) -> Option<bool> {
-    let attempt = &mut *state.attempt.try_borrow_mut().ok()?;
-    std::mem::take(&mut attempt.has_just_started).then_some(())?;
-    let is_deaf = !OTHERS_HEAR_RECORDS.load(Relaxed) && attempt.flushes.is_under_way(now_ns);
-    (std::mem::replace(&mut attempt.flushes.is_deaf, is_deaf) != is_deaf).then_some(())?;
-    if is_deaf {
-        let message = "while the flush loop went on, later traces were kept without their \
-                       bytecode, and samples in them have the line of their snapshot";
-        output::warn("flush-loop-capped", message);
-    }
-    Some(!is_deaf)
-}
-
 /// # Safety
-/// In an event's handler, with nothing to drop.
-#[cold]
-unsafe fn hear_records(api: &Api, lua: Lua, is_wanted: bool) {
-    const RECORD_HANDLER: c_int = 2 + events::RECORD as c_int;
-    // SAFETY: by this function's contract. `listen` has stored the closure with these upvalues.
-    unsafe {
-        let top = (api.top)(lua);
-        if is_wanted {
-            (api.get_field)(lua, REGISTRY, SHARED_ATTACH.as_ptr());
-            if (api.type_of)(lua, -1) == TYPE_FUNCTION {
-                (api.get_upvalue)(lua, top + 1, 1);
-                (api.get_upvalue)(lua, top + 1, RECORD_HANDLER);
-                (api.push_text)(lua, c"record".as_ptr());
-                (api.call)(lua, 2, 0);
-            }
-        } else {
-            withdraw(api, lua, c"record");
-        }
-        (api.set_top)(lua, top);
-    }
-}
-
-/// # Safety
-/// In an event's handler. It leaves a value on the stack.
-unsafe fn withdraw(api: &Api, lua: Lua, event: &CStr) {
-    // SAFETY: by this function's contract. The table exists, as we were called.
-    unsafe {
-        (api.get_field)(lua, REGISTRY, c"_VMEVENTS".as_ptr());
-        (api.push_nil)(lua);
-        (api.raw_set_index)(lua, -2, event_key(event));
-    }
-}
-
-/// Only a stack that has grown to the VM's limit is larger.
-const LARGE_STACK_SLOTS: u32 = 60_000;
-
-/// Builds from before November 2025 make room for an exit's event on the program's own stack, and
-/// crash if that overflows it. So once a stack has reached its full size, we go without.
-///
-/// # Safety
-/// In an event's handler.
-#[cold]
-unsafe fn stop_hearing_exits(api: &Api, lua: Lua) {
-    let message = "a Lua stack came near its limit, where this build cannot report exits safely, \
-                   so exits were not counted from then on";
-    output::warn("exits-incomplete", message);
+/// An event's handler returns next.
+unsafe fn end_event(agent: &Agent, state: &State, memory: Memory<'_>) -> Option<()> {
     // SAFETY: by this function's contract.
-    unsafe { withdraw(api, lua, c"texit") };
+    unsafe { hearing::update(agent, state, Moment::EndOfEvent) };
+    let mut attempt = state.attempt.try_borrow_mut().ok()?;
+    if std::mem::take(&mut attempt.has_just_started) {
+        attempt.takes_steps = state.hearing.hears(memory, events::RECORD);
+    }
+    Some(())
 }
 
 unsafe extern "C-unwind" fn leave(lua: Lua) -> c_int {
@@ -301,6 +242,7 @@ unsafe extern "C-unwind" fn leave(lua: Lua) -> c_int {
     shielded(|| unsafe {
         let state = state_of(lua)?;
         allocator::leave(Agent::get()?, state, lua);
+        stack_limit::leave(Agent::get()?, lua);
         state.finish();
         state.counters.stop(Agent::get()?, state.global_address());
         state::remove(view(lua).global()?)

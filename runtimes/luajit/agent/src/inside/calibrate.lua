@@ -52,6 +52,7 @@ local function look_at_jit()
   jit.on()
   local function on_record() look("record") end
   jit.attach(on_record, "record")
+  look("attached", false)
   local sum = 0
   for i = 1, 20 do sum = sum + math.atan2(i, sum) end
   jit.attach(on_record)

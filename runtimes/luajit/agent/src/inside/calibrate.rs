@@ -68,8 +68,10 @@ pub fn calibrate(api: &Api) -> Result<Build, &'static str> {
     ] {
         passed.contains(&check).then_some(()).ok_or(problem)?;
     }
-    build.layout.jit =
-        ["record", "off", "trace"].iter().all(|look| passed.contains(look)).then_some(jit);
+    build.layout.jit = ["attached", "record", "off", "trace"]
+        .iter()
+        .all(|look| passed.contains(look))
+        .then_some(jit);
     build.jit_rejected = has_jit && build.layout.jit.is_none();
     Ok(build)
 }
@@ -132,8 +134,13 @@ impl Progress {
             }
             b"objects" => self.objects(thread, global).and(Some("objects")),
             b"coroutine" => self.coroutine(thread, global).and(Some("coroutine")),
+            b"attached" => {
+                let holds =
+                    global.event_mask()? == ALL_EVENTS && thread.argument(1)? == Value::FALSE;
+                holds.then_some("attached")
+            }
             b"record" if !self.passed.contains(&"record") => {
-                self.record(global).and(Some("record"))
+                self.record(thread, global).and(Some("record"))
             }
             b"off" => self.off(global).and(Some("off")),
             b"trace" => self.trace(thread, global).and(Some("trace")),
@@ -173,7 +180,9 @@ impl Progress {
         let table = Table { address: thread.argument(2)?.object(object::TABLE)?, memory };
         let (key, value) = table.fields(8).next()?;
         is(key.address, b"key")?;
-        require(value.address() == function && global.vm_state()? == vm_state::C)?;
+        require(
+            value == Value::of(object::FUNCTION, function) && global.vm_state()? == vm_state::C,
+        )?;
         require(thread.bases()?.contains(&thread.base()?) && global.hook_mask()? == 0)
     }
 
@@ -198,8 +207,11 @@ impl Progress {
     }
 
     /// Called while trace 1 is being recorded.
-    fn record(&mut self, global: Global<'_>) -> Option<()> {
+    fn record(&mut self, thread: Thread<'_>, global: Global<'_>) -> Option<()> {
         let (memory, jit) = (global.memory, &mut self.jit);
+        jit.events_share_stack = thread.address == global.main_address()?;
+        require(Thread::with_stack(memory, thread.stack()?)?.address == thread.address)?;
+        require(global.event_mask()? == 0)?;
         let after = self.build.layout.current_thread + 16;
         let first_trace = |traces: usize| {
             let trace = Trace { address: memory.read(traces.wrapping_add(8))?, memory };

@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use vmscope_probe::Priority;
 
 use super::agent::Agent;
-use super::layout::{Function, Global, Prototype, Text, Trace, object, object_type};
+use super::layout::{
+    Function, Global, Prototype, SLOT_BYTES, Text, Thread, Trace, Value, object, object_type,
+};
 use super::memory::Memory;
 use super::output::{self, Out};
 use super::{natives, state::State};
@@ -66,17 +68,40 @@ pub unsafe fn send_chunk(agent: &Agent, function: usize, text: &[u8]) -> Option<
     // SAFETY: by this function's contract.
     let memory = unsafe { Memory::trusted() };
     let Callable::Lua(main) = Function::at(memory, function)?.callable()? else { return None };
-    let mut family = vec![Prototype::at(memory, main as usize)?];
-    for next in 0.. {
-        let Some(&parent) = family.get(next) else { break };
-        let objects = (0..parent.object_count()?).filter_map(|index| parent.object(index));
-        family.extend(objects.filter_map(|address| Prototype::at(memory, address)));
-    }
+    let family = family(Prototype::at(memory, main as usize)?)?;
     // The decoder would take whatever it knows at these addresses for the new code.
     send(agent, None, &family, text).or_else(|| {
         output::forget_what_was_sent();
         None
     })
+}
+
+/// Sends the chunks on a thread's stack, which were loaded before a drop-in began to record.
+/// Only with its parent does a function get the name that it would have had.
+pub fn send_running_chunks(agent: &Agent, thread: Thread<'_>) -> Option<()> {
+    let memory = thread.memory;
+    let global = Global { address: thread.global()?, memory };
+    let main_chunk = |slot| {
+        let function = Function::at(memory, Value(memory.read(slot)?).object(object::FUNCTION)?)?;
+        let Callable::Lua(address) = function.callable()? else { return None };
+        let main = Prototype::at(memory, address as usize)?;
+        (main.first_line()? == 0 && !SENT.contains(key(main)?)).then_some(main)
+    };
+    for main in (thread.stack()?..thread.top()?).step_by(SLOT_BYTES).filter_map(main_chunk) {
+        send(agent, Some(global), &family(main)?, &[]);
+    }
+    Some(())
+}
+
+/// A prototype and all that is nested in it, each parent before its children.
+fn family(eldest: Prototype<'_>) -> Option<Vec<Prototype<'_>>> {
+    let mut family = vec![eldest];
+    for next in 0.. {
+        let Some(&parent) = family.get(next) else { break };
+        let objects = (0..parent.object_count()?).filter_map(|index| parent.object(index));
+        family.extend(objects.filter_map(|address| Prototype::at(eldest.memory, address)));
+    }
+    Some(family)
 }
 
 /// Makes sure that the decoder knows a function. Safe in a signal handler.

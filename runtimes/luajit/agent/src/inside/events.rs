@@ -12,13 +12,16 @@ use super::api::Lua;
 use super::flush_loop::FlushLoop;
 use super::layout::{Function, Prototype, Text, Thread, Value, object};
 use super::state::State;
-use super::{code, output, threads, trace};
+use super::{code, output, threads, trace, witness};
 use crate::protocol::{Callable, FunctionWord, NONE, Start, Step, kind};
 use crate::raw::{Bytecode, opcode};
 
 pub const TRACE: u8 = 0;
 pub const RECORD: u8 = 1;
 pub const EXIT: u8 = 2;
+
+/// Far more than a real trace has. Only the next start empties the list, and that may go unheard.
+const MOST_STEP_WORDS: usize = 1 << 20;
 
 /// The trace that is being recorded.
 #[derive(Default)]
@@ -27,12 +30,41 @@ pub struct Attempt {
     /// What stood at the start, to see whether an abort has blacklisted it.
     first_instruction: Option<Bytecode>,
     pub steps: Vec<[u8; 8]>,
+    /// Every step since the start has been heard, and the attempt is not over.
+    pub takes_steps: bool,
     /// The step after the latest heading, and what its function was known as.
     latest: Option<(Callable, Step)>,
     pub tap: Option<&'static Tap>,
     pub flushes: FlushLoop,
     /// Set by the event of its start, for the handler of that event.
     pub has_just_started: bool,
+}
+
+impl Attempt {
+    /// Some of a trace's steps would give its instructions the wrong lines.
+    pub fn drop_steps(&mut self) {
+        self.steps.clear();
+        self.stop_taking_steps();
+    }
+
+    fn stop_taking_steps(&mut self) {
+        (self.takes_steps, self.latest) = (false, None);
+    }
+
+    /// Its function may be gone by the time that we hear of it again.
+    fn forget(&mut self) {
+        self.start = Start::default();
+        self.drop_steps();
+    }
+
+    fn add_step(&mut self, callable: Callable, step: Step) {
+        if self.steps.len() >= MOST_STEP_WORDS || self.steps.try_reserve(3).is_err() {
+            return self.drop_steps();
+        }
+        self.steps.extend_from_slice(&step.heading());
+        self.steps.push(step.to_bytes());
+        self.latest = Some((callable, step));
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -104,14 +136,25 @@ impl Event<'_> {
         // SAFETY: the VM has called us on this thread.
         let substitutions = unsafe { allocator::end_compilation(self.agent, &attempt, lua) };
         if output::is_off() {
-            // Its function may be gone by the time that someone listens again.
-            attempt.start = Start::default();
-            attempt.latest = None;
+            attempt.forget();
+            self.state.hearing.has_gap.store(true, Relaxed);
             return None;
         }
+        if self.state.hearing.has_gap.load(Relaxed) {
+            attempt.forget();
+            witness::check(self.agent, self.state, self.thread.memory);
+            let hearing = &self.state.hearing;
+            hearing.has_gap.store(!hearing.hears(self.thread.memory, TRACE), Relaxed);
+        }
+        attempt.has_just_started = false;
+        let has_heard_start = attempt.start.function.unpack().is_some();
         match self.text(0)?.read(&mut [0; 8])? {
             b"start" => self.start(&mut attempt),
+            b"stop" if !has_heard_start => {
+                trace::introduce(self.agent, self.state, self.integer(1)? as u16)
+            }
             b"stop" => {
+                attempt.stop_taking_steps();
                 // The number may be that of a collected trace, whose counts are still held back.
                 self.state.exits.report(self.state.id);
                 let fresh = trace::Fresh {
@@ -127,7 +170,10 @@ impl Event<'_> {
                     &fresh,
                 )
             }
-            b"abort" => self.abort(&attempt),
+            b"abort" if has_heard_start => {
+                attempt.stop_taking_steps();
+                self.abort(&attempt)
+            }
             b"flush" => self.flush(&mut attempt.flushes),
             _ => None,
         }
@@ -144,6 +190,8 @@ impl Event<'_> {
         attempt.flushes.add_steps(attempt.steps.len());
         attempt.steps.clear();
         attempt.has_just_started = true;
+        attempt.takes_steps = self.state.hearing.hears(self.thread.memory, RECORD);
+        self.watch_for_flush_loop(&attempt.flushes);
         if parent == 0 {
             // SAFETY: the VM has called us on this thread.
             unsafe {
@@ -151,6 +199,16 @@ impl Event<'_> {
             };
         }
         trace::introduce(self.agent, self.state, parent)
+    }
+
+    fn watch_for_flush_loop(&self, flushes: &FlushLoop) {
+        let hearing = &self.state.hearing;
+        let is_deaf = !hearing.is_shared(RECORD) && flushes.is_under_way(now_ns);
+        if !hearing.in_flush_loop.swap(is_deaf, Relaxed) && is_deaf {
+            let message = "while the flush loop went on, later traces were kept without their \
+                           bytecode, and samples in them have a range of lines";
+            output::warn("flush-loop-capped", message);
+        }
     }
 
     #[inline(always)]
@@ -168,13 +226,12 @@ impl Event<'_> {
 
     fn record(self) -> Option<()> {
         let mut attempt = self.state.attempt.try_borrow_mut().ok()?;
+        attempt.has_just_started = false;
+        attempt.takes_steps.then_some(())?;
         let [_, function, pc, depth] = self.thread.arguments()?;
         let callable = self.callable(function)?;
         let step = self.step(self.introduce(callable), pc, depth)?;
-        attempt.steps.try_reserve(3).ok()?;
-        attempt.steps.extend_from_slice(&step.heading());
-        attempt.steps.push(step.to_bytes());
-        attempt.latest = Some((callable, step));
+        attempt.add_step(callable, step);
         Some(())
     }
 
@@ -205,6 +262,7 @@ impl Event<'_> {
         self.state.report_counts();
         self.state.thunks.recycle();
         self.state.flushes.fetch_add(1, Relaxed);
+        self.state.witness.dismiss();
         let at = now_ns();
         flushes.note_flush(at);
         output::emit(kind::FLUSH, Priority::Event, |out| {
@@ -216,8 +274,20 @@ impl Event<'_> {
     fn exit(&self) -> Option<()> {
         let (number, exit) = (self.integer(0)? as u16, self.integer(1)? as u16);
         threads::runs(self.agent, self.state);
+        witness::check(self.agent, self.state, self.thread.memory);
         trace::introduce(self.agent, self.state, number)?;
         self.state.exits.count(self.state.id, number, exit);
         Some(())
     }
+}
+
+#[test]
+fn an_attempt_that_never_ends_loses_its_steps() {
+    let mut attempt = Attempt { takes_steps: true, ..Attempt::default() };
+    for _ in 0..MOST_STEP_WORDS.div_ceil(3) {
+        attempt.add_step(Callable::Builtin(2), Step::default());
+    }
+    assert!(attempt.takes_steps && attempt.steps.len() >= MOST_STEP_WORDS);
+    attempt.add_step(Callable::Builtin(2), Step::default());
+    assert!(!attempt.takes_steps && attempt.steps.is_empty() && attempt.latest.is_none());
 }

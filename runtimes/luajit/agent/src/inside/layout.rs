@@ -40,6 +40,8 @@ pub struct JitLayout {
     pub parameters: usize,
     /// Machine code is read-only between compilations.
     pub protects_code: bool,
+    /// Listeners run on the stack of the program's current thread, not on one of their own.
+    pub events_share_stack: bool,
 }
 
 /// Declares a view of a structure, with a method that reads each field.
@@ -139,6 +141,9 @@ pub mod hook {
     pub const FINALISER: u8 = 0x40;
 }
 
+/// The mask of events after a listener was added. The VM clears the bits that nobody listens to.
+pub const ALL_EVENTS: u8 = 0xff;
+
 pub const SLOT_BYTES: usize = 8;
 /// Below a frame's base lie its function and its link.
 pub const FRAME_BYTES: usize = 2 * SLOT_BYTES;
@@ -151,11 +156,16 @@ pub fn object_type(memory: Memory<'_>, address: usize) -> Option<u8> {
 }
 
 /// The contents of a slot.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Value(pub u64);
 
 impl Value {
     const INTEGER: u32 = 13;
+    pub const FALSE: Self = Self(!(1 << 47));
+
+    pub fn of(kind: u8, address: usize) -> Self {
+        Self(!u64::from(kind) << 47 | address as u64)
+    }
 
     fn tag(self) -> u32 {
         !(self.0 as i64 >> 47) as u32
@@ -184,6 +194,14 @@ impl Value {
 }
 
 impl<'a> Global<'a> {
+    pub fn event_mask_address(self) -> usize {
+        self.address + 147
+    }
+
+    pub fn event_mask(self) -> Option<u8> {
+        self.memory.read(self.event_mask_address())
+    }
+
     pub fn main_thread(self) -> Option<Thread<'a>> {
         self.thread_at(self.main_address()?)
     }
@@ -249,6 +267,14 @@ impl<'a> Global<'a> {
 }
 
 impl<'a> Thread<'a> {
+    /// The thread whose stack a block of memory is. A stack's first slot holds its thread.
+    pub fn with_stack(memory: Memory<'a>, block: usize) -> Option<Self> {
+        let address = Value(memory.read(block)?).object(object::THREAD)?;
+        let thread = Self { address, memory };
+        (object_type(memory, address)? == object::THREAD && thread.stack()? == block)
+            .then_some(thread)
+    }
+
     /// The places where a frame's base can be. The lowest has no frame.
     pub fn bases(self) -> Option<Range<usize>> {
         let stack = self.stack()?;
@@ -364,16 +390,31 @@ impl<'a> Text<'a> {
 }
 
 impl<'a> Table<'a> {
-    /// The entries with a string as their key.
-    pub fn fields(self, most: u32) -> impl Iterator<Item = (Text<'a>, Value)> {
+    /// The address of each entry's value in the hash part, its key and that value.
+    fn entries(self, most: u32) -> impl Iterator<Item = (usize, Value, Value)> {
         const NODE_BYTES: usize = 24;
         let nodes = self.nodes().unwrap_or(0);
         let count = self.node_mask().map_or(0, |mask| mask.saturating_add(1).min(most));
         (0..count as usize).filter_map(move |index| {
-            let [value, key] = self.memory.read(nodes.wrapping_add(index * NODE_BYTES))?;
-            let address = Value(key).object(object::STRING)?;
-            Some((Text { address, memory: self.memory }, Value(value)))
+            let address = nodes.wrapping_add(index * NODE_BYTES);
+            let [value, key] = self.memory.read(address)?;
+            Some((address, Value(key), Value(value)))
         })
+    }
+
+    /// The entries with a string as their key. The key of a nil may have been collected.
+    pub fn fields(self, most: u32) -> impl Iterator<Item = (Text<'a>, Value)> {
+        self.entries(most).filter_map(move |(_, key, value)| {
+            Some((Text { address: key.object(object::STRING)?, memory: self.memory }, value))
+        })
+    }
+
+    /// The value under a number in a small table's hash part, after its address.
+    pub fn entry(self, number: i32) -> Option<(usize, Value)> {
+        let mut entries = self.entries(64);
+        let (address, _, value) =
+            entries.find(|(_, key, _)| key.number() == Some(number.into()))?;
+        Some((address, value))
     }
 }
 

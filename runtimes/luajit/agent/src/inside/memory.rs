@@ -70,6 +70,11 @@ impl<'a> Memory<'a> {
         Self(Access::Concurrent)
     }
 
+    /// For addresses that the VM has not handed over, whatever the situation.
+    pub fn at_least_checked(self, pages: &'a ReadablePages) -> Self {
+        if matches!(self.0, Access::Trusted) { Self::checked(pages) } else { self }
+    }
+
     /// An event's handler reads millions of fields, so its reads are plain loads.
     #[inline(always)]
     pub fn read<T: Plain>(self, address: usize) -> Option<T> {

@@ -4,7 +4,7 @@ use vmscope_probe::Priority;
 
 use super::code::Sent;
 use super::layout::{Function, Table, Text, Value, object};
-use super::memory::Memory;
+use super::memory::{Memory, ReadablePages};
 use super::output;
 use super::state::State;
 use crate::protocol::{Callable, kind};
@@ -25,9 +25,12 @@ pub fn introduce(state: &State, memory: Memory<'_>, address: u64) {
     if SENT.contains(key) || output::is_nearly_full() {
         return;
     }
+    // A host can replace even the registry, whose address we keep.
+    let pages = ReadablePages::new();
+    let memory = memory.at_least_checked(&pages);
     let mut search = Search { wanted: address, budget: MOST_ENTRIES, path: [None; DEEPEST] };
-    let [modules, registry] =
-        [state.loaded_modules(), state.registry].map(|address| Table { address, memory });
+    let registry = Table { address: state.registry, memory };
+    let modules = state.loaded_modules(memory).unwrap_or(registry);
     let globals = state.global(memory).main_thread().and_then(|main| main.globals());
     let globals = globals.map_or(modules, |address| Table { address, memory });
     // The registry has the metatables of C libraries, and so their methods.

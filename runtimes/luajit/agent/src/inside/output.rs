@@ -13,12 +13,18 @@ use crate::protocol::kind;
 static JOURNALS: [Journal; 5] = [const { Journal::new() }; 5];
 static JOURNALS_USED: AtomicUsize = AtomicUsize::new(1);
 static FAILED: AtomicBool = AtomicBool::new(false);
-static EPOCH: AtomicU32 = AtomicU32::new(1);
+static EPOCH: AtomicU32 = AtomicU32::new(FIRST_EPOCH);
+const FIRST_EPOCH: u32 = 1;
 
 /// Changes whenever the decoder may no longer know what was sent before.
 #[inline]
 pub fn epoch() -> u32 {
     EPOCH.load(Relaxed)
+}
+
+/// Whether the decoder was sent every chunk: the only new epoch was that of the agent's start.
+pub fn has_sent_all_code() -> bool {
+    epoch() == FIRST_EPOCH + 1
 }
 
 pub fn forget_what_was_sent() {

@@ -1,6 +1,7 @@
 //! What the agent keeps for each Lua state, and how a signal handler finds it.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
@@ -12,10 +13,12 @@ use super::code::Sent;
 use super::counting::Counters;
 use super::events::Attempt;
 use super::exits::ExitCounts;
-use super::layout::{Global, Table};
+use super::hearing::Hearing;
+use super::layout::{Global, Table, object};
 use super::memory::{Memory, ReadablePages};
 use super::output;
 use super::thunks::Thunks;
+use super::witness::Witness;
 use crate::protocol::kind;
 
 const MOST_STATES: usize = 4096;
@@ -24,10 +27,11 @@ pub struct State {
     pub id: u32,
     global: usize,
     pub registry: usize,
-    loaded_modules: AtomicUsize,
     /// The thread that was last seen running it.
     thread: AtomicI32,
     pub hears_events: AtomicBool,
+    pub hearing: Hearing,
+    pub witness: Witness,
     pub exits: ExitCounts,
     pub thunks: Thunks,
     pub counters: Counters,
@@ -36,6 +40,8 @@ pub struct State {
     sent_parameters: AtomicU64,
     /// Only for the thread that runs the state, outside signal handlers.
     pub attempt: RefCell<Attempt>,
+    /// Likewise. The addresses of the threads whose stack has grown to the VM's limit.
+    pub full_stacks: RefCell<BTreeSet<usize>>,
 }
 
 struct Slot {
@@ -107,15 +113,17 @@ pub fn add(global: usize, registry: usize) -> Option<()> {
         id: STATES_MADE.fetch_add(1, Relaxed) + 1,
         global,
         registry,
-        loaded_modules: AtomicUsize::new(0),
         thread: AtomicI32::new(Tid::current().0),
         hears_events: AtomicBool::new(false),
+        hearing: Hearing::default(),
+        witness: Witness::default(),
         exits: ExitCounts::new(),
         thunks: Thunks::default(),
         counters: Counters::default(),
         flushes: AtomicU32::new(0),
         sent_parameters: AtomicU64::new(0),
         attempt: RefCell::default(),
+        full_stacks: RefCell::default(),
     });
     state.announce(false);
     SLOTS[index].state.store(Box::into_raw(state), SeqCst);
@@ -170,13 +178,12 @@ impl State {
         self.thread.store(thread.0, Relaxed);
     }
 
-    /// The address of `package.loaded`.
-    pub fn loaded_modules(&self) -> usize {
-        self.loaded_modules.load(Relaxed)
-    }
-
-    pub fn set_loaded_modules(&self, address: usize) {
-        self.loaded_modules.store(address, Relaxed);
+    /// `package.loaded`. It is looked up each time, as the program may replace it.
+    pub fn loaded_modules<'a>(&self, memory: Memory<'a>) -> Option<Table<'a>> {
+        Table { address: self.registry, memory }.fields(1 << 16).find_map(|(name, value)| {
+            let address = value.object(object::TABLE)?;
+            (name.read(&mut [0; 8])? == b"_LOADED").then_some(Table { address, memory })
+        })
     }
 
     pub fn announce(&self, inherited: bool) {
@@ -222,7 +229,9 @@ impl State {
         }
         let pages = ReadablePages::new();
         let memory = Memory::checked(&pages);
-        let mut modules = Table { address: self.loaded_modules(), memory }.fields(1 << 16);
+        self.hearing.check(memory);
+        let mut modules =
+            self.loaded_modules(memory).into_iter().flat_map(|modules| modules.fields(1 << 16));
         if modules.any(|(name, _)| name.read(&mut [0; 16]) == Some(b"jit.profile")) {
             let message = "the program loaded jit.profile, which forces exits from traces and hides \
                            some of them, so exit counts may be off";

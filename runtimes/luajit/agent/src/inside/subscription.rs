@@ -7,7 +7,7 @@ use vmscope_probe::{Settings, Writer};
 
 use super::agent::{Agent, shielded};
 use super::api::Lua;
-use super::layout::{Function, Global, Prototype, vm_state};
+use super::layout::{Function, Global, Prototype, Thread, vm_state};
 use super::memory::{Memory, ReadablePages};
 use super::sample::running_thread;
 use super::{attach, code, hooks, output, state, threads};
@@ -108,7 +108,11 @@ unsafe fn serve(lua: Lua, text: &str) -> Result<u32, Refusal> {
     let state = unsafe { attach::state_of(lua) }.ok_or(Refusal::Busy)?;
     let serve = || {
         match verb {
-            "subscribe" => _ = state.report_parameters(agent, memory),
+            "subscribe" => {
+                state.report_parameters(agent, memory);
+                code::send_running_chunks(agent, Thread { address: lua as usize, memory });
+                code::send_running_chunks(agent, state.global(memory).main_thread()?);
+            }
             "introduce" => {
                 _ = code::introduce(
                     agent,
@@ -118,7 +122,10 @@ unsafe fn serve(lua: Lua, text: &str) -> Result<u32, Refusal> {
                 )
             }
             _ if !is_at_rest(agent, state.global(memory))? => return None,
-            _ => state.report_counts(),
+            _ => {
+                state.report_counts();
+                state.hearing.check(memory);
+            }
         }
         Some(state.id)
     };

@@ -135,6 +135,7 @@ fn on_tick(tick: &Tick<'_>) {
             if context.until_housekeeping_ns == 0 && context.sampler.is_in_lua() {
                 context.until_housekeeping_ns = HOUSEKEEPING_NS;
                 state.report_counts();
+                state.hearing.check(memory);
                 // SAFETY: we have just found this thread running the state.
                 unsafe { exact::repair(agent, &state) };
                 state.report_parameters(agent, memory);

@@ -8,12 +8,12 @@ use vmscope_probe::clock::now_ns;
 
 use super::agent::Agent;
 use super::code::{self, MOST_CONSTANT_BYTES, Sent};
-use super::ctype;
 use super::events::Attempt;
 use super::layout::{Function, Prototype, Text, Trace};
 use super::memory::{Memory, ReadablePages};
 use super::output::{self, Out};
 use super::state::State;
+use super::{ctype, witness};
 use crate::protocol::{Callable, FunctionWord, Start, kind};
 use crate::raw::*;
 
@@ -45,6 +45,11 @@ pub fn send_fresh(
     let (trace, start) = (find(agent, state, memory, number)?, fresh.attempt.start);
     if trace.link()? != number {
         introduce(agent, state, trace.link()?);
+    }
+    // The search is too slow to make for every trace of a flush loop where it can find nothing new.
+    if fresh.attempt.steps.is_empty() && !output::has_sent_all_code() {
+        let pages = ReadablePages::new();
+        introduce_snapshot_code(agent, state, Trace { memory: Memory::checked(&pages), ..trace });
     }
     let count = || {
         let parent = find(agent, state, memory, start.parent)?.machine_code()?;
@@ -83,6 +88,9 @@ pub fn introduce_checked(
     number: u16,
 ) -> Option<()> {
     const MOST_ANCESTORS: usize = 256;
+    if number != 0 {
+        witness::check(agent, state, memory);
+    }
     for _ in 0..MOST_ANCESTORS {
         if is_sent(agent, state, memory, number) {
             break;
@@ -264,6 +272,7 @@ fn send(
         Some(())
     })?;
     SENT.insert(key(state, trace)?);
+    state.witness.offer(trace);
     Some(())
 }
 

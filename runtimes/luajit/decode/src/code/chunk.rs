@@ -1,6 +1,5 @@
 //! A chunk's names, and its source text.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -22,23 +21,24 @@ pub struct Chunk {
     pub source: OnceLock<(SourceId, Option<String>)>,
 }
 
+/// Diffs match functions by this, also between releases, so its hash must never change.
+fn label(kind: &str, content: &[u8]) -> String {
+    format!("[{kind} {:06x}]", crc32fast::hash(content) >> 8)
+}
+
 impl Chunk {
     pub fn new(raw_name: &[u8], text: &[u8], first: &Placed, folder: Option<&Path>) -> Self {
         const LONGEST_SHOWN_NAME: usize = 40;
         let whole = String::from_utf8_lossy(raw_name);
         let stripped = first.prototype.is_stripped();
         let mut text = (!text.is_empty()).then(|| String::from_utf8_lossy(text).into_owned());
-        let label = |kind: &str, mut hasher: DefaultHasher| {
-            whole.hash(&mut hasher);
-            format!("[{kind} {:06x}]", hasher.finish() >> 40)
-        };
         let name = match whole.strip_prefix(['@', '=']) {
             _ if first.prototype.is_builtin() => whole.to_string(),
             Some(name) if name != "?" => name.into(),
             _ if stripped => {
-                let mut hasher = DefaultHasher::new();
-                first.prototype.fingerprint(&mut hasher);
-                label("bytecode", hasher)
+                let mut code = raw_name.to_vec();
+                first.prototype.fingerprint(|bytes| code.extend(bytes));
+                label("bytecode", &code)
             }
             // A name that is no more than a word was given to the chunk; it is not its text.
             _ if whole.len() <= LONGEST_SHOWN_NAME && !whole.contains([' ', '\n', '(', '=']) => {
@@ -46,7 +46,7 @@ impl Chunk {
             }
             _ => {
                 text = text.or(folder.map(|_| whole.to_string()));
-                label("string", DefaultHasher::new())
+                label("string", raw_name)
             }
         };
         let vm_name = match (whole.strip_prefix('@'), whole.strip_prefix('=')) {
@@ -74,4 +74,9 @@ impl Chunk {
         file.take(MOST_SOURCE_BYTES).read_to_end(&mut bytes).ok()?;
         (bytes.first() != Some(&0x1b)).then(|| String::from_utf8_lossy(&bytes).into_owned())
     }
+}
+
+#[test]
+fn a_label_has_the_start_of_a_crc_32() {
+    assert_eq!(label("string", b"123456789"), "[string cbf439]");
 }

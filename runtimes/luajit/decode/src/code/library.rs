@@ -69,7 +69,7 @@ impl Library {
         let named = digest((chunk_name, opcodes.funcf));
         let share = |(Placed { address, prototype, .. }, name): (Placed, Option<String>)| {
             let mut hasher = named.clone();
-            prototype.fingerprint(&mut hasher);
+            prototype.fingerprint(|bytes| hasher.write(bytes));
             let known = self.functions.entry(hasher.finish()).or_default();
             let function = known.upgrade().unwrap_or_else(|| {
                 let (id, chunk) = (OnceLock::new(), chunk.clone());
@@ -135,7 +135,11 @@ impl Library {
         let line = || {
             chunk.text.as_ref().or(from_file.as_ref())?.lines().nth(first.checked_sub(1)? as usize)
         };
-        let name = function.name.clone().or_else(|| name_in_line(line()?));
+        let parameters = || {
+            let slots = 0..prototype.parameters;
+            slots.filter_map(|slot| prototype.variable(slot, 1)).collect::<Vec<_>>()
+        };
+        let name = function.name.clone().or_else(|| name_in_line(line()?, &parameters()));
         function.nameless.store(name.is_none(), Relaxed);
         let last = first.saturating_add(prototype.line_count).max(1);
         out.function(Function {

@@ -5,7 +5,9 @@ mod instructions;
 mod library;
 mod naming;
 mod prototype;
+mod reach;
 
 pub use instructions::operand_text;
 pub use library::{Library, LuaFunction};
 pub use naming::callee_name;
+pub use reach::lines_between;

@@ -162,19 +162,38 @@ impl Scope<'_> {
 }
 
 /// For a function whose parent is gone: `function a.b(` or `a.b = function(` on its first line.
-pub fn name_in_line(line: &str) -> Option<String> {
+/// Of several functions on that line, it must be the only one with these parameters.
+pub fn name_in_line(line: &str, parameters: &[&str]) -> Option<String> {
+    const KEYWORD: &str = "function";
     let is_part = |letter: char| letter.is_alphanumeric() || "_.:".contains(letter);
-    let (before, after) = line.split_once("function")?;
-    let name = match after.split_once('(')?.0.trim() {
-        "" => before
-            .trim_end()
-            .strip_suffix('=')?
-            .trim_end()
-            .rsplit(|letter| !is_part(letter))
-            .next()?,
-        declared => declared,
+    let definition = |(at, _)| {
+        let (before, after): (&str, &str) = (&line[..at], &line[at + KEYWORD.len()..]);
+        let (declared, list) = after.split_once('(')?;
+        let is_keyword = !before.ends_with(is_part) && !after.starts_with(is_part);
+        let declared = declared.trim();
+        (is_keyword && declared.chars().all(is_part)).then_some((before, declared, list))
     };
-    (!name.is_empty() && name.chars().all(is_part)).then(|| name.into())
+    let takes_parameters = |(_, declared, list): &(&str, &str, &str)| {
+        // A list that goes on in the next line may be any.
+        list.split_once(')').is_none_or(|(list, _)| {
+            let listed = list.split(',').map(str::trim).filter(|name| !["", "..."].contains(name));
+            let implied = declared.contains(':').then_some("self");
+            implied.into_iter().chain(listed).eq(parameters.iter().copied())
+        })
+    };
+    let mut candidates: Vec<_> = line.match_indices(KEYWORD).filter_map(definition).collect();
+    if candidates.len() > 1 {
+        candidates.retain(takes_parameters);
+    }
+    let name = match candidates[..] {
+        [(before, "", _)] => {
+            let target = before.trim_end().strip_suffix('=')?.trim_end();
+            target.rsplit(|letter| !is_part(letter)).next()?
+        }
+        [(_, declared, _)] => declared,
+        _ => return None,
+    };
+    (!name.is_empty()).then(|| name.into())
 }
 
 /// `json` for both `lib/json.lua` and `lib/json/init.lua`.
@@ -184,4 +203,14 @@ pub fn module_name(path: &str) -> Option<&str> {
         .next()
         .and_then(|stem| if stem == "init" { parts.next() } else { Some(stem) })
         .filter(|name| *name != ".")
+}
+
+#[test]
+fn a_line_names_only_the_function_that_it_can_tell_from_the_others() {
+    let line = "function A:one(x) end t.my_function = function(x, ...) end f(function() end)";
+    assert_eq!(name_in_line(line, &["self", "x"]).unwrap(), "A:one");
+    assert_eq!(name_in_line(line, &["x"]).unwrap(), "t.my_function");
+    assert_eq!(name_in_line(line, &[]), None);
+    assert_eq!(name_in_line("function a() end function b() end", &[]), None);
+    assert_eq!(name_in_line("local function long(a, -- first", &["a", "b"]).unwrap(), "long");
 }

@@ -1,12 +1,9 @@
 //! One prototype of a `CODE` record.
 
-use std::hash::{Hash, Hasher};
-
 use vmscope_luajit_agent::protocol::{NONE, constant};
 use vmscope_luajit_agent::raw::{Bytecode, opcode};
 use vmscope_probe::Cursor;
 
-#[derive(Hash)]
 pub enum Object {
     /// The start of a string, and its whole length.
     Text(Vec<u8>, u32),
@@ -92,18 +89,33 @@ impl Prototype {
         (!prototype.code.is_empty()).then_some(Placed { address, prototype, children })
     }
 
-    /// The same for the same code, in any process and however the VM has patched it.
-    pub fn fingerprint(&self, hasher: &mut impl Hasher) {
-        for instruction in &self.code {
+    /// The same for the same code, in any process and however the VM has patched it. Labels are
+    /// made from these bytes, so they must stay as they are.
+    pub fn fingerprint(&self, mut write: impl FnMut(&[u8])) {
+        let counts =
+            [self.code.len(), self.numbers.len(), self.objects.len(), self.line_offsets.len()];
+        let code = self.code.iter().map(|instruction| match instruction.opcode() {
             // The VM turns these two into their general forms when a loop is not over `pairs`.
-            hasher.write_u32(match instruction.opcode() {
-                opcode::ITERN => instruction.with_opcode(opcode::ITERC).0,
-                opcode::ISNEXT => instruction.with_opcode(opcode::JMP).0,
-                _ => instruction.0,
-            });
+            opcode::ITERN => instruction.with_opcode(opcode::ITERC).0,
+            opcode::ISNEXT => instruction.with_opcode(opcode::JMP).0,
+            _ => instruction.0,
+        });
+        let words = counts.map(|count| count as u32).into_iter().chain([self.first_line]);
+        let words = words.chain(code).chain(self.line_offsets.iter().copied());
+        words.for_each(|word| write(&word.to_le_bytes()));
+        self.numbers.iter().for_each(|number| write(&number.to_le_bytes()));
+        for object in &self.objects {
+            let (tag, number, text) = match object {
+                Object::Text(start, length) => (b"t", *length, &start[..]),
+                Object::Prototype { first_line } => (b"f", *first_line, &[][..]),
+                Object::Other => (b"k", 0, &[][..]),
+            };
+            [tag, &number.to_le_bytes()[..], text].into_iter().for_each(&mut write);
         }
-        (self.first_line, &self.numbers, &self.objects, &self.line_offsets, &self.upvalues)
-            .hash(hasher);
+        for name in &self.upvalues {
+            write(name.as_bytes());
+            write(&[0]);
+        }
     }
 
     pub fn is_stripped(&self) -> bool {

@@ -13,9 +13,7 @@ pub fn explain(code: &str) -> Option<&'static str> {
         "SNAPOV" => "The path has more branches and checks than a trace may have exits (maxsnap).",
         "BLACKL" => "The path runs into a loop or function that the JIT has given up on.",
         "RETRY" => "The JIT has learned something about a table and will record again. Harmless.",
-        "NYIBC" => {
-            "The path has a bytecode instruction that the JIT cannot compile, most often for a closure."
-        }
+        "NYIBC" => "The JIT cannot compile this bytecode instruction, or not in this use.",
         "LLEAVE" => "The loop ended while it was being recorded. Harmless unless it always does.",
         "LINNER" => {
             "The path runs into an inner loop, which must be compiled first. Usually harmless."

@@ -6,6 +6,7 @@ use vmscope_model::{Lines, TraceBody};
 
 use super::body::RawBody;
 use super::functions::Resolver;
+use crate::code::lines_between;
 use crate::listing::machine::{Disassembly, is_silent};
 
 /// A frame, not yet resolved to the model's ids.
@@ -76,6 +77,9 @@ impl Attribution {
                 .map(|(function, pc)| this.add(callers, function, pc, 0, functions));
             this.snapshot_nodes.push(leaf.or(callers));
         }
+        if raw.steps.is_empty() {
+            this.widen_snapshots(body, functions);
+        }
         let mut step_nodes = Vec::with_capacity(raw.steps.len());
         for step in &raw.steps {
             // A vararg function's header is recorded one frame below its body.
@@ -94,6 +98,25 @@ impl Attribution {
         };
         this.ir_nodes = body.ir.iter().map(node).collect();
         this
+    }
+
+    /// Without steps, all that is known of a snapshot's code is that it leads to the next one.
+    fn widen_snapshots(&mut self, body: &TraceBody, functions: &Resolver<'_>) {
+        let paths: Vec<_> =
+            self.snapshot_nodes.iter().map(|node| Some(self.path((*node)?))).collect();
+        let after_last = body
+            .machine
+            .loop_offset
+            .and_then(|start| body.snapshots.iter().rposition(|snapshot| snapshot.offset <= start));
+        for (index, path) in paths.iter().enumerate() {
+            let Some(path) = path else { continue };
+            let next = paths.get(index + 1).or_else(|| paths.get(after_last?));
+            let frames = span(path, next.and_then(Option::as_ref).unwrap_or(path), functions);
+            self.snapshot_nodes[index] = frames.into_iter().fold(None, |caller, frame| {
+                self.nodes.push(Node { caller, frame, depth: 0 });
+                Some(self.nodes.len() as u32 - 1)
+            });
+        }
     }
 
     fn add(
@@ -170,6 +193,23 @@ impl Attribution {
             nodes.iter().map(|node| self.path(*node)).reduce(in_common).unwrap_or_default();
         Attributed { offset, snapshot: instruction.snapshot, frames: common }
     }
+}
+
+/// The frames that two snapshots share, the innermost with all lines from one to the other.
+fn span(from: &[RawFrame], to: &[RawFrame], functions: &Resolver<'_>) -> Vec<RawFrame> {
+    let mut frames = in_common(to.to_vec(), from.to_vec());
+    let depth = frames.len().saturating_sub(1);
+    if let Some(leaf) = frames.last_mut()
+        && let Some(lua) = functions.lua(leaf.function)
+    {
+        let start = from[depth].pc;
+        let end =
+            to.get(depth).filter(|end| end.function == leaf.function).map_or(start, |end| end.pc);
+        leaf.lines = lines_between(&lua.prototype, &functions.vocabulary().bytecode, start, end);
+        leaf.pc =
+            if leaf.lines.is_some_and(|lines| lines.first < lines.last) { NONE } else { start };
+    }
+    frames
 }
 
 /// The frames that two paths share. Where they part within one function, that has a range of lines.

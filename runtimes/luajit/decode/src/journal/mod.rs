@@ -233,6 +233,10 @@ impl Scene<'_> {
             kind::TRACE => self.trace(record),
             kind::ABORT => self.abort(record),
             kind::FLUSH => self.flush(record),
+            kind::FORGET_TRACES => {
+                self.state.forget_traces();
+                Some(())
+            }
             kind::EXIT => self.exit(record),
             kind::COUNTED_EXIT => self.counted_exit(record),
             kind::EDGES => self.edges(record),

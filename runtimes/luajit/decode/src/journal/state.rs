@@ -73,6 +73,14 @@ impl LuaState {
         self.addresses.insert(address, number);
     }
 
+    /// After a flush.
+    pub fn forget_traces(&mut self) {
+        self.since_flush = SinceFlush::default();
+        self.traces.clear();
+        self.addresses.clear();
+        self.aborts.retain(|key, _| key.origin == Origin::Root);
+    }
+
     pub fn note_abort(&mut self, code: Name) {
         self.since_flush.out_of_room = code == "MCODEAL";
     }
@@ -169,11 +177,9 @@ impl Scene<'_> {
         let (at_ns, thread) = (self.read_time(&mut record)?, self.thread());
         let state = &mut *self.state;
         let (code, reason) = state.flush_cause();
-        let SinceFlush { traces, machine_bytes, .. } = std::mem::take(&mut state.since_flush);
+        let SinceFlush { traces, machine_bytes, .. } = state.since_flush;
         state.has_hit_limit = code != "requested";
-        state.traces.clear();
-        state.addresses.clear();
-        state.aborts.retain(|key, _| key.origin == Origin::Root);
+        state.forget_traces();
         self.functions.out.push(Fact::Flush(Flush {
             thread,
             at_ns,

@@ -1,0 +1,147 @@
+//! Which of the JIT's events reach the agent. A handler is withdrawn by writing a number into its
+//! place in the VM's table of listeners: that calls nothing, and so works inside the allocator.
+
+use std::ffi::{CStr, c_int};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use super::agent::Agent;
+use super::api::Lua;
+use super::events::{RECORD, TRACE};
+use super::layout::{ALL_EVENTS, Table, Value, hook, object};
+use super::memory::Memory;
+use super::state::State;
+use super::{allocator, output};
+
+/// In the order of the events' numbers.
+pub const EVENT_NAMES: [&CStr; 3] = [c"trace", c"record", c"texit"];
+
+/// Where the VM's table of listeners keeps the one for an event.
+pub const fn event_key(name: &CStr) -> c_int {
+    let mut rest = name.to_bytes();
+    let mut hash = rest.len() as u32;
+    while let [byte, later @ ..] = rest {
+        hash ^= hash.rotate_left(6).wrapping_add(*byte as u32);
+        rest = later;
+    }
+    (hash << 3) as c_int
+}
+
+const KEYS: [c_int; 3] =
+    [event_key(EVENT_NAMES[0]), event_key(EVENT_NAMES[1]), event_key(EVENT_NAMES[2])];
+
+#[derive(Default)]
+pub struct Hearing {
+    /// Zero until the handlers are attached. `attach` keeps it and them alive with the state.
+    listeners: AtomicUsize,
+    handlers: [AtomicUsize; 3],
+    /// The program listens too, through our handler, which therefore stays.
+    shared: [AtomicBool; 3],
+    pub in_flush_loop: AtomicBool,
+    pub has_full_stack: AtomicBool,
+    /// Traces may have been started, finished or flushed without our hearing of it.
+    pub has_gap: AtomicBool,
+}
+
+enum Place {
+    Attached(usize),
+    Withdrawn(usize),
+    /// The program has gone round our `jit.attach`.
+    Taken,
+}
+
+impl Hearing {
+    pub fn begin(&self, listeners: usize, handlers: [usize; 3]) {
+        self.handlers.iter().zip(handlers).for_each(|(kept, new)| kept.store(new, Relaxed));
+        self.listeners.store(listeners, Relaxed);
+    }
+
+    pub fn share(&self, event: u8, is_shared: bool) {
+        self.shared[usize::from(event)].store(is_shared, Relaxed);
+    }
+
+    pub fn is_shared(&self, event: u8) -> bool {
+        self.shared[usize::from(event)].load(Relaxed)
+    }
+
+    fn handler(&self, event: u8) -> Value {
+        Value::of(object::FUNCTION, self.handlers[usize::from(event)].load(Relaxed))
+    }
+
+    /// The handler's address without its tag, which is a number. The VM may grow the stack between
+    /// checking a listener's tag and reading its address, and must then still find the handler.
+    fn withdrawn(&self, event: u8) -> Value {
+        Value(self.handler(event).address() as u64)
+    }
+
+    fn place(&self, memory: Memory<'_>, event: u8) -> Option<Place> {
+        let listeners = Table { address: self.listeners.load(Relaxed), memory };
+        let (address, value) = listeners.entry(KEYS[usize::from(event)])?;
+        Some(match value {
+            _ if value == self.withdrawn(event) => Place::Withdrawn(address),
+            _ if value == self.handler(event) => Place::Attached(address),
+            _ => Place::Taken,
+        })
+    }
+
+    pub fn hears(&self, memory: Memory<'_>, event: u8) -> bool {
+        matches!(self.place(memory, event), Some(Place::Attached(_)))
+    }
+
+    fn wants(&self, event: u8) -> bool {
+        let is_costly = event == RECORD && self.in_flush_loop.load(Relaxed);
+        self.is_shared(event) || !(is_costly || self.has_full_stack.load(Relaxed))
+    }
+
+    /// Warns if a listener has pushed out one of our handlers. Safe in a signal handler.
+    pub fn check(&self, memory: Memory<'_>) {
+        let is_taken = |event| matches!(self.place(memory, event), Some(Place::Taken));
+        self.has_gap.fetch_or(is_taken(TRACE), Relaxed);
+        if (0..KEYS.len() as u8).any(is_taken) {
+            let message = "the program replaced vmscope's listener with a jit.attach that it had \
+                           saved earlier, so traces, their bytecode or their exits are missing";
+            output::warn("listener-replaced", message);
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Moment {
+    /// Our handler is about to return to the VM.
+    EndOfEvent,
+    Any,
+}
+
+/// Withdraws the handlers that are not wanted now, and puts back those that are.
+///
+/// # Safety
+/// The caller runs `state`.
+pub unsafe fn update(agent: &Agent, state: &State, moment: Moment) -> Option<()> {
+    // SAFETY: by this function's contract, and the table of listeners lives as long as the state.
+    let memory = unsafe { Memory::trusted() };
+    let (hearing, global) = (&state.hearing, state.global(memory));
+    // The VM masks all events while a listener runs, and the program's must not lose that shelter.
+    let may_unmask = moment == Moment::EndOfEvent || global.hook_mask()? & hook::EVENT == 0;
+    for event in 0..KEYS.len() as u8 {
+        match (hearing.place(memory, event), hearing.wants(event)) {
+            // SAFETY: the address is that of a value in the table. The caller runs the state.
+            (Some(Place::Attached(address)), false) => unsafe {
+                (address as *mut u64).write(hearing.withdrawn(event).0);
+                hearing.has_gap.fetch_or(event == TRACE, Relaxed);
+                if event == RECORD
+                    && let Ok(mut attempt) = state.attempt.try_borrow_mut()
+                {
+                    attempt.drop_steps();
+                    allocator::end_compilation(agent, &attempt, global.main_address()? as Lua);
+                }
+            },
+            // SAFETY: as above. The collector needs no barrier for a handler that is anchored.
+            (Some(Place::Withdrawn(address)), true) if may_unmask => unsafe {
+                (address as *mut u64).write(hearing.handler(event).0);
+                (global.event_mask_address() as *mut u8).write(ALL_EVENTS);
+            },
+            _ => {}
+        }
+    }
+    Some(())
+}
