@@ -67,7 +67,7 @@ impl<'a> Machine<'a> {
         Ok(Self { routines, ids, recorder: profiler.recorder("main"), stack: Vec::new() })
     }
 
-    /// Without `PROFILED` the calls are not compiled in, which is what the benchmark compares with.
+    /// Without `PROFILED` the calls are not compiled in, so a run that records nothing is free.
     pub fn run<const PROFILED: bool>(&mut self, routine: usize, argument: u32) -> u32 {
         if PROFILED {
             self.recorder.enter(self.ids[routine]);

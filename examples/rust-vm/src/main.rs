@@ -10,6 +10,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     profiler.define_source(primes::FILE, primes::SOURCE);
     let routines = primes::routines();
     let mut machine = Machine::new(&routines, primes::FILE, &profiler)?;
-    println!("{}", machine.run::<true>(0, limit));
+    let is_profiled = profiler.level() != Level::None;
+    let run = if is_profiled { Machine::run::<true> } else { Machine::run::<false> };
+    println!("{}", run(&mut machine, 0, limit));
     Ok(())
 }
