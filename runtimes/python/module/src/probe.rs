@@ -1,21 +1,24 @@
 //! The object that Zexus's dispatch loop calls for each instruction, from any thread.
 
-use std::sync::Mutex;
+use std::cell::{RefCell, RefMut};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use vmscope_sdk::{self as sdk, bindings};
 
+use crate::exception;
 use crate::profiler::Profiler;
 use crate::statistics::{self, Statistics};
-use crate::{exception, locked};
 
 /// Every function has a listing, so what a step says its opcode is does not matter.
 const ANY_OPCODE: u32 = 0;
 
+/// A mutex would add two atomic operations to every instruction.
+#[expect(deprecated, reason = "a module of the stable ABI always runs under the GIL")]
+type Guarded<T> = pyo3::sync::GILProtected<RefCell<T>>;
+
 #[pyclass(module = "vmscope._native", frozen, subclass)]
-#[derive(Default)]
-pub struct Probe(Mutex<State>);
+pub struct Probe(Guarded<State>);
 
 #[derive(Default)]
 struct State {
@@ -73,10 +76,15 @@ impl State {
 }
 
 impl Probe {
+    /// No Python code may run while this lives: it could switch to a thread that wants it too.
+    fn state<'a>(&'a self, py: Python<'a>) -> RefMut<'a, State> {
+        self.0.get(py).borrow_mut()
+    }
+
     #[cold]
     fn first_step(&self, describe: Bound<'_, PyAny>, pc: u32) -> PyResult<()> {
         let function = bindings::function_id(describe.call0()?.extract()?);
-        if let Some(Lane { recorder, calls, .. }) = locked(&self.0).lane()
+        if let Some(Lane { recorder, calls, .. }) = self.state(describe.py()).lane()
             && let Some(call) = calls.last_mut()
         {
             call.is_entered = true;
@@ -93,7 +101,7 @@ impl Probe {
     #[new]
     #[pyo3(signature = (*_arguments, **_keywords))]
     fn new(_arguments: &Bound<'_, PyTuple>, _keywords: Option<&Bound<'_, PyDict>>) -> Self {
-        Self::default()
+        Self(Guarded::new(RefCell::default()))
     }
 
     #[pyo3(signature = (ip, opcode, operand, prev_ip = None, stack_size = None))]
@@ -107,7 +115,7 @@ impl Probe {
     ) -> PyResult<()> {
         let _ = stack_size;
         let pc = u32::try_from(ip).unwrap_or(u32::MAX);
-        let mut state = locked(&this.get().0);
+        let mut state = this.get().state(this.py());
         state.has_news = true;
         if let Some(Lane { recorder, calls, .. }) = state.lane()
             && let Some(call) = calls.last()
@@ -125,8 +133,8 @@ impl Probe {
         this.call_method1(name, (ip, opcode, operand, prev_ip)).map(drop)
     }
 
-    fn _use(&self, profiler: &Profiler) {
-        let state = &mut *locked(&self.0);
+    fn _use(&self, py: Python<'_>, profiler: &Profiler) {
+        let state = &mut *self.state(py);
         for (at, lane) in state.lanes.iter_mut().enumerate() {
             lane.recorder = recorder(&profiler.inner, at);
             lane.calls.iter_mut().for_each(|call| call.is_entered = false);
@@ -135,8 +143,8 @@ impl Probe {
         state.generation += 1;
     }
 
-    fn _enter(&self, describe: Py<PyAny>, token: Option<Token>) -> PyResult<usize> {
-        let mut state = locked(&self.0);
+    fn _enter(&self, py: Python<'_>, describe: Py<PyAny>, token: Option<Token>) -> PyResult<usize> {
+        let mut state = self.state(py);
         let resumed = token.filter(|(generation, _)| *generation == state.generation);
         let resumed = resumed.map(|(_, call)| bindings::suspended(call)).transpose();
         let resumed = resumed.map_err(exception)?;
@@ -146,8 +154,8 @@ impl Probe {
         Ok(lane.calls.len())
     }
 
-    fn _leave(&self, is_waiting: bool) -> Option<Token> {
-        let mut state = locked(&self.0);
+    fn _leave(&self, py: Python<'_>, is_waiting: bool) -> Option<Token> {
+        let mut state = self.state(py);
         state.has_news = true;
         let generation = state.generation;
         let lane = state.lane()?;
@@ -161,33 +169,33 @@ impl Probe {
         suspended.map(|call| (generation, bindings::suspended_number(call)))
     }
 
-    fn _is_running(&self) -> bool {
-        locked(&self.0).lane().is_some()
+    fn _is_running(&self, py: Python<'_>) -> bool {
+        self.state(py).lane().is_some()
     }
 
-    fn _stop_timer(&self) {
-        if let Some(lane) = locked(&self.0).lane() {
+    fn _stop_timer(&self, py: Python<'_>) {
+        if let Some(lane) = self.state(py).lane() {
             bindings::stop_timer(&mut lane.recorder);
         }
     }
 
-    fn _lose_positions(&self) {
-        locked(&self.0)
+    fn _lose_positions(&self, py: Python<'_>) {
+        self.state(py)
             .lanes
             .iter_mut()
             .for_each(|lane| bindings::lose_position(&mut lane.recorder));
     }
 
-    fn _flush(&self) {
-        let state = &mut *locked(&self.0);
+    fn _flush(&self, py: Python<'_>) {
+        let state = &mut *self.state(py);
         state.lanes.iter_mut().for_each(|lane| lane.recorder.flush());
         if state.lanes.is_empty() {
             state.profiler.iter().for_each(bindings::update_output);
         }
     }
 
-    fn _news(&self) -> Option<Statistics> {
-        let mut state = locked(&self.0);
+    fn _news(&self, py: Python<'_>) -> Option<Statistics> {
+        let mut state = self.state(py);
         if !std::mem::take(&mut state.has_news) || state.lanes.is_empty() {
             return None;
         }

@@ -12,6 +12,11 @@ ROUNDS = 41
 CODE = compiled("let total = 0\n" + counting_to(5000, "total = total + i % 7"))
 # The drop-in changes these two. Zexus's own profiler is measured without that.
 ORIGINAL = (VM._run_stack_bytecode, zexus.vm.vm.ProfilingLevel)
+RATIOS = {
+    "Zexus's profiler / plain": lambda plain, own, _: own / plain,
+    "vmscope.zexus / plain": lambda plain, _, ours: ours / plain,
+    "time added, as a part of Zexus's": lambda plain, own, ours: (ours - plain) / (own - plain),
+}
 
 
 def seconds(hooks, profiler=None, **options):
@@ -24,8 +29,8 @@ def seconds(hooks, profiler=None, **options):
     return time.process_time() - started
 
 
-def spread(values):
-    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+def quicker_half(times):
+    return statistics.mean(sorted(times)[: (len(times) + 1) // 2])
 
 
 def main():
@@ -41,15 +46,12 @@ def main():
         )
         for _ in range(ROUNDS + 1)
     ][1:]
-    print(f"\nA loop on Zexus {version('zexus')} at FULL, CPU time: median (range)")
-    for name, values in {
-        "Zexus's profiler / plain": [own / plain for plain, own, _ in rounds],
-        "vmscope.zexus / plain": [ours / plain for plain, _, ours in rounds],
-        "time added, as a part of Zexus's": [
-            (ours - plain) / (own - plain) for plain, own, ours in rounds
-        ],
-    }.items():
-        print(f"  {name:36}{spread(values)}")
+    typical = [quicker_half(times) for times in zip(*rounds, strict=True)]
+    print(f"\nA loop on Zexus {version('zexus')} at FULL, CPU time (by round: median, range)")
+    for name, ratio in RATIOS.items():
+        each = [ratio(*times) for times in rounds]
+        spread = f"{statistics.median(each):.2f}, {min(each):.2f} to {max(each):.2f}"
+        print(f"  {name:36}{ratio(*typical):.3f} ({spread})")
 
 
 main()
