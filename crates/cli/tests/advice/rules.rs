@@ -18,7 +18,12 @@ fn marked_lines(name: &str) -> Vec<u64> {
 fn first_findings(name: &str, rule: &str, words: &[&str]) -> Vec<Value> {
     let marked = marked_lines(name);
     let on = |luajit: LuaJit| {
-        let findings_with = |arguments| Recording::of_program(&luajit, name, arguments).findings();
+        let findings_with = |arguments| {
+            let findings = Recording::of_program(&luajit, name, arguments).findings();
+            let shares: f64 = findings.iter().map(|it| it["share"].as_f64().unwrap()).sum();
+            assert!(shares <= 1.001, "{name} on {}: {findings:#?}", luajit.name);
+            findings
+        };
         let first = sampled(
             || findings_with(&[]),
             |findings| {
@@ -31,8 +36,6 @@ fn first_findings(name: &str, rule: &str, words: &[&str]) -> Vec<Value> {
                     None => assert!(marked.is_empty(), "{seen}"),
                 }
                 assert!(words.iter().all(|word| first.to_string().contains(word)), "{seen}");
-                let shares: f64 = findings.iter().map(|it| it["share"].as_f64().unwrap()).sum();
-                assert!(shares <= 1.001, "{seen}");
                 first.clone()
             },
         );

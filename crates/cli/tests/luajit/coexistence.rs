@@ -18,12 +18,14 @@ fn no_system_call_is_cut_short() {
 
 #[test]
 fn the_programs_own_profilers_and_hooks_still_work() {
-    sampled_on_every_build(&[], "programs/own_profilers.lua", |run| {
+    on_every_build(&[], "programs/own_profilers.lua", |run| {
         assert_eq!(
             run.stdout,
             "jit.profile\ttrue\ndebug.sethook\ttrue\nSIGPROF\ttrue\ndetached\ttrue\n"
         );
         assert!(run.warns("jit-profile-active"));
+    });
+    sampled_on_every_build(&[], "programs/own_profilers.lua", |run| {
         for user in ["with_jit_profile", "with_hook", "with_sigprof"] {
             assert!(time_share(&run.profile, |_, names| names.contains(&user)) > 0.1, "{user}");
         }

@@ -218,7 +218,7 @@ fn a_flush_is_traced_to_the_limit_that_caused_it() {
 
 #[test]
 fn every_ir_instruction_knows_its_line_also_after_loop() {
-    sampled_on_every_build(&[], "programs/three_lines.lua", |run| {
+    on_every_build(&[], "programs/three_lines.lua", |run| {
         let body = run.traces()[0].body.as_ref().unwrap();
         let line = |instruction: &IrInstruction| {
             run.profile.line(body.steps[instruction.step.unwrap() as usize].place)
@@ -230,7 +230,8 @@ fn every_ir_instruction_knows_its_line_also_after_loop() {
         let lines: Vec<_> =
             arithmetic.map(|copy| (copy.opcode.as_str(), line(copy).unwrap())).collect();
         assert_eq!(lines, [("MUL", 4), ("SUB", 5), ("DIV", 6)]);
-
+    });
+    sampled_on_every_build(&[], "programs/three_lines.lua", |run| {
         // The loop's body has no guard, and so only one snapshot.
         let on_division = |sample: &Sample, _: &[&str]| {
             crate::support::line(&run.profile, sample) == Some(Lines::single(6))

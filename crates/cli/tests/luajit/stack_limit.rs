@@ -49,8 +49,10 @@ fn traces_are_right_while_a_stack_is_full_and_heard_once_it_has_shrunk() {
         let sites = profile.samples.iter().filter_map(|sample| sample.context.site);
         let sampled: Vec<_> = sites.map(|site| start(&profile.traces[site.trace])).collect();
         assert!(sampled.iter().filter(|name| **name == "unheard").count() * 2 > sampled.len());
-        let last = *run.traces().last().unwrap();
-        assert_eq!(start(last), "after");
+    });
+    on_every_build(&[], "programs/after_overflow.lua", |run| {
+        let (profile, last) = (&run.profile, *run.traces().last().unwrap());
+        assert_eq!(profile.functions[last.start.function].name, "after");
         assert_eq!(opcodes(profile, &last.body.as_ref().unwrap().steps), ["MULVN", "FORL"]);
     });
 }

@@ -20,14 +20,16 @@ fn share_of_spin(run: &Recorded, fits: impl Fn(&Sample, &[&str]) -> bool) -> f64
 
 #[test]
 fn recorded_bytecode_is_heard_again_after_a_flush_loop() {
-    sampled_on_every_build(&[], "programs/flush_then_calm.lua", |run| {
+    on_every_build(&[], "programs/flush_then_calm.lua", |run| {
         let steps = steps(&run);
         assert!(run.warns("flush-loop-capped"));
         assert_eq!((steps.len(), run.stderr.as_str()), (301, ""));
         assert!(steps[0].len() > 3000);
-        // A process that has lost the processor for a moment finds the next flush overdue.
-        assert!(steps[250..300].iter().filter(|steps| steps.is_empty()).count() > 25);
         assert_eq!(steps[300], ["MULVN", "FORL"]);
+    });
+    sampled_on_every_build(&[], "programs/flush_then_calm.lua", |run| {
+        // A process that has lost the processor for a moment finds the next flush overdue.
+        assert!(steps(&run)[250..300].iter().filter(|steps| steps.is_empty()).count() > 25);
     });
 }
 
