@@ -76,6 +76,11 @@ impl Lines {
         Self { first: line, last: line }
     }
 
+    /// The smallest range that holds both.
+    pub fn span(self, other: Self) -> Self {
+        Self { first: self.first.min(other.first), last: self.last.max(other.last) }
+    }
+
     pub fn contains(self, line: u32) -> bool {
         (self.first..=self.last).contains(&line)
     }

@@ -83,7 +83,8 @@ impl Vm {
         experience: &mut Experience,
     ) -> Option<Observation> {
         let scheduler = Some(self.erts.scheduler_data()).filter(|&data| data != 0)?;
-        let process = self.layout.running_process(scheduler, self.unwinder.knows(registers.rip));
+        let in_erts = self.unwinder.knows(registers.rip);
+        let process = self.layout.running_process(scheduler, in_erts);
         let bare = |activity, process| Observation {
             activity,
             process,
@@ -95,7 +96,7 @@ impl Vm {
         if let Some(Process { heap, heap_end, .. }) = process
             && (heap..=heap_end).contains(&registers.rsp)
         {
-            let memory = match self.unwinder.knows(registers.rip) {
+            let memory = match in_erts {
                 true => Mapped::NOTHING,
                 // SAFETY: this is the stack that the thread runs on, and only C moves its ends.
                 false => unsafe { Mapped::pages(registers.rsp, heap_end - 1) },

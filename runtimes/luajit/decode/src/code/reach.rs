@@ -25,6 +25,5 @@ pub fn lines_between(
     let (first, last) =
         ends.fold((from.min(to), from.max(to)), |(first, last), pc| (first.min(pc), last.max(pc)));
     // Lines do not rise with the pc: a loop's last instruction has the line of its first.
-    let lines = (first..=last).map_while(|pc| prototype.line(pc)).map(Lines::single);
-    lines.reduce(|all, one| Lines { first: all.first.min(one.first), last: all.last.max(one.last) })
+    (first..=last).map_while(|pc| prototype.line(pc)).map(Lines::single).reduce(Lines::span)
 }

@@ -218,11 +218,7 @@ fn in_common(mut shared: Vec<RawFrame>, other: Vec<RawFrame>) -> Vec<RawFrame> {
     let parting =
         shared.get(same).zip(other.get(same)).filter(|(one, other)| one.function == other.function);
     let merged = parting.map(|(one, other)| {
-        let span = |(one, other): (Lines, Lines)| Lines {
-            first: one.first.min(other.first),
-            last: one.last.max(other.last),
-        };
-        let lines = one.lines.zip(other.lines).map(span);
+        let lines = one.lines.zip(other.lines).map(|(one, other)| one.span(other));
         // Within one line, the later instruction is the likelier: most code prepares for what follows.
         let pc = if lines.is_some_and(|lines| lines.first == lines.last) { other.pc } else { NONE };
         RawFrame { function: one.function, pc, lines }
