@@ -109,9 +109,7 @@ impl<'a> Survey<'a> {
         let (mut positions, mut spots) = (FxHashMap::default(), Vec::<Spot>::new());
         for sample in hot.samples() {
             let context = sample.context;
-            if context.state == State::Waiting
-                || profile.process_of(context.thread).runtime != runtime
-            {
+            if !context.state.is_on_cpu() || profile.process_of(context.thread).runtime != runtime {
                 continue;
             }
             let position = *positions.entry(context).or_insert_with(|| {

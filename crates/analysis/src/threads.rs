@@ -1,7 +1,7 @@
 //! Which threads, and which kinds of thread, are busy.
 
 use rustc_hash::FxHashMap;
-use vmscope_model::{Profile, State, Thread, ThreadId};
+use vmscope_model::{Profile, Thread, ThreadId};
 
 use crate::{Hot, Tally, kind_of};
 
@@ -16,7 +16,7 @@ pub struct KindRow<'a> {
 
 /// By their amounts without waiting, of which an idle thread has the most.
 pub fn busiest_threads(hot: Hot<'_>) -> Vec<(ThreadId, Tally)> {
-    let running = hot.by(|context| (context.state != State::Waiting).then_some(context.thread));
+    let running = hot.by(|context| context.state.is_on_cpu().then_some(context.thread));
     running.into_iter().map(|(thread, states)| (thread, states.sum())).collect()
 }
 

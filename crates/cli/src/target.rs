@@ -39,7 +39,7 @@ pub struct Target {
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
     rate: Option<u32>,
 
-    /// Also measure the time spent waiting
+    /// Also measure waiting, and time each request and zone
     #[arg(long)]
     wall: bool,
 
@@ -60,8 +60,8 @@ pub struct Target {
     )]
     pub cluster: bool,
 
-    /// Record only the calls of this function
-    #[arg(long, value_name = "M:F/A", help_heading = "Nodes and calls")]
+    /// Record only the calls of this function: M:F/A, or a path in Lua such as love.update
+    #[arg(long, value_name = "NAME", help_heading = "Nodes and calls")]
     capture: Option<String>,
 
     /// Stop after this many captured calls
@@ -95,14 +95,15 @@ impl Target {
     pub fn request(&self) -> Request {
         let Self { calls, slower_than, .. } = *self;
         let capture = self.capture.clone().map(|function| Capture { function, calls, slower_than });
-        // A capture traces calls, whatever the mode.
-        let exact = self.mode == ModeName::Exact || capture.is_some();
+        let is_traced = capture.as_ref().is_some_and(|it| it.has_arity() || self.has_nodes());
+        let exact = self.mode == ModeName::Exact || is_traced;
         let is_outside = self.command.is_empty() && !self.has_nodes();
         Request {
             mode: if exact { Mode::Exact } else { Mode::Sample },
             rate_hz: self.rate.unwrap_or(if is_outside { RATE_FROM_OUTSIDE_HZ } else { RATE_HZ }),
             is_rate_chosen: self.rate.is_some(),
-            wall: self.wall,
+            // A slow call may be one that waits.
+            wall: self.wall || (capture.is_some() && !is_traced),
             native: self.native,
             keep_source: true,
             capture,

@@ -46,10 +46,7 @@ pub(crate) fn references(fact: &Fact) -> Vec<Definition> {
         Fact::Function(_, function) => found.add(function.source),
         Fact::Rename(id, _) | Fact::Mark(id, _) => found.add([*id]),
         Fact::Stack(_, stack) => found.add(stack.caller).add([stack.frame.function]),
-        Fact::Sample(Sample { metric, context, .. }) => (found.add([*metric]))
-            .add([context.thread])
-            .add(context.stack)
-            .add(context.site.map(|site| site.trace)),
+        Fact::Sample(sample) => found.add_samples(&[*sample]),
         Fact::Trace(_, trace) => (found.add([trace.thread]))
             .add(trace.origin.parent())
             .add(trace.link.trace)
@@ -68,9 +65,24 @@ pub(crate) fn references(fact: &Fact) -> Vec<Definition> {
         }
         Fact::Flush(flush) => found.add([flush.thread]),
         Fact::Execution(execution) => found.add_execution(execution),
+        Fact::SpanTally(tally) => found.add([tally.process]),
+        Fact::KeptSpan(span) => found.add([span.thread]).add_samples(&span.samples),
+        Fact::Gauge(gauge) => found.add([gauge.process]).add(gauge.thread),
+        Fact::Inventory(Inventory { process, metric, samples, .. }) => {
+            found.add([*process]).add([*metric]).add_samples(samples)
+        }
     };
     found.0.dedup();
     found.0
+}
+
+/// What a decoder must hold on to while it keeps a sample back.
+pub fn needed_by(
+    Sample { metric, context, .. }: &Sample,
+) -> impl Iterator<Item = Definition> + use<> {
+    let (stack, trace) =
+        (context.stack.map(Into::into), context.site.map(|site| site.trace.into()));
+    [Some((*metric).into()), Some(context.thread.into()), stack, trace].into_iter().flatten()
 }
 
 struct Found(Vec<Definition>);
@@ -79,6 +91,10 @@ impl Found {
     fn add<I: Into<Definition>>(&mut self, ids: impl IntoIterator<Item = I>) -> &mut Self {
         self.0.extend(ids.into_iter().map(Into::into));
         self
+    }
+
+    fn add_samples(&mut self, samples: &[Sample]) -> &mut Self {
+        self.add(samples.iter().flat_map(needed_by))
     }
 
     fn add_steps(&mut self, steps: &[Step]) -> &mut Self {

@@ -16,6 +16,7 @@ pub struct Request {
     pub duration: Option<Duration>,
     pub wall: bool,
     pub alloc: bool,
+    pub heap: bool,
     pub native: bool,
     pub count_exits: bool,
     pub no_jit_log: bool,
@@ -39,6 +40,13 @@ pub struct Capture {
     pub function: String,
     pub calls: Option<u32>,
     pub slower_than: Option<Duration>,
+}
+
+impl Capture {
+    /// Whether it is spelled with an arity, as on the BEAM. Its calls are then traced, not sampled.
+    pub fn has_arity(&self) -> bool {
+        self.function.rsplit_once('/').is_some_and(|(_, arity)| arity.parse::<u32>().is_ok())
+    }
 }
 
 /// A command about to be started, whose environment each runtime may add to.

@@ -14,7 +14,7 @@ mod transcript;
 
 pub use collector::*;
 pub use decoder::*;
-pub use definition::Definition;
+pub use definition::{Definition, needed_by};
 pub use launch::*;
 pub use periods::*;
 pub use runtime::*;

@@ -26,6 +26,7 @@ pub struct Builder {
     stacks: FxHashMap<Stack, StackId>,
     /// Positions in `facts`.
     samples: FxHashMap<(u64, Context, MetricId), usize>,
+    tallies: FxHashMap<(u64, ProcessId, Name), usize>,
     duration_ns: u64,
     period_start_ns: u64,
 }
@@ -164,6 +165,27 @@ impl Builder {
         }
     }
 
+    /// Counts a span in the interval in which it has ended.
+    pub fn span(&mut self, process: ProcessId, name: Name, end_ns: u64, total_ns: u64) {
+        self.tally(process, name, end_ns).record(total_ns as f64, 1);
+    }
+
+    /// The times of the spans that have ended in the interval that holds `end_ns`, to add to.
+    pub fn tally(&mut self, process: ProcessId, name: Name, end_ns: u64) -> &mut Timing {
+        self.advance(end_ns);
+        let into_period_ns = end_ns.saturating_sub(self.period_start_ns);
+        let at_ns = end_ns - into_period_ns % SpanTally::interval_ns(resolution_ns(into_period_ns));
+        let position = *self.tallies.entry((at_ns, process, name)).or_insert_with(|| {
+            let timing = Timing::default();
+            self.facts.push(Fact::SpanTally(SpanTally { at_ns, process, name, timing }));
+            self.facts.len() - 1
+        });
+        match &mut self.facts[position] {
+            Fact::SpanTally(tally) => &mut tally.timing,
+            _ => unreachable!("facts keep their positions until they are taken"),
+        }
+    }
+
     /// Notes that the run has lasted at least this long.
     pub fn advance(&mut self, duration_ns: u64) {
         self.duration_ns = self.duration_ns.max(duration_ns);
@@ -218,6 +240,7 @@ impl Builder {
             self.push(Fact::Progress { duration_ns, resolution_ns });
         }
         self.samples.clear();
+        self.tallies.clear();
         self.without_bodies = 0;
         std::mem::take(&mut self.facts)
     }
@@ -227,6 +250,7 @@ impl Builder {
         self.push(Fact::End);
         let mut profile = Profile::default();
         self.take().into_iter().for_each(|fact| profile.apply(fact));
+        profile.settle_levels();
         profile
     }
 }

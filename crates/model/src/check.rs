@@ -35,6 +35,7 @@ impl Checker {
             checker.check(&checked, &fact)?;
             checked.apply(fact);
         }
+        checked.settle_levels();
         Ok(checked)
     }
 
@@ -72,6 +73,25 @@ impl Checker {
             }
             Fact::Flush(flush) => defined(&profile.threads, flush.thread),
             Fact::Execution(execution) => check_execution(profile, execution),
+            Fact::SpanTally(tally) => {
+                defined(&profile.processes, tally.process)?;
+                check_timing(&tally.timing)
+            }
+            Fact::KeptSpan(span) => {
+                defined(&profile.threads, span.thread)?;
+                span.samples.iter().try_for_each(|sample| check_sample(profile, sample))
+            }
+            Fact::Gauge(gauge) => {
+                defined(&profile.processes, gauge.process)?;
+                defined(&profile.threads, gauge.thread)
+            }
+            Fact::Inventory(Inventory { process, metric, samples, .. }) => {
+                defined(&profile.processes, *process)?;
+                defined(&profile.metrics, *metric)?;
+                let is_uniform = samples.iter().all(|sample| sample.metric == *metric);
+                require(is_uniform, "an inventory has samples of another metric")?;
+                samples.iter().try_for_each(|sample| check_sample(profile, sample))
+            }
         }
     }
 
@@ -114,6 +134,10 @@ fn check_room(listed: usize) -> Checked {
 
 fn check_amount(amount: f64) -> Checked {
     require((0.0..=MAX_AMOUNT).contains(&amount), "an amount is negative, too large or no number")
+}
+
+fn check_timing(timing: &Timing) -> Checked {
+    [timing.total_ns, timing.min_ns, timing.max_ns].into_iter().try_for_each(check_amount)
 }
 
 fn check_lines(lines: Option<Lines>) -> Checked {
@@ -217,11 +241,7 @@ fn check_execution(profile: &Profile, execution: &Execution) -> Checked {
     execution.clock_floor_ns.into_iter().try_for_each(check_amount)?;
     for stats in &execution.instructions {
         defined(&profile.functions, stats.function)?;
-        if let Some(timing) = &stats.timing {
-            [timing.total_ns, timing.min_ns, timing.max_ns]
-                .into_iter()
-                .try_for_each(check_amount)?;
-        }
+        stats.timing.iter().try_for_each(check_timing)?;
         for (metric, amount) in &stats.costs {
             defined(&profile.metrics, *metric)?;
             check_amount(*amount)?;

@@ -39,6 +39,10 @@ pub enum Fact {
     Blacklisting(Blacklisting),
     Flush(Flush),
     Execution(Execution),
+    SpanTally(SpanTally),
+    KeptSpan(KeptSpan),
+    Gauge(Gauge),
+    Inventory(Inventory),
     /// The run is whole.
     End,
 }

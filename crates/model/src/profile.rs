@@ -23,6 +23,10 @@ pub struct Profile {
     pub blacklistings: Vec<Blacklisting>,
     pub flushes: Vec<Flush>,
     pub executions: Vec<Execution>,
+    pub span_tallies: Vec<SpanTally>,
+    pub kept_spans: Vec<KeptSpan>,
+    pub gauges: Vec<Gauge>,
+    pub inventories: Vec<Inventory>,
 }
 
 impl Profile {
@@ -75,6 +79,10 @@ impl Profile {
             Fact::Blacklisting(blacklisting) => self.blacklistings.push(blacklisting),
             Fact::Flush(flush) => self.flushes.push(flush),
             Fact::Execution(execution) => self.executions.push(execution),
+            Fact::SpanTally(tally) => self.span_tallies.push(tally),
+            Fact::KeptSpan(span) => self.kept_spans.push(span),
+            Fact::Gauge(gauge) => self.gauges.push(gauge),
+            Fact::Inventory(inventory) => self.inventories.push(inventory),
             Fact::End => self.complete = true,
         }
     }
@@ -84,6 +92,7 @@ impl Profile {
         fn rows<I, T>(table: Table<I, T>, fact: fn(I, T) -> Fact) -> impl Iterator<Item = Fact> {
             table.into_iter().map(move |(id, row)| fact(id, row))
         }
+        self.drop_levels();
         let exits: Vec<Fact> = (self.traces.iter())
             .flat_map(|(id, trace)| trace.exits.iter().map(move |exit| Fact::Exit(id, *exit)))
             .collect();
@@ -106,6 +115,10 @@ impl Profile {
             .chain(self.flushes.into_iter().map(Fact::Flush))
             .chain(self.samples.into_iter().map(Fact::Sample))
             .chain(self.executions.into_iter().map(Fact::Execution))
+            .chain(self.span_tallies.into_iter().map(Fact::SpanTally))
+            .chain(self.kept_spans.into_iter().map(Fact::KeptSpan))
+            .chain(self.gauges.into_iter().map(Fact::Gauge))
+            .chain(self.inventories.into_iter().map(Fact::Inventory))
             .chain(self.complete.then_some(Fact::End))
     }
 

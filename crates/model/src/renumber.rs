@@ -35,13 +35,7 @@ impl NewIds {
                 renumber(&self.stacks, &mut stack.caller);
                 renumber(&self.functions, [&mut stack.frame.function]);
             }
-            Fact::Sample(Sample { at_ns, context, metric, .. }) => {
-                self.delay(at_ns);
-                renumber(&self.metrics, [metric]);
-                renumber(&self.threads, [&mut context.thread]);
-                renumber(&self.stacks, &mut context.stack);
-                renumber(&self.traces, context.site.as_mut().map(|site| &mut site.trace));
-            }
+            Fact::Sample(sample) => self.rewrite_sample(sample),
             Fact::Trace(id, trace) => {
                 self.traces.insert(*id, next_trace);
                 self.rewrite_trace(trace);
@@ -66,7 +60,35 @@ impl NewIds {
                 renumber(&self.threads, [&mut flush.thread]);
             }
             Fact::Execution(execution) => self.rewrite_execution(execution),
+            Fact::SpanTally(tally) => {
+                self.delay(&mut tally.at_ns);
+                renumber(&self.processes, [&mut tally.process]);
+            }
+            Fact::KeptSpan(span) => {
+                self.delay(&mut span.at_ns);
+                renumber(&self.threads, [&mut span.thread]);
+                span.samples.iter_mut().for_each(|sample| self.rewrite_sample(sample));
+            }
+            Fact::Gauge(gauge) => {
+                self.delay(&mut gauge.at_ns);
+                renumber(&self.processes, [&mut gauge.process]);
+                renumber(&self.threads, &mut gauge.thread);
+            }
+            Fact::Inventory(inventory) => {
+                self.delay(&mut inventory.at_ns);
+                renumber(&self.processes, [&mut inventory.process]);
+                renumber(&self.metrics, [&mut inventory.metric]);
+                inventory.samples.iter_mut().for_each(|sample| self.rewrite_sample(sample));
+            }
         }
+    }
+
+    fn rewrite_sample(&self, Sample { at_ns, context, metric, .. }: &mut Sample) {
+        self.delay(at_ns);
+        renumber(&self.metrics, [metric]);
+        renumber(&self.threads, [&mut context.thread]);
+        renumber(&self.stacks, &mut context.stack);
+        renumber(&self.traces, context.site.as_mut().map(|site| &mut site.trace));
     }
 
     fn delay(&self, at_ns: &mut u64) {

@@ -1,6 +1,6 @@
 //! Stacks, and the amounts charged to them.
 
-use crate::{FunctionId, Lines, MetricId, Name, StackId, ThreadId, TraceId};
+use crate::{FunctionId, Lines, MetricId, Name, SpanPath, StackId, ThreadId, TraceId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Method {
@@ -31,6 +31,10 @@ impl Metric {
     pub const TIME: &str = "time";
     pub const ALLOCATED: &str = "allocated";
     pub const CALLS: &str = "calls";
+    pub const WAITED: &str = "waited";
+    pub const QUICK: &str = "quick";
+    pub const LIVE: &str = "live";
+    pub const RETAINED: &str = "retained";
 
     pub fn time(method: Method) -> Self {
         Self { name: Self::TIME.into(), unit: "ns".into(), method }
@@ -38,6 +42,26 @@ impl Metric {
 
     pub fn allocated(method: Method) -> Self {
         Self { name: Self::ALLOCATED.into(), unit: "bytes".into(), method }
+    }
+
+    /// Time that a coroutine or a process was suspended. Its samples have the state `Waiting`.
+    pub fn waited(method: Method) -> Self {
+        Self { name: Self::WAITED.into(), ..Self::time(method) }
+    }
+
+    /// What would be `time`, in the captured calls that `--slower-than` has passed over.
+    pub fn quick(method: Method) -> Self {
+        Self { name: Self::QUICK.into(), ..Self::time(method) }
+    }
+
+    /// Bytes that have outlived collections, by the stack that allocated them. A level.
+    pub fn live() -> Self {
+        Self { name: Self::LIVE.into(), ..Self::allocated(Method::Sampled) }
+    }
+
+    /// Bytes by the path that holds them. A level.
+    pub fn retained() -> Self {
+        Self { name: Self::RETAINED.into(), ..Self::allocated(Method::Counted) }
     }
 
     /// Calls of a stack's innermost function.
@@ -54,18 +78,21 @@ pub enum State {
     Gc,
     Compiling,
     Waiting,
+    /// Ready to run, but not on a CPU.
+    Runnable,
     Unknown,
 }
 
 impl State {
     /// In the order of `state as usize`.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Compiled,
         Self::Interpreted,
         Self::Native,
         Self::Gc,
         Self::Compiling,
         Self::Waiting,
+        Self::Runnable,
         Self::Unknown,
     ];
 
@@ -77,8 +104,13 @@ impl State {
             Self::Gc => "gc",
             Self::Compiling => "compiling",
             Self::Waiting => "waiting",
+            Self::Runnable => "runnable",
             Self::Unknown => "unknown",
         }
+    }
+
+    pub fn is_on_cpu(self) -> bool {
+        !matches!(self, Self::Waiting | Self::Runnable)
     }
 }
 
@@ -127,10 +159,22 @@ pub struct Context {
     /// a routine of the VM (`table rehash`), `SYMBOL in LIBRARY`, `in LIBRARY` or `kernel`.
     /// The kernel's work for a routine is as in `table rehash (kernel)`.
     /// A routine's phrase must not end in `in WORD`, which would be taken for a library.
+    ///
+    /// For the metric `waited`, what the wait is for: the name or else the kind of the thread that
+    /// was called, a timer, a port, a node, or [`Context::IDLE`]. With none, the innermost
+    /// function tells.
     pub activity: Option<Name>,
+    pub span: Option<SpanPath>,
 }
 
 impl Context {
+    /// The activity of a server that waits for work.
+    pub const IDLE: &str = "idle";
+
+    pub fn new(thread: ThreadId, stack: Option<StackId>, state: State) -> Self {
+        Self { thread, stack, state, site: None, activity: None, span: None }
+    }
+
     /// What ran, if the activity tells that and not why the stack is missing.
     pub fn known_activity(&self) -> Option<Name> {
         self.activity.filter(|_| self.state != State::Unknown)

@@ -119,6 +119,7 @@ impl Reading {
             }
         }
         let mut profile = self.profile;
+        profile.settle_levels();
         let kept = format!("What it holds of the first {:.1} s", profile.duration_ns as f64 / 1e9);
         let ending = match damage {
             Some(Damage::Cut) => Some(("cut", format!("The file is cut short. {kept} is shown."))),

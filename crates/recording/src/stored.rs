@@ -53,6 +53,14 @@ pub struct Chunk {
     pub end: bool,
     #[prost(message, repeated, tag = "26")]
     pub endings: ::prost::alloc::vec::Vec<Ending>,
+    #[prost(message, optional, tag = "27")]
+    pub span_tallies: ::core::option::Option<SpanTallies>,
+    #[prost(message, repeated, tag = "28")]
+    pub kept_spans: ::prost::alloc::vec::Vec<KeptSpan>,
+    #[prost(message, optional, tag = "29")]
+    pub gauges: ::core::option::Option<Gauges>,
+    #[prost(message, repeated, tag = "30")]
+    pub inventories: ::prost::alloc::vec::Vec<Inventory>,
 }
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Pair {
@@ -230,6 +238,56 @@ pub struct Samples {
     pub amount: ::prost::alloc::vec::Vec<u8>,
     #[prost(bytes = "vec", tag = "9")]
     pub activity: ::prost::alloc::vec::Vec<u8>,
+    #[prost(bytes = "vec", tag = "10")]
+    pub span: ::prost::alloc::vec::Vec<u8>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SpanTallies {
+    #[prost(bytes = "vec", tag = "1")]
+    pub at_ns: ::prost::alloc::vec::Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub process: ::prost::alloc::vec::Vec<u8>,
+    #[prost(bytes = "vec", tag = "3")]
+    pub name: ::prost::alloc::vec::Vec<u8>,
+    #[prost(bytes = "vec", tag = "4")]
+    pub timing: ::prost::alloc::vec::Vec<u8>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct KeptSpan {
+    #[prost(uint32, tag = "1")]
+    pub name: u32,
+    #[prost(uint32, tag = "2")]
+    pub thread: u32,
+    #[prost(uint64, tag = "3")]
+    pub at_ns: u64,
+    #[prost(uint64, tag = "4")]
+    pub total_ns: u64,
+    #[prost(message, optional, tag = "5")]
+    pub samples: ::core::option::Option<Samples>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Gauges {
+    #[prost(bytes = "vec", tag = "1")]
+    pub at_ns: ::prost::alloc::vec::Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub process: ::prost::alloc::vec::Vec<u8>,
+    #[prost(bytes = "vec", tag = "3")]
+    pub thread: ::prost::alloc::vec::Vec<u8>,
+    #[prost(bytes = "vec", tag = "4")]
+    pub name: ::prost::alloc::vec::Vec<u8>,
+    #[prost(bytes = "vec", tag = "5")]
+    pub value: ::prost::alloc::vec::Vec<u8>,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Inventory {
+    #[prost(uint64, tag = "1")]
+    pub at_ns: u64,
+    #[prost(uint32, tag = "2")]
+    pub process: u32,
+    #[prost(uint32, tag = "3")]
+    pub metric: u32,
+    #[prost(message, optional, tag = "4")]
+    pub samples: ::core::option::Option<Samples>,
 }
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Place {

@@ -159,7 +159,7 @@ impl Export<'_> {
                 let stack = Some(self.stack(callers[place.node as usize], function, place.pc));
                 let is_builtin = book.functions[function as usize].is_builtin;
                 let state = if is_builtin { State::Native } else { State::Interpreted };
-                let context = Context { thread, stack, state, site: None, activity: None };
+                let context = Context::new(thread, stack, state);
                 let timed = if is_full { 0 } else { amounts.timed };
                 let counted = [(instructions, amounts.instructions), (calls, amounts.calls)]
                     .into_iter()

@@ -44,8 +44,7 @@ fn sampled_profile() -> Profile {
         for (frames, amount) in stacks {
             let stack =
                 frames.iter().fold(None, |caller, frame| Some(builder.stack(caller, *frame)));
-            let context =
-                Context { thread, stack, state: State::Interpreted, site: None, activity: None };
+            let context = Context::new(thread, stack, State::Interpreted);
             builder.sample(Sample { at_ns: 0, context, metric: time, count: 1, amount });
         }
         let stats = [1, 10, 10, 1].into_iter().zip(0..).map(|(count, pc)| InstructionStats {

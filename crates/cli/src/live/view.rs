@@ -168,6 +168,7 @@ fn colour(state: State) -> Color {
         State::Gc => Color::DarkRed,
         State::Compiling => Color::DarkMagenta,
         State::Waiting => Color::DarkCyan,
+        State::Runnable => Color::DarkYellow,
         State::Unknown => Color::Reset,
     }
 }
@@ -191,7 +192,8 @@ fn a_functions_activities_add_up_over_intervals_and_stand_under_it() {
         out.thread(Thread::named(process, "main"));
         let function = out.function(Function::named("[host]", FunctionKind::Marker));
         let (stack, activity) = (Some(out.stack(None, Frame::of(function))), Some(activity.into()));
-        let context = Context { thread, stack, state: State::Native, site: None, activity };
+        let context =
+            Context { thread, stack, state: State::Native, site: None, activity, span: None };
         out.sample(Sample { at_ns: 0, context, metric, count: 1, amount });
         Sums::of(&out.finish(), 0)
     };

@@ -77,8 +77,7 @@ pub fn profile(age: Duration, duration: Duration) -> Profile {
         let push =
             |caller, function: &FunctionId| Some(builder.stack(caller, Frame::of(*function)));
         let stack = functions.iter().fold(None, push);
-        let context =
-            Context { thread, stack, state: State::Interpreted, site: None, activity: None };
+        let context = Context::new(thread, stack, State::Interpreted);
         for (metric, each) in [(time, 1e6), (allocated, 64.0)] {
             builder.sample(Sample {
                 at_ns: 0,

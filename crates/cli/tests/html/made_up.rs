@@ -56,7 +56,7 @@ pub fn node() -> Profile {
         });
         let frames = functions.into_iter().map(|it| Frame { pc: Some(0), ..Frame::of(it) });
         let stack = frames.fold(None, |caller, frame| Some(out.stack(caller, frame)));
-        let context = Context { thread, stack, state: State::Compiled, site: None, activity: None };
+        let context = Context::new(thread, stack, State::Compiled);
         out.sample(Sample { at_ns: 0, context, metric, count: ms, amount: ms as f64 * 1e6 });
     }
     let stats = |function, taken, not_taken| InstructionStats {

@@ -74,7 +74,7 @@ pub fn profile(seed: u64) -> Profile {
             offset: make.maybe(Maker::number),
         });
         let (thread, stack, state) = (make.thread(), make.pick(&stacks), make.pick(&State::ALL));
-        let context = Context { thread, stack, state, site, activity: None };
+        let context = Context { thread, stack, state, site, activity: None, span: None };
         let (at_ns, metric) = (make.rng.u64(..2_000_000_000), make.pick(&metrics));
         out.sample(Sample { at_ns, context, metric, count: make.big(), amount: make.amount() });
     }

@@ -55,7 +55,8 @@ impl Sketch {
     pub fn spend_in(&mut self, ms: u64, state: State, frames: impl IntoIterator<Item = Frame>) {
         let stack = frames.into_iter().fold(None, |caller, it| Some(self.out.stack(caller, it)));
         let site = self.site.map(|trace| TraceSite { trace, snapshot: None, offset: None });
-        let context = Context { thread: self.thread, stack, state, site, activity: None };
+        let context =
+            Context { thread: self.thread, stack, state, site, activity: None, span: None };
         let (at_ns, amount) = (self.at_ms * MS, (ms * MS) as f64);
         self.out.sample(Sample { at_ns, context, metric: self.time, count: ms, amount });
     }
@@ -159,8 +160,7 @@ pub fn application(pid: u32) -> Profile {
 
     let metric = run.out.metric(Metric::allocated(Method::Sampled));
     let stack = Some(run.out.stack(None, callers[2]));
-    let context =
-        Context { thread: run.thread, stack, state: State::Gc, site: None, activity: None };
+    let context = Context::new(run.thread, stack, State::Gc);
     run.out.sample(Sample { at_ns: 1000 * MS, context, metric, count: 2, amount: 4096.0 });
     run.out.finish()
 }

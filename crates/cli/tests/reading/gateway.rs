@@ -79,8 +79,14 @@ pub fn gateway(has_native_frames: bool, decode_ms: u64) -> Profile {
     ] {
         let frames = [main].into_iter().chain(frames).flatten();
         let stack = frames.fold(None, |caller, frame| Some(out.stack(caller, frame)));
-        let context =
-            Context { thread, stack, state, site: None, activity: activity.map(Name::new) };
+        let context = Context {
+            thread,
+            stack,
+            state,
+            site: None,
+            activity: activity.map(Name::new),
+            span: None,
+        };
         let (at_ns, amount) = (second * 1_000_000_000, ms as f64 * 1e6);
         out.sample(Sample { at_ns, context, metric, count: ms, amount });
     }

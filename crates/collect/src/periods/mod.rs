@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use vmscope_model::{Builder, Exit, Fact, Run, Warning};
+use vmscope_model::{Builder, Exit, Fact, Gauge, Inventory, KeptSpan, Run, SpanTally, Warning};
 
 use crate::Definition;
 use crate::collector::LOST_SAMPLES;
@@ -182,6 +182,12 @@ fn count_from(start_ns: u64, fact: &mut Fact) {
         Fact::Attempt(_, attempt) => shift(&mut attempt.at_ns),
         Fact::Blacklisting(blacklisting) => shift(&mut blacklisting.at_ns),
         Fact::Flush(flush) => shift(&mut flush.at_ns),
+        Fact::SpanTally(SpanTally { at_ns, .. }) | Fact::Gauge(Gauge { at_ns, .. }) => shift(at_ns),
+        Fact::KeptSpan(KeptSpan { at_ns, samples, .. })
+        | Fact::Inventory(Inventory { at_ns, samples, .. }) => {
+            shift(at_ns);
+            samples.iter_mut().for_each(|sample| shift(&mut sample.at_ns));
+        }
         _ => {}
     }
 }

@@ -58,8 +58,14 @@ impl Vm {
         let frame = Frame::of(place.function);
         let stack = (0..depth).fold(None, |caller, _| Some(self.builder.stack(caller, frame)));
         let site = trace.map(|trace| TraceSite { trace, snapshot: None, offset: None });
-        let context =
-            Context { thread: self.thread, stack, state: State::Compiled, site, activity: None };
+        let context = Context {
+            thread: self.thread,
+            stack,
+            state: State::Compiled,
+            site,
+            activity: None,
+            span: None,
+        };
         let metric = self.builder.metric(Metric::time(Method::Sampled));
         let at_ns = self.now_ns + 10_000_000;
         self.builder.sample(Sample { at_ns, context, metric, count: 1, amount: 1.0 });

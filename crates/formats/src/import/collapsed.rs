@@ -234,8 +234,7 @@ impl Reader {
                 profile.stacks.insert(id, Stack { caller: stack_of(node.parent), frame });
             }
             if node.own > 0.0 {
-                let context =
-                    Context { thread, stack, state: State::Unknown, site: None, activity: None };
+                let context = Context::new(thread, stack, State::Unknown);
                 profile.samples.push(Sample {
                     at_ns: 0,
                     context,

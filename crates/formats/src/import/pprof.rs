@@ -186,6 +186,7 @@ impl<'a> Reader<'a> {
             state: state.unwrap_or(State::Unknown),
             site: None,
             activity,
+            span: None,
         })
     }
 }

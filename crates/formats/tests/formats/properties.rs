@@ -42,7 +42,7 @@ fn profile_of(rows: &[(Vec<String>, u32)]) -> Profile {
             profile.stacks.insert(stack, Stack { caller, frame: Frame::of(function) });
         }
         let (thread, state) = (ThreadId(0), State::Unknown);
-        let context = Context { thread, stack: Some(stack), state, site: None, activity: None };
+        let context = Context::new(thread, Some(stack), state);
         let amount = f64::from(*amount);
         profile.samples.push(Sample { at_ns: 0, context, metric: MetricId(0), count: 0, amount });
     }

@@ -47,17 +47,7 @@ fn store_instruction(stats: &InstructionStats, columns: &mut stored::Instruction
     columns.pc.put(stats.pc);
     columns.count.put(stats.count);
     columns.timing.put(stats.timing.is_some());
-    if let Some(timing) = &stats.timing {
-        columns.timing.put(timing.timed);
-        for time_ns in [timing.total_ns, timing.min_ns, timing.max_ns] {
-            columns.timing.put_amount(time_ns);
-        }
-        columns.timing.put(timing.buckets.len() as u64);
-        for (bucket, count) in &timing.buckets {
-            columns.timing.put(*bucket);
-            columns.timing.put(*count);
-        }
-    }
+    stats.timing.iter().for_each(|timing| store_timing(timing, &mut columns.timing));
     columns.branch.put(stats.branch.is_some());
     if let Some(branch) = stats.branch {
         columns.branch.put(branch.taken);
@@ -108,7 +98,19 @@ fn load_instructions(instructions: stored::Instructions) -> Decoded<Vec<Instruct
     })
 }
 
-fn load_timing(column: &mut Column<'_>) -> Decoded<Timing> {
+pub fn store_timing(timing: &Timing, column: &mut Vec<u8>) {
+    column.put(timing.timed);
+    for time_ns in [timing.total_ns, timing.min_ns, timing.max_ns] {
+        column.put_amount(time_ns);
+    }
+    column.put(timing.buckets.len() as u64);
+    for (bucket, count) in &timing.buckets {
+        column.put(*bucket);
+        column.put(*count);
+    }
+}
+
+pub fn load_timing(column: &mut Column<'_>) -> Decoded<Timing> {
     Ok(Timing {
         timed: column.get()?,
         total_ns: column.amount()?,

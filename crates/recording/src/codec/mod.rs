@@ -8,6 +8,7 @@ mod jit;
 mod names;
 mod run;
 mod sample;
+mod span;
 
 use std::rc::Rc;
 
@@ -96,6 +97,16 @@ impl Encoder {
             Fact::Blacklisting(event) => chunk.blacklistings.push(jit::store_blacklisting(event)),
             Fact::Flush(flush) => chunk.flushes.push(jit::store_flush(flush, names)),
             Fact::Execution(execution) => chunk.executions.push(execution::store(execution, names)),
+            Fact::SpanTally(tally) => {
+                span::add_tally(tally, chunk.span_tallies.get_or_insert_default(), names)
+            }
+            Fact::KeptSpan(kept) => chunk.kept_spans.push(span::store_kept(kept, names)),
+            Fact::Gauge(gauge) => {
+                span::add_gauge(gauge, chunk.gauges.get_or_insert_default(), names)
+            }
+            Fact::Inventory(inventory) => {
+                chunk.inventories.push(span::store_inventory(inventory, names))
+            }
             Fact::End => chunk.end = true,
         }
     }
@@ -198,6 +209,11 @@ pub fn decode(chunk: Vec<u8>) -> Decoded<(impl Iterator<Item = Fact>, Vec<Packed
     facts.add(chunk.flushes, jit::load_flush)?;
     facts.add_rows(sample::load_samples(chunk.samples.unwrap_or_default(), &names)?, Fact::Sample);
     facts.add(chunk.executions, execution::load)?;
+    let tallies = span::load_tallies(chunk.span_tallies.unwrap_or_default(), &names)?;
+    facts.add_rows(tallies, Fact::SpanTally);
+    facts.add(chunk.kept_spans, span::load_kept)?;
+    facts.add_rows(span::load_gauges(chunk.gauges.unwrap_or_default(), &names)?, Fact::Gauge);
+    facts.add(chunk.inventories, span::load_inventory)?;
     facts.list.extend(chunk.end.then_some(Fact::End));
     let bodies = chunk.bodies.into_iter().map(|entry| PackedBody {
         trace: TraceId(entry.trace),

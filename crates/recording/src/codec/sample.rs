@@ -5,7 +5,8 @@ use super::column::*;
 use super::names::*;
 use crate::stored;
 
-const STATES: [State; 7] = [Compiled, Interpreted, Native, Gc, Compiling, Waiting, Unknown];
+const STATES: [State; 8] =
+    [Compiled, Interpreted, Native, Gc, Compiling, Waiting, Unknown, Runnable];
 
 #[derive(Default)]
 pub struct StackColumns {
@@ -49,7 +50,7 @@ pub struct SampleColumns {
 impl SampleColumns {
     pub fn add(&mut self, sample: &Sample, names: &mut NameIndex) {
         let columns = &mut self.columns;
-        let Context { thread, stack, state, site, activity } = sample.context;
+        let Context { thread, stack, state, site, activity, span } = sample.context;
         columns.at_ns.put_delta(&mut self.at_ns, sample.at_ns);
         columns.thread.put(thread.0);
         columns.stack.put_option(stack.map(Id::number));
@@ -60,6 +61,7 @@ impl SampleColumns {
             columns.site.put_option(site.offset);
         }
         columns.activity.put_option(activity.map(|name| names.index(name)));
+        columns.span.put_option(span.map(|path| names.index(path.0)));
         columns.metric.put(sample.metric.0);
         columns.count.put(sample.count);
         columns.amount.put_amount(sample.amount);
@@ -67,7 +69,7 @@ impl SampleColumns {
 }
 
 pub fn load_samples(samples: stored::Samples, names: &Names) -> Decoded<Vec<Sample>> {
-    columns!(samples => at_ns, thread, stack, state, site, metric, count, amount, activity);
+    columns!(samples => at_ns, thread, stack, state, site, metric, count, amount, activity, span);
     at_ns.rows(|at_ns| {
         let site = match site.option()?.map(TraceId) {
             Some(trace) => {
@@ -76,12 +78,14 @@ pub fn load_samples(samples: stored::Samples, names: &Names) -> Decoded<Vec<Samp
             None => None,
         };
         let activity = if samples.activity.is_empty() { None } else { activity.option::<u32>()? };
+        let span = if samples.span.is_empty() { None } else { span.option::<u32>()? };
         let context = Context {
             thread: ThreadId(thread.get()?),
             stack: stack.option()?.map(StackId),
             state: from_code(&STATES, state.get()?, Unknown),
             site,
             activity: activity.map(|index| names.get(index)).transpose()?,
+            span: span.map(|index| names.get(index).map(SpanPath)).transpose()?,
         };
         Ok(Sample {
             at_ns: at_ns.delta()?,

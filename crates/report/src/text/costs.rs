@@ -45,6 +45,7 @@ fn meaning(state: State) -> &'static str {
         State::Gc => "collecting garbage",
         State::Compiling => "in the JIT compiler itself",
         State::Waiting => "not running",
+        State::Runnable => "ready to run, but not on a CPU",
         State::Unknown => "could not be told",
     }
 }

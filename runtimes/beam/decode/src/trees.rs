@@ -85,6 +85,7 @@ impl Trees {
                     state,
                     site: None,
                     activity: None,
+                    span: None,
                 };
                 let at_ns = out.since_start_ns(at_ns);
                 for (metric, amount) in metrics.into_iter().zip([time_ns, calls]) {

@@ -87,6 +87,7 @@ mod tests {
                 state: State::Native,
                 site: None,
                 activity: None,
+                span: None,
             };
             out.sample(Sample { at_ns: 0, context, metric, count, amount: count as f64 });
         }

@@ -262,6 +262,7 @@ impl Counts {
                         state: State::Interpreted,
                         site: None,
                         activity: None,
+                        span: None,
                     },
                     out.metric(Metric::calls()),
                 );

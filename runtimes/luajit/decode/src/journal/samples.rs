@@ -101,7 +101,7 @@ impl Scene<'_> {
         if measure == Measure::WaitingNs {
             self.state.asleep = unwound;
         }
-        let context = Context { thread: self.thread(), stack, state, site, activity };
+        let context = Context { thread: self.thread(), stack, state, site, activity, span: None };
         let metric = self.functions.out.metric(match measure {
             Measure::CpuNs | Measure::WaitingNs => Metric::time(Method::Sampled),
             Measure::AllocatedBytes => Metric::allocated(Method::Sampled),
