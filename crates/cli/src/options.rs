@@ -1,4 +1,4 @@
-//! The options of `record`.
+//! The options of `record` and `heap`.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -31,6 +31,10 @@ pub struct Options {
     /// Also sample memory allocations
     #[arg(long)]
     pub alloc: bool,
+
+    /// Also find the memory that stays, by the stack that allocated it
+    #[arg(long)]
+    pub heap: bool,
 
     /// Count the exits that have a side trace too, by patching the JIT's machine code
     #[arg(long)]
@@ -76,6 +80,50 @@ pub struct Options {
     /// Store a label in the recording; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label, help_heading = "Servers")]
     pub label: Vec<(String, String)>,
+}
+
+/// Take a census of a running VM's memory, and save who holds the bytes
+#[derive(clap::Args)]
+#[command(override_usage = "vmscope heap [OPTIONS] --pid PID
+       vmscope heap [OPTIONS] --node NAME@HOST")]
+#[command(group = clap::ArgGroup::new("running").args(["pid", "node"]).required(true))]
+pub struct CensusOptions {
+    /// A running process, with its descendants; may be repeated
+    #[arg(short, long, value_name = "PID", value_delimiter = ',')]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
+    pub pid: Vec<u32>,
+
+    /// A running node; may be repeated
+    #[arg(long, value_name = "NAME@HOST")]
+    pub node: Vec<String>,
+
+    /// Also the nodes that those are connected to
+    #[arg(long)]
+    pub cluster: bool,
+
+    /// The file to write, or its folder [default: NAME-heap-DATE-TIME.vmscope]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Replace the file if it exists
+    #[arg(long)]
+    pub force: bool,
+
+    /// Leave the keys of tables out of the paths, since they may be the program's data
+    #[arg(long)]
+    pub no_keys: bool,
+
+    /// Store a label in the recording; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
+    pub label: Vec<(String, String)>,
+
+    /// Open the HTML report when done
+    #[arg(long)]
+    pub open: bool,
+
+    /// Print nothing but errors
+    #[arg(short, long)]
+    pub quiet: bool,
 }
 
 pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {

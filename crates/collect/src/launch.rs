@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use vmscope_model::Mode;
 
-/// The options of `record` that concern a VM.
+/// The options of `record` and `heap` that concern a VM.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub mode: Mode,
@@ -22,6 +22,8 @@ pub struct Request {
     pub no_jit_log: bool,
     /// False with `--no-source`.
     pub keep_source: bool,
+    /// For `heap`: no path may have a key, or anything else that may be the program's data.
+    pub no_keys: bool,
     /// Sampling starts switched off.
     pub paused: bool,
     pub capture: Option<Capture>,

@@ -65,6 +65,27 @@ pub trait Runtime: Sync {
         None
     }
 
+    /// Says what holds the memory of running nodes: for each, a process with one `Inventory` of
+    /// the metric `retained`, and a `heap` gauge. `None` for a VM that has no nodes.
+    fn heap_of_nodes(
+        &self,
+        _nodes: &Nodes<'_>,
+        _out: &mut Builder,
+    ) -> Option<Result<(), RuntimeError>> {
+        None
+    }
+
+    /// The same for running processes and their descendants. `None` for a VM that cannot be read
+    /// from outside.
+    fn heap_of_processes(
+        &self,
+        _pids: &[u32],
+        _request: &Request,
+        _out: &mut Builder,
+    ) -> Option<Result<(), RuntimeError>> {
+        None
+    }
+
     fn drop_in(&self) -> Option<DropIn> {
         None
     }

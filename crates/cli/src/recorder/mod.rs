@@ -1,16 +1,16 @@
 //! `vmscope record`: writes a session's facts to one file, or to one for each period or window.
 
 mod busyness;
+pub mod census;
 mod file;
+mod presenting;
 mod series;
 
 use std::collections::HashSet;
-use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::time::Duration;
 
 use vmscope_collect::{Periods, Request};
-use vmscope_target::spawn;
 
 use self::file::RecordingFile;
 use self::series::Series;
@@ -33,6 +33,7 @@ pub fn record(args: &Options) -> anyhow::Result<ExitCode> {
     let request = Request {
         duration: args.duration,
         alloc: args.alloc,
+        heap: args.heap,
         count_exits: args.count_exits,
         no_jit_log: args.no_jit_log,
         keep_source: !args.no_source,
@@ -63,7 +64,7 @@ pub fn record(args: &Options) -> anyhow::Result<ExitCode> {
     series.close();
     session.release_signals();
     if let Some(path) = series.last.filter(|path| path.is_file()) {
-        present(args, &path);
+        presenting::present(&path, args.quiet, args.open);
     }
     if session.has_command() && !args.quiet {
         error::note("the command goes on unrecorded, and vmscope waits for it");
@@ -77,25 +78,6 @@ fn release_streams() -> std::io::Result<()> {
     let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
     rustix::stdio::dup2_stdin(&null)?;
     Ok(rustix::stdio::dup2_stdout(&null)?)
-}
-
-fn present(args: &Options, path: &Path) {
-    if !args.quiet
-        && let Err(cause) = crate::reading::print_summary(path)
-    {
-        error::warn(format!("saved {}, but {cause:#}", path.display()));
-    }
-    if args.open {
-        // A process of its own, so that the browser gets signals as vmscope's parent left them.
-        let opened = std::env::current_exe().and_then(|vmscope| {
-            let mut view = Command::new(vmscope);
-            view.args(["view", "--"]).arg(path).stdout(std::io::stderr());
-            spawn::as_inherited(&mut view).status()
-        });
-        if let Err(cause) = opened {
-            error::warn(format!("cannot open the report: {cause}"));
-        }
-    }
 }
 
 /// Its times count from the start of the session.

@@ -1,6 +1,7 @@
 //! The files of one run of `record`: their names, and which of them stay.
 
 use std::collections::VecDeque;
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use super::file::RecordingFile;
 use crate::error::{self, fail};
 use crate::options::Options;
 use crate::session::inbox;
+use crate::target::Target;
 
 pub struct Series {
     /// The name of the first file, if the user has chosen it.
@@ -30,26 +32,39 @@ pub struct Series {
 
 impl Series {
     pub fn new(args: &Options) -> anyhow::Result<Self> {
+        let Target { command, node, pid, .. } = &args.target;
+        let subject = subject_name(command, node, pid);
+        let single = Self::single(args.output.as_deref(), args.force, &subject)?;
+        Ok(Self {
+            chosen: single.chosen.filter(|_| args.every.is_none()),
+            keep: args.keep.map(|keep| keep as usize),
+            pusher: args.push.as_deref().map(|url| start_pusher(url, args)).transpose()?,
+            ..single
+        })
+    }
+
+    /// For one file, which stays. Without an `output`, its name starts with `subject`.
+    pub fn single(output: Option<&Path>, force: bool, subject: &str) -> anyhow::Result<Self> {
         let is_folder = |path: &Path| path.is_dir() || path.as_os_str().as_bytes().ends_with(b"/");
-        let (chosen, prefix) = match args.output.as_deref() {
+        let (chosen, prefix) = match output {
             Some(path) if path == Path::new("-") => {
                 return fail("standard output belongs to the program", "give -o a file's name");
             }
-            Some(folder) if is_folder(folder) => (None, folder.join(subject_name(args))),
+            Some(folder) if is_folder(folder) => (None, folder.join(subject)),
             Some(path) if path.extension().is_some_and(|extension| extension == "vmscope") => {
                 (Some(path.to_owned()), path.with_extension(""))
             }
             Some(path) => (Some(path.to_owned()), path.to_owned()),
-            None => (None, subject_name(args).into()),
+            None => (None, subject.into()),
         };
         Ok(Self {
-            chosen: chosen.filter(|_| args.every.is_none()),
-            force: args.force,
+            chosen,
+            force,
             prefix,
             dated: Default::default(),
-            keep: args.keep.map(|keep| keep as usize),
+            keep: None,
             kept: VecDeque::new(),
-            pusher: args.push.as_deref().map(|url| start_pusher(url, args)).transpose()?,
+            pusher: None,
             last: None,
         })
     }
@@ -132,13 +147,13 @@ fn start_pusher(url: &str, args: &Options) -> anyhow::Result<Pusher> {
 }
 
 /// The script if the command has one, else the program, the node or the process.
-fn subject_name(args: &Options) -> String {
+pub fn subject_name(command: &[OsString], nodes: &[String], pids: &[u32]) -> String {
     const LONGEST: usize = 64;
-    let words = || args.target.command.iter().map(Path::new);
+    let words = || command.iter().map(Path::new);
     let script = words().nth(1).filter(|word| word.is_file());
     let program = script.or(words().next()).and_then(Path::file_stem);
-    let node = args.target.node.first().and_then(|node| node.split('@').next());
-    let process = args.target.pid.first().map(|pid| {
+    let node = nodes.first().and_then(|node| node.split('@').next());
+    let process = pids.first().map(|pid| {
         let name = fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
         format!("{}-{pid}", name.trim_end()).into()
     });

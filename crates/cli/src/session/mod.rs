@@ -22,7 +22,8 @@ use vmscope_target::spawn;
 
 use self::command::Launched;
 use self::inbox::Inbox;
-use self::journals::{Journals, command_of};
+use self::journals::Journals;
+pub use self::journals::command_of;
 use self::processes::Processes;
 use self::signals::{Received, Signals};
 use crate::error::fail;

@@ -24,6 +24,12 @@ pub struct Processes {
 
 impl Processes {
     pub fn attach(pids: &[u32], request: &Request) -> anyhow::Result<Self> {
+        if request.heap {
+            return fail(
+                "--heap needs code inside the process, and --pid only reads it",
+                format!("`vmscope heap --pid {}` shows what holds its memory now", pids[0]),
+            );
+        }
         let needs_agent = [
             ("--mode exact", request.mode == Mode::Exact),
             ("--alloc", request.alloc),

@@ -9,6 +9,7 @@ mod check;
 mod completions;
 mod diff;
 mod export;
+mod heap;
 mod install;
 mod man;
 mod merge;
@@ -46,6 +47,7 @@ verbs! {
     Merge => merge,
     Push => push,
     Top => top,
+    Heap => heap,
     Install => install,
     Completions => completions,
     Man => man,
