@@ -89,7 +89,7 @@ impl Collector {
             (0..MOST_TURNS).all(|_| journal.turn(&mut *self.decoder, out));
             self.decoder.close(journal.id, out);
         }
-        self.decoder.flush(out);
+        self.decoder.finish(out);
     }
 
     pub fn set_control(&self, control: Control) {

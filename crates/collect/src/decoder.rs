@@ -1,6 +1,6 @@
 use vmscope_model::Builder;
 
-use crate::Definition;
+use crate::{Capture, Definition};
 
 /// Turns the journals of one runtime into facts. One decoder serves all of a recording's
 /// processes, so that they can share functions and sources.
@@ -27,6 +27,11 @@ pub trait Decoder: Send {
     /// The journal's writer is gone, or the recording ends.
     fn close(&mut self, journal: JournalId, out: &mut Builder);
 
+    /// The recording ends, and every journal has been closed.
+    fn finish(&mut self, out: &mut Builder) {
+        self.flush(out);
+    }
+
     /// Every id that it still keeps, and so may use in a later fact. A recording in periods
     /// forgets the other definitions, but for what these refer to. With `None` it forgets nothing.
     fn held(&self) -> Option<Vec<Definition>> {
@@ -47,6 +52,8 @@ pub struct JournalOrigin {
     pub epoch_ns: u64,
     /// False with `--no-source`.
     pub keep_source: bool,
+    /// For a VM that samples the calls, and so leaves it to the decoder which are recorded.
+    pub capture: Option<Capture>,
 }
 
 /// A record that could not be decoded.

@@ -117,6 +117,8 @@ pub struct Following<'a> {
     pub pids: &'a [u32],
     /// Only the descendants count that the agent has not entered, and there may be none.
     pub is_fallback: bool,
+    /// Whether a process is another runtime's. The fallback does not search its memory.
+    pub is_other_vm: fn(u32) -> bool,
     /// Where to hand in the journals.
     pub settings: &'a vmscope_journal::Settings,
     /// To be called once each of the processes, or a descendant, is being recorded.

@@ -27,8 +27,10 @@ impl<D: Decoder, W: Write> Transcript<D, W> {
         let started_unix_ns =
             SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
         let (pid, command, epoch_ns) = (std::process::id(), run.command.clone(), now_ns());
-        decoder
-            .open(Self::JOURNAL, JournalOrigin { host, pid, command, epoch_ns, keep_source: true });
+        decoder.open(
+            Self::JOURNAL,
+            JournalOrigin { host, pid, command, epoch_ns, keep_source: true, capture: None },
+        );
         let builder = Builder::new(Run { started_unix_ns, ..run });
         Ok(Self { decoder, builder, writer: Writer::new(output)?, epoch_ns })
     }

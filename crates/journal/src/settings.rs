@@ -28,6 +28,8 @@ pub struct Settings {
     /// False with `--no-jit-log`.
     pub jit_log: bool,
     pub keep_source: bool,
+    /// The function whose calls are timed. It has no space.
+    pub capture: Option<String>,
     /// A new journal starts as [`Control::Paused`](crate::Control), until its reader says otherwise.
     pub paused: bool,
 }
@@ -46,6 +48,7 @@ impl Default for Settings {
             count_exits: false,
             jit_log: true,
             keep_source: true,
+            capture: None,
             paused: false,
         }
     }
@@ -57,15 +60,17 @@ pub enum Measure {
     CpuNs,
     WaitingNs,
     AllocatedBytes,
+    /// Of a suspended coroutine. Spans go with it.
+    WaitedNs,
 }
 
 impl Measure {
-    pub const ALL: [Self; 3] = [Self::CpuNs, Self::WaitingNs, Self::AllocatedBytes];
+    pub const ALL: [Self; 4] = [Self::CpuNs, Self::WaitingNs, Self::AllocatedBytes, Self::WaitedNs];
 }
 
 impl Settings {
     pub fn wants(&self, measure: Measure) -> bool {
-        [true, self.wall, self.alloc][measure as usize]
+        [true, self.wall, self.alloc, self.wall][measure as usize]
     }
 
     /// The environment variable that holds [`Settings::encode`].
@@ -91,6 +96,9 @@ impl Settings {
             self.keep_source,
             self.paused
         );
+        if let Some(function) = &self.capture {
+            text += &format!(" capture={function}");
+        }
         if let Some(Endpoint { socket, secret, user }) = &self.endpoint {
             text += &format!(" socket={socket} secret={secret} user={user}");
         }
@@ -120,6 +128,7 @@ impl Settings {
             count_exits: value(text, "exits")?,
             jit_log: value(text, "log")?,
             keep_source: value(text, "source")?,
+            capture: value(text, "capture"),
             paused: value(text, "paused")?,
         })
     }

@@ -7,6 +7,7 @@ pub mod arch;
 pub mod cancellation;
 pub mod clock;
 pub mod memory;
+pub mod off_cpu;
 #[cfg(target_os = "linux")]
 pub mod perf;
 #[cfg(target_os = "linux")]

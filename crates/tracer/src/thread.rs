@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use vmscope_target::arch::Registers;
 use vmscope_target::clock::Tid;
 use vmscope_target::memory::{Memory, Process};
+use vmscope_target::off_cpu::{Account, OffCpu, Usage};
 use vmscope_target::perf::{self, Clock};
 use vmscope_target::proc;
 
@@ -34,6 +35,8 @@ pub enum Moment<'a> {
     Asleep,
     /// It has not run since the tick before.
     Unchanged,
+    /// It has been ready to run for this long, somewhere near its last tick.
+    Runnable,
 }
 
 pub struct Tick<'a> {
@@ -68,6 +71,7 @@ pub struct Thread {
     is_watched: bool,
     /// Its CPU time when it was last found asleep.
     asleep_at_ns: Option<u64>,
+    account: Account,
     /// Its CPU time when a system call was last restarted.
     restarted_at_ns: Option<u64>,
 }
@@ -89,6 +93,7 @@ impl Thread {
             is_interrupted: false,
             is_watched: true,
             asleep_at_ns: None,
+            account: Account::default(),
             restarted_at_ns: None,
         })
     }
@@ -98,9 +103,13 @@ impl Thread {
     }
 
     fn cpu_ns(&self) -> Option<u64> {
+        self.usage().map(|usage| usage.cpu_ns)
+    }
+
+    fn usage(&self) -> Option<Usage> {
         let mut text = [0; 64];
         let length = self.statistics.as_ref()?.read_at(&mut text, 0).ok()?;
-        str::from_utf8(&text[..length]).ok()?.split(' ').next()?.parse().ok()
+        Usage::parse(&text[..length])
     }
 
     fn period_ns(&self, factor: f64) -> u64 {
@@ -260,15 +269,21 @@ impl Thread {
     }
 
     pub fn sample_sleep(&mut self, elapsed_ns: u64, handler: Handler<'_>) -> Option<()> {
-        let cpu_ns = (self.is_on && self.is_watched).then(|| self.cpu_ns())??;
-        let mut registers = Registers::default();
-        if self.asleep_at_ns.take() != Some(cpu_ns) {
-            registers = proc::sleeping_registers(format_args!("{}/task/{}", self.pid, self.id.0))?;
+        let Some(usage) = (self.is_on && self.is_watched).then(|| self.usage()).flatten() else {
+            self.account = Account::default();
+            return None;
+        };
+        let registers = proc::sleeping_registers(format_args!("{}/task/{}", self.pid, self.id.0));
+        let mut is_asleep = registers.is_some();
+        if let Some(registers) = registers.filter(|_| self.asleep_at_ns != Some(usage.cpu_ns)) {
             self.tick(Moment::Asleep, registers, 0, handler);
-            (self.cpu_ns()? == cpu_ns).then_some(())?;
+            is_asleep = self.cpu_ns()? == usage.cpu_ns;
         }
-        self.asleep_at_ns = Some(cpu_ns);
-        self.tick(Moment::Unchanged, registers, elapsed_ns, handler);
-        Some(())
+        self.asleep_at_ns = is_asleep.then_some(usage.cpu_ns);
+        let OffCpu { runnable_ns, waiting_ns } = self.account.look(elapsed_ns, usage, is_asleep);
+        if runnable_ns > 0 {
+            self.tick(Moment::Runnable, Registers::default(), runnable_ns, handler);
+        }
+        is_asleep.then(|| self.tick(Moment::Unchanged, Registers::default(), waiting_ns, handler))
     }
 }

@@ -35,6 +35,7 @@ impl Journals {
         let listener = Listener::new().context("cannot listen for agents").help(
             "vmscope needs Unix sockets and /dev/urandom; check the sandbox that it runs in",
         )?;
+        let sampled_capture = request.capture.as_ref().filter(|capture| !capture.has_arity());
         let settings = Settings {
             endpoint: Some(listener.endpoint()),
             exact: request.mode == Mode::Exact,
@@ -47,12 +48,14 @@ impl Journals {
             count_exits: request.count_exits,
             jit_log: !request.no_jit_log,
             keep_source: request.keep_source,
+            capture: sampled_capture.map(|capture| capture.function.clone()),
             paused: request.paused,
         };
         let origin = JournalOrigin {
             host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             epoch_ns: clock::now_ns(),
             keep_source: request.keep_source,
+            capture: sampled_capture.cloned(),
             ..JournalOrigin::default()
         };
         let collectors = (runtimes::ALL.iter())

@@ -8,6 +8,7 @@ pub mod outside;
 mod processes;
 mod program;
 mod signals;
+mod throttling;
 
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -26,6 +27,7 @@ use self::journals::Journals;
 pub use self::journals::command_of;
 use self::processes::Processes;
 use self::signals::{Received, Signals};
+use self::throttling::Throttling;
 use crate::error::fail;
 use crate::target::Target;
 use crate::{bundle, runtimes};
@@ -41,6 +43,8 @@ pub struct Session {
     signals: Signals,
     started: Instant,
     run: Run,
+    /// Only with `--wall`.
+    throttling: Option<Throttling>,
     has_backlog: bool,
     /// How often the user has asked it to end since the command did.
     interruptions: u32,
@@ -120,7 +124,10 @@ impl Session {
             rate_hz: (request.mode == Mode::Sample).then_some(request.rate_hz),
             labels,
         };
+        let mut throttling = request.wall.then(Throttling::default);
+        throttling.iter_mut().for_each(|it| it.watch(target.pid.iter().copied()));
         Ok(Self {
+            throttling,
             builder: Builder::new(run.clone()),
             found_vm: !matches!(subject, Subject::Command(_)),
             subject,
@@ -161,6 +168,10 @@ impl Session {
             }
             Subject::Nodes(None) => true,
         };
+        if let Some((throttling, journals)) = self.throttling.as_mut().zip(self.subject.journals())
+        {
+            throttling.watch(journals.pids());
+        }
         Ok(match (has_ended, toggled) {
             (true, _) => Step::Ended,
             (false, true) => Step::Toggled,
@@ -189,6 +200,7 @@ impl Session {
         self.subject.nodes().into_iter().for_each(|it| it.flush(&mut self.builder));
         self.builder.advance(self.elapsed().as_nanos() as u64);
         let mut facts = self.builder.take();
+        self.throttling.iter_mut().for_each(|it| it.complete(&mut facts));
         match &mut self.subject {
             Subject::Command(launched) => launched.endings.complete(&mut facts, self.found_vm),
             Subject::Processes(processes) => processes.endings.complete(&mut facts, true),

@@ -33,6 +33,7 @@ impl Processes {
         let needs_agent = [
             ("--mode exact", request.mode == Mode::Exact),
             ("--alloc", request.alloc),
+            ("--capture", request.capture.is_some()),
             ("--count-exits", request.count_exits),
         ];
         if let Some((option, _)) = needs_agent.iter().find(|(_, is_set)| *is_set) {

@@ -37,15 +37,19 @@ impl Drop for Server<'_> {
 
 /// Sets nginx up in a folder, on a free port.
 pub fn configure(home: &Path) -> SocketAddr {
+    configure_as(home, "programs/nginx.conf", "programs/service.lua")
+}
+
+pub fn configure_as(home: &Path, settings: &str, module: &str) -> SocketAddr {
     fs::set_permissions(home, fs::Permissions::from_mode(0o755)).unwrap();
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let settings = fs::read_to_string(file("programs/nginx.conf")).unwrap();
+    let settings = fs::read_to_string(file(settings)).unwrap();
     fs::write(
         home.join("nginx.conf"),
         nginx_load_modules() + &settings.replace("ADDRESS", &address.to_string()),
     )
     .unwrap();
-    fs::copy(file("programs/service.lua"), home.join("service.lua")).unwrap();
+    fs::copy(file(module), home.join(Path::new(module).file_name().unwrap())).unwrap();
     // The workers may not be allowed into the tools' folder.
     let resty = tool("nginx").folder().join("usr/share/lua/5.1/.");
     stdout(Command::new("cp").arg("-r").arg(resty).arg(home));

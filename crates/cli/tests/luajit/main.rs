@@ -16,6 +16,7 @@ mod names;
 mod native;
 mod refusals;
 mod samples;
+mod spans;
 mod stack_limit;
 mod stress;
 mod support;

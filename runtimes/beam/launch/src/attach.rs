@@ -92,7 +92,7 @@ impl Attached {
                 let (command, keep_source) = (vec![node], self.keep_source);
                 self.decoder.open(
                     own(journal),
-                    JournalOrigin { host, pid, command, epoch_ns, keep_source },
+                    JournalOrigin { host, pid, command, epoch_ns, keep_source, capture: None },
                 );
                 self.open.push(own(journal));
             }

@@ -33,7 +33,7 @@ pub fn encode(request: &Request) -> Result<Encoded, RuntimeError> {
     for glob in request.modules.iter().flat_map(|globs| globs.split(',')) {
         encoded.put("module", module_name(glob.trim()));
     }
-    if let Some(capture) = &request.capture {
+    if let Some(capture) = request.capture.as_ref().filter(|_| is_exact) {
         let (module, name, arity) = function(&capture.function).ok_or_else(|| {
             let message = format!("--capture {} names no function", capture.function);
             error(message, "write it as in shop_cart:total/2, or Shop.Cart.total/2")

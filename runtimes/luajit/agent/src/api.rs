@@ -8,6 +8,7 @@ pub struct LuaState([u8; 0]);
 
 pub type Lua = *mut LuaState;
 pub type CFunction = unsafe extern "C-unwind" fn(Lua) -> c_int;
+pub type Hook = unsafe extern "C-unwind" fn(Lua, *mut c_void);
 pub type Reader = unsafe extern "C-unwind" fn(Lua, *mut c_void, *mut usize) -> *const c_char;
 pub type Allocator = unsafe extern "C" fn(*mut c_void, *mut c_void, usize, usize) -> *mut c_void;
 
@@ -44,7 +45,7 @@ macro_rules! api {
 
 /// # Safety
 /// `library` is a handle for `dlsym`, and `T` is the type of a pointer to the symbol.
-unsafe fn symbol<T>(library: *mut c_void, name: &CStr) -> Option<T> {
+pub(crate) unsafe fn symbol<T>(library: *mut c_void, name: &CStr) -> Option<T> {
     // SAFETY: by this function's contract. A failed look-up must leave no error for the program.
     unsafe {
         let address = libc::dlsym(library, name.as_ptr());
@@ -84,6 +85,8 @@ api! {
     push_bytes = c"lua_pushlstring" (Lua, *const c_char, usize);
     new_thread = c"lua_newthread" (Lua) -> Lua;
     move_values = c"lua_xmove" (Lua, Lua, c_int);
+    concatenate = c"lua_concat" (Lua, c_int);
+    raw_set = c"lua_rawset" (Lua, c_int);
     raw_set_index = c"lua_rawseti" (Lua, c_int, c_int);
     push_value = c"lua_pushvalue" (Lua, c_int);
     push_text = c"lua_pushstring" (Lua, *const c_char);
@@ -99,6 +102,8 @@ api! {
     set_upvalue = c"lua_setupvalue" (Lua, c_int, c_int) -> *const c_char;
     set_mode = c"luaJIT_setmode" (Lua, c_int, c_int) -> c_int;
     hook_mask = c"lua_gethookmask" (Lua) -> c_int;
+    hook = c"lua_gethook" (Lua) -> usize;
+    set_hook = c"lua_sethook" (Lua, Option<Hook>, c_int, c_int) -> c_int;
     get_allocator = c"lua_getallocf" (Lua, *mut *mut c_void) -> Allocator;
     set_allocator = c"lua_setallocf" (Lua, Allocator, *mut c_void);
 }

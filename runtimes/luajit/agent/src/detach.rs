@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use vmscope_luajit_vm::structures::{Function, Heap, Table, hook, object};
 use vmscope_target::memory::ReadablePages;
 
+use crate::spans::capture;
 use crate::state::Running;
 use crate::{exact, jit};
 
@@ -35,6 +36,7 @@ pub unsafe fn step_out(state: Running<'_>) -> Option<()> {
         {
             libraries(holder).for_each(|library| put_back_functions(library));
         }
+        capture::end(state, memory);
         state.remove_tap();
         jit.inspect(|jit| state.thunks.undo(global, jit));
         exact::end(state);

@@ -9,6 +9,7 @@ use vmscope_target::memory::ReadablePages;
 
 use crate::agent::Agent;
 use crate::api::{Lua, REGISTRY, TYPE_TABLE};
+use crate::spans::calls;
 use crate::state::{self, Running, State, view};
 use crate::{allocator, exact, jit, sampling};
 
@@ -54,6 +55,7 @@ unsafe extern "C-unwind" fn join(lua: Lua) -> c_int {
             (api.set_field)(lua, -2, c"__gc".as_ptr());
             (api.set_metatable)(lua, -2);
             (api.set_field)(lua, REGISTRY, jit::SENTINEL.as_ptr());
+            calls::publish(api, lua);
             let registry = (api.to_pointer)(lua, REGISTRY) as usize;
             shielded(|| state::add(agent, view(lua).global()?, registry));
         }

@@ -16,6 +16,7 @@ mod agent;
 mod state;
 
 mod sampling;
+mod spans;
 
 mod exact;
 mod jit;

@@ -12,6 +12,7 @@ use vmscope_target::memory::{Cached, Process, ReadablePages};
 
 use crate::agent::Agent;
 use crate::sampling::{Context, Own};
+use crate::spans::capture;
 use crate::state::{self, Journals, Running, State, Visit, last_entry};
 use crate::{detach, exact};
 
@@ -91,6 +92,14 @@ impl<'a> Scene<'a> {
         let before = state.global_in(self.checked).vm_state();
         !state.is_shared() || (before != Some(vm_state::C) && runs_vm() == Some(true))
     }
+
+    /// For a state that this thread holds.
+    fn look_for_captured(&self, state: &State) -> Option<()> {
+        let global = settings().capture.as_ref().map(|_| state.global_in(self.checked))?;
+        self.machine(state).runs_lua_of(state.agent.layout(), global).then_some(())?;
+        // SAFETY: the thread runs this state, and was interrupted in its interpreter or a trace.
+        capture::look(unsafe { Running::in_state(global.address) }?, self.checked)
+    }
 }
 
 pub fn take_sample(tick: &Tick<'_>) {
@@ -102,6 +111,10 @@ pub fn take_sample(tick: &Tick<'_>) {
                 state.sample(&mut own.sampler, memory, &scene.machine(&state));
                 own.until_housekeeping_ns =
                     own.until_housekeeping_ns.saturating_sub(tick.weight_ns);
+                // The program may also replace the function later.
+                if is_held && (capture::is_awaited(&state) || own.until_housekeeping_ns == 0) {
+                    scene.look_for_captured(&state);
+                }
                 if own.until_housekeeping_ns == 0 && is_held && own.sampler.is_in_lua() {
                     own.until_housekeeping_ns = HOUSEKEEPING_NS;
                     state.report_counts();

@@ -7,16 +7,37 @@ use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::path::Path;
 
-use vmscope_collect::{Decoder, DropIn, Export, Launch, Runtime, RuntimeError, export};
+use vmscope_collect::{Decoder, DropIn, Export, Launch, Request, Runtime, RuntimeError, export};
 use vmscope_luajit_advice::LuaJitDialect;
 use vmscope_luajit_decode::LuaJitDecoder;
 use vmscope_luajit_decode::listing::jdump;
-use vmscope_model::Dialect;
+use vmscope_model::{Dialect, Mode};
 
 const AGENT: &str = "luajit/libvmscope_luajit_agent.so";
 const BUILT_IN: &str = "luajit/builtin";
 
 pub struct LuaJit;
+
+fn check_capture(request: &Request) -> Result<(), RuntimeError> {
+    const LONGEST_PATH: usize = 128;
+    let Some(path) = request.capture.as_ref().filter(|it| !it.has_arity()).map(|it| &it.function)
+    else {
+        return Ok(());
+    };
+    let is_name = |name: &str| !name.is_empty() && !name.contains([' ', '\t', '\n', '(', '[']);
+    let message = if path.len() > LONGEST_PATH || !path.split(['.', ':']).all(is_name) {
+        format!("--capture {path:?} names no function")
+    } else if request.mode == Mode::Exact {
+        format!(
+            "--capture {path} has no arity, and calls in Lua cannot be captured with --mode exact"
+        )
+    } else {
+        return Ok(());
+    };
+    let help = "write a Lua function as its path from a global or a module, as in love.update, and \
+                one of the BEAM with its arity, as in lists:sort/1";
+    Err(RuntimeError { message, help: help.into() })
+}
 
 impl Runtime for LuaJit {
     fn name(&self) -> &'static str {
@@ -53,6 +74,7 @@ impl Runtime for LuaJit {
     }
 
     fn prepare(&self, launch: &mut Launch<'_>) -> Result<(), RuntimeError> {
+        check_capture(launch.request)?;
         launch.preload(AGENT);
         Ok(())
     }

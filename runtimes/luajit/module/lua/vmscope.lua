@@ -5,6 +5,7 @@ local vmscope = {}
 
 -- A proxy, so that a state that is closed while it records does not leave the session running.
 local running
+local zones, zone_count = {}, 0
 
 ---@param bytes string
 ---@return vmscope.Recording
@@ -29,7 +30,7 @@ end
 
 ---@class vmscope.Options
 ---@field alloc? boolean Also sample memory allocations.
----@field wall? boolean Also measure the time spent waiting.
+---@field wall? boolean Also measure waiting, and time each zone.
 
 ---Starts to record this process.
 ---@param options? vmscope.Options
@@ -45,6 +46,8 @@ function vmscope.start(options)
   end
   local session, problem = native.start(table.concat(chosen, " "))
   if not session then error("vmscope cannot record: " .. problem, 2) end
+  -- Zones that were made before may be without a timer.
+  zones, zone_count = {}, 0
   running = newproxy(true)
   getmetatable(running).__gc = function() return native.stop(session) end
 end
@@ -61,8 +64,8 @@ end
 -- A zone is a real frame, so it follows coroutines, errors and traces with no bookkeeping.
 -- Its results pass through another call, since a tail call would give the frame up.
 local ZONE = "local pass = ... return function(func, ...) return pass(func(...)) end"
+local TIMED_ZONE = "local now, finish = ... return function(func, ...) return finish(now(), func(...)) end"
 local MOST_ZONES = 1000
-local zones, zone_count = {}, 0
 
 local function pass(...) return ... end
 
@@ -71,7 +74,11 @@ local function pass(...) return ... end
 local function new_zone(name)
   if type(name) ~= "string" then error("a zone's name must be a string", 3) end
   if zone_count == MOST_ZONES then zones, zone_count = {}, 0 end
-  zones[name], zone_count = loadstring(ZONE, "=vmscope zone: " .. name)(pass), zone_count + 1
+  -- The agent's timer gives two functions, if a recording wants spans.
+  local timer = debug and debug.getregistry and debug.getregistry()["vmscope.timer"]
+  local now, finish = (timer or pass)(timer and name)
+  local chunk = assert(loadstring(now and TIMED_ZONE or ZONE, "=vmscope zone: " .. name))
+  zones[name], zone_count = chunk(now or pass, finish), zone_count + 1
   return zones[name]
 end
 

@@ -36,8 +36,8 @@ pub struct Member {
     is_thorough: bool,
     next_round: Schedule,
     pub has_new_mapping: bool,
-    /// It was started under `record`, whose agent may be in it.
-    pub may_have_agent: bool,
+    /// For one that was started under `record`, whose agent may be in it: tells another VM's process.
+    pub fallback: Option<fn(u32) -> bool>,
     hooked_since: Option<Instant>,
 }
 
@@ -64,7 +64,7 @@ impl Member {
             is_thorough: false,
             next_round: Schedule::every(FIRST_INTERVAL),
             has_new_mapping: false,
-            may_have_agent: false,
+            fallback: None,
             hooked_since: None,
         }
     }
@@ -79,7 +79,9 @@ impl Member {
     }
 
     fn has_agent(&self) -> bool {
-        self.may_have_agent && vmscope_journal::has_journal(self.pid)
+        self.fallback.is_some_and(|is_other_vm| {
+            is_other_vm(self.pid) || vmscope_journal::has_journal(self.pid)
+        })
     }
 
     pub fn is_searching(&self) -> bool {
@@ -167,7 +169,7 @@ impl Member {
             Err(_) => return Ok(()),
         };
         // An agent that has hooked the VM hands in its journal once it has checked a new state.
-        if self.may_have_agent
+        if self.fallback.is_some()
             && found.is_gc64
             && is_hooked(pid, &space, build.layout.interpreter.start) == Some(true)
             && self.hooked_since.get_or_insert_with(Instant::now).elapsed() < TIME_TO_JOIN

@@ -39,7 +39,8 @@ struct Follower<'a> {
     traced: HashSet<u32>,
     /// The processes whose problem has been told.
     told: HashSet<u32>,
-    is_fallback: bool,
+    /// As in a [`Member`].
+    fallback: Option<fn(u32) -> bool>,
     started: Instant,
 }
 
@@ -61,7 +62,7 @@ pub fn follow(job: &Following<'_>) -> Result<(), RuntimeError> {
         passed: HashSet::new(),
         traced: HashSet::new(),
         told: HashSet::new(),
-        is_fallback: job.is_fallback,
+        fallback: job.is_fallback.then_some(job.is_other_vm),
         started: Instant::now(),
     };
     if let Some(pid) = job.pids.iter().find(|pid| Status::of(pid).is_err()) {
@@ -134,7 +135,7 @@ impl Follower<'_> {
             let inherited =
                 self.members.get(&parent).map(|it| it.found.clone()).unwrap_or_default();
             self.members.insert(pid, Member::new(pid, inherited));
-            self.members.entry(pid).and_modify(|it| it.may_have_agent = self.is_fallback);
+            self.members.entry(pid).and_modify(|it| it.fallback = self.fallback);
             let root = self.roots.get(&parent).or(self.roots.values().next()).copied();
             self.roots.extend(root.map(|root| (pid, root)));
         }
@@ -146,8 +147,12 @@ impl Follower<'_> {
 
     fn work(&mut self) -> bool {
         let mut has_more = false;
+        let processes = self.traced.len();
         for member in self.members.values_mut() {
             has_more |= member.work(&mut self.modules, self.settings);
+            if self.settings.wall && self.traced.contains(&member.pid) {
+                member.survey.iter_mut().for_each(|survey| survey.sample_coroutines(processes));
+            }
             if let Some(survey) = member.survey.as_ref().filter(|_| self.passed.insert(member.pid))
             {
                 survey.target.warn("attached", ATTACHED);
@@ -165,15 +170,18 @@ impl Follower<'_> {
             News::Sample(sample, measure, weight_ns, timing) => {
                 member.updated_survey(&mut self.modules)?.send(*sample, measure, weight_ns, timing)
             }
+            News::Runnable(state, runnable_ns) => {
+                state.send_runnable(&*member.survey.as_ref()?.target, runnable_ns);
+            }
             News::Dispatch(address) => member.search_before(address),
             News::NewMapping => member.has_new_mapping = true,
             News::Ended => {
                 self.passed.remove(&pid);
                 self.traced.remove(&pid);
                 // It may have run another program, which may make a state too.
-                let (problem, may_have_agent) = (member.problem.take(), member.may_have_agent);
+                let (problem, fallback) = (member.problem.take(), member.fallback);
                 *member = Member::new(pid, Vec::new());
-                (member.problem, member.may_have_agent) = (problem, may_have_agent);
+                (member.problem, member.fallback) = (problem, fallback);
                 if Status::of(pid).ok().is_none_or(|it| it.field("State").starts_with('Z')) {
                     self.members.remove(&pid);
                 }

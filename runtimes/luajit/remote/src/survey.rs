@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use vmscope_journal::{Measure, SETTING, Settings, Writer};
-use vmscope_luajit_vm::describe::{Greeting, Outlet, Sent, Tracked};
+use vmscope_journal::{Control, Measure, SETTING, Settings, Writer};
+use vmscope_luajit_vm::describe::{
+    Coroutines, Greeting, NO_SEGMENTS, Outlet, Sampler, Sent, Tracked,
+};
 use vmscope_luajit_vm::protocol::{Callable, RUNTIME, kind};
 use vmscope_luajit_vm::structures::Trace;
 use vmscope_modules::Space;
@@ -31,6 +33,8 @@ pub struct Survey {
     /// The first bytes of each library that has been sent, by their address.
     heads: HashMap<usize, [u8; 1024]>,
     heads_check: Schedule,
+    /// By the states' ids.
+    coroutines: HashMap<u32, Coroutines>,
     states_seen: u32,
     worst_timing: Option<Timing>,
 }
@@ -59,12 +63,13 @@ impl Survey {
         let greeting =
             greeting(&space, &target.layout, target.describer(&state, &memory).registry());
         target.space.set(space);
-        let (builtins, jits) = Default::default();
+        let (builtins, jits, coroutines) = Default::default();
         Ok(Self {
             target: target.into(),
             greeting,
             builtins,
             jits,
+            coroutines,
             heads: HashMap::new(),
             heads_check: Schedule::every(2 * POLLING_INTERVAL),
             states_seen: 0,
@@ -135,6 +140,7 @@ impl Survey {
                 vm.global().main_thread().is_some() && vm.registry().loaded_modules().is_some();
             if !is_open {
                 self.jits.remove(&state.id);
+                self.coroutines.remove(&state.id);
                 self.target.emit(kind::CLOSE, &|out| out.u32(state.id).end());
             }
             is_open
@@ -164,14 +170,7 @@ impl Survey {
             self.worst_timing = Some(timing);
             self.describe_timing(timing);
         }
-        for callable in stack.frames.iter().filter_map(|frame| frame.function.unpack()) {
-            if let Callable::Builtin(id) = callable
-                && !self.builtins.contains_key(&id)
-            {
-                self.greet(&state);
-                self.builtins.entry(id).or_default();
-            }
-        }
+        self.name_builtins_in(&stack, &state);
         let (target, memory) = (&*self.target, self.target.memory());
         let vm = target.describer(&state, &memory);
         // An idle state compiles nothing, so it needs no polling.
@@ -191,6 +190,40 @@ impl Survey {
         }
         stack.describe(&vm, &[]);
         stack.send(target, measure, weight_ns, &machine_stack);
+    }
+
+    fn name_builtins_in(&mut self, stack: &Sampler, state: &Tracked) {
+        for callable in stack.frames.iter().filter_map(|frame| frame.function.unpack()) {
+            if let Callable::Builtin(id) = callable
+                && !self.builtins.contains_key(&id)
+            {
+                self.greet(state);
+                self.builtins.entry(id).or_default();
+            }
+        }
+    }
+
+    /// All `processes` share the time that this may take.
+    pub fn sample_coroutines(&mut self, processes: usize) {
+        let (target, mut earlier) = (self.target.clone(), std::mem::take(&mut self.coroutines));
+        let (states, process) = (target.states.get(), Process(target.pid as i32));
+        let mut stack = Sampler::outside(0);
+        for state in states.iter().filter(|_| target.journal.control() == Control::On) {
+            let mut search = earlier.remove(&state.id).unwrap_or_default();
+            let mut sample = |thread, weight_ns| {
+                let memory = target.memory();
+                if stack.observe_suspended(&target.describer(state, &memory), thread).is_some() {
+                    self.name_builtins_in(&stack, state);
+                    stack.describe(&target.describer(state, &memory), &[]);
+                    stack.send(&*target, Measure::WaitedNs, weight_ns, &[]);
+                }
+            };
+            let global = target.describer(state, &process).global();
+            if search.search(global, states.len() * processes, &mut sample).is_none() {
+                target.warn(NO_SEGMENTS.0, NO_SEGMENTS.1);
+            }
+            self.coroutines.insert(state.id, search);
+        }
     }
 
     fn describe_timing(&self, timing: Timing) {

@@ -97,8 +97,8 @@ impl Outlet for Target {
         self.journal.emit(kind, Priority::Event, fill)
     }
 
-    fn emit_sample(&self, _: Measure, fill: Fill<'_>) -> Option<()> {
-        self.journal.emit(kind::SAMPLE, Priority::Sample, fill)
+    fn emit_sample(&self, _: Measure, kind: u16, fill: Fill<'_>) -> Option<()> {
+        self.journal.emit(kind, Priority::Sample, fill)
     }
 
     fn is_nearly_full(&self) -> bool {

@@ -32,6 +32,7 @@ pub enum News {
     /// Whether the process could be traced.
     Traced(std::io::Result<()>),
     Sample(Box<Sample>, Measure, u64, Timing),
+    Runnable(Arc<Tracked>, u64),
     /// The interpreter runs with this dispatch table, which is not that of a known state.
     Dispatch(usize),
     /// An address is in no mapping that is known.
@@ -110,6 +111,11 @@ impl Scene<'_> {
             Moment::Asleep => {
                 let sample = self.observe(&self.target.memory());
                 self.thread.asleep = sample.map(|sample| self.with_machine_stack(sample, &[]));
+                return None;
+            }
+            Moment::Runnable => {
+                let news = News::Runnable(self.thread.state.clone()?, self.tick.weight_ns);
+                self.outbox.push((self.target.pid, news));
                 return None;
             }
             Moment::Unchanged => {

@@ -41,7 +41,8 @@ pub mod kind {
     pub const COUNTED_EXIT: u16 = 13;
     /// state, `Measure` u8, time u64, weight u64, [`super::Phase`] u8, [`super::flag`]s u8,
     /// [`super::Failure`] u8 or 255, trace u16, return address u64, the helper u64 that it has called,
-    /// the registers that unwinding needs u64 each, the innermost C frame u64, the name bytes of
+    /// the registers that unwinding needs u64 each, the innermost C frame u64, its request's
+    /// [`super::SpanTag`] u64, the name bytes of
     /// the chunk that is being loaded, bytes from the stack pointer up, then [`super::Frame`]s, innermost first
     pub const SAMPLE: u16 = 14;
     /// state, time u64, then the previous PC u64, the PC u64 and a count u64 for each step
@@ -54,6 +55,12 @@ pub mod kind {
     pub const SOURCE: u16 = 18;
     /// address u64, path bytes, its first bytes. It replaces those that lay there before.
     pub const LIBRARY: u16 = 19;
+    /// number u16, text bytes
+    pub const SPAN_NAME: u16 = 20;
+    /// state, the time u64 of its end, its length u64, [`super::SpanTag`] u64
+    pub const SPAN: u16 = 21;
+    /// state, time u64, how long u64 its thread has been ready to run since the last such record
+    pub const RUNNABLE: u16 = 22;
 }
 
 /// About a sample.
@@ -71,6 +78,32 @@ pub mod flag {
 /// Tells Lua threads apart, nearly always. Never zero.
 pub fn thread_mark(address: usize) -> u16 {
     (address >> 2) as u16 | 1
+}
+
+/// How the chunks of zones and of a captured function's wrapper are named, before the span's name.
+pub const ZONE_CHUNK: &str = "vmscope zone: ";
+pub const CAPTURE_CHUNK: &str = "vmscope capture: ";
+
+/// Tells which span a record is about.
+#[derive(Clone, Copy)]
+pub struct SpanTag {
+    /// As a `SPAN_NAME` has it.
+    pub name: u16,
+    /// The [`thread_mark`] of a call's coroutine, or a request's number with [`SpanTag::REQUEST`].
+    pub owner: u32,
+}
+
+impl SpanTag {
+    pub const REQUEST: u32 = 1 << 31;
+
+    /// Zero stands for none.
+    pub fn pack(self) -> u64 {
+        u64::from(self.name) << 32 | u64::from(self.owner)
+    }
+
+    pub fn unpack(word: u64) -> Option<Self> {
+        (word != 0).then_some(Self { name: (word >> 32) as u16, owner: word as u32 })
+    }
 }
 
 /// The tag of a prototype's collectable constant.

@@ -16,6 +16,8 @@ use crate::{detach, join, sampling};
 /// arguments, and the first is the Lua thread.
 pub const STUBS: [unsafe extern "C" fn(); 5] =
     [stub::<0>, stub::<1>, stub::<2>, stub::<3>, stub::<4>];
+pub const PROTECTED_CALL: usize = 1;
+pub const RESUME: usize = 3;
 /// Where each stub goes on.
 pub static ORIGINALS: [AtomicUsize; STUBS.len()] = [const { AtomicUsize::new(0) }; STUBS.len()];
 

@@ -8,6 +8,7 @@ use vmscope_luajit_vm::protocol::{MOST_SOURCE_BYTES, kind};
 
 use crate::agent::Agent;
 use crate::api::{Lua, Reader};
+use crate::spans::capture;
 use crate::state::{self, Running, view};
 use crate::{join, patches, startup};
 
@@ -78,6 +79,7 @@ unsafe fn send_chunk(agent: &Agent, lua: Lua, function: usize, text: &[u8]) -> O
     if let Some(state) = state {
         state.counters.report(state.tracked.id);
         state.counters.clear();
+        capture::on_chunk(state, text);
     }
     if text.is_empty() {
         // The decoder will look for the file that the bytecode was made from.

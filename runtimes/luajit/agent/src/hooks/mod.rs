@@ -11,6 +11,7 @@ use vmscope_agent::{loader, settings, shielded};
 
 use crate::api::{Api, Lua};
 use crate::patches::{self, ORIGINAL, Patches, SEES_ENTRIES, SEES_LOADS, original_api};
+use crate::spans::requests;
 use crate::state::tap;
 use crate::{exact, join, startup};
 
@@ -81,6 +82,12 @@ impl Patches {
             entries::ORIGINALS[number].store(detour.original, Release);
             Some(detour)
         });
+        // SAFETY: by this function's contract.
+        if settings().wall && unsafe { requests::prepare() } {
+            entries::ORIGINALS[entries::PROTECTED_CALL]
+                .store(address(requests::protected_call as _), Release);
+            entries::ORIGINALS[entries::RESUME].store(address(requests::resume as _), Release);
+        }
         let mode = settings()
             .exact
             .then(|| prepare((&raw mut api.set_mode).cast(), address(set_mode as _)));

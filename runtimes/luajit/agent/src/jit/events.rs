@@ -12,6 +12,7 @@ use vmscope_target::clock::now_ns;
 use vmscope_target::memory::ReadablePages;
 
 use crate::sampling;
+use crate::spans::capture;
 use crate::state::tap::Need;
 use crate::state::{self, Attempt, RECORD, Running, TRACE};
 
@@ -116,6 +117,7 @@ impl Event<'_> {
     fn start(&self, attempt: &mut Attempt) -> Option<()> {
         sampling::runs(&self.state);
         self.describer.parameters();
+        capture::is_awaited(&self.state).then(|| capture::look(self.state, self.thread.memory));
         let (function, pc) = (self.function(2), self.integer(3)? as u32);
         let [parent, exit] = [4, 5].map(|index| self.integer(index).unwrap_or(0) as u16);
         attempt.start = Start { function, pc, parent, exit };

@@ -1,5 +1,6 @@
 //! Gives each thread that runs Lua a timer and, for `--wall`, a watcher.
 
+mod coroutines;
 mod threads;
 mod waiting;
 

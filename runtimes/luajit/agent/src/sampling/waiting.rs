@@ -1,8 +1,9 @@
 //! `--wall`. A signal would cut a waiting system call short, so a thread of ours looks at the
-//! threads that are asleep.
+//! threads that are off the CPU, and at the suspended coroutines.
 
 use std::collections::HashMap;
-use std::io::Read;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -15,8 +16,10 @@ use vmscope_luajit_vm::structures::Heap;
 use vmscope_luajit_vm::walk::{Machine, MachineStack, running_thread};
 use vmscope_target::clock::{Tid, now_ns};
 use vmscope_target::memory::{Cached, Process};
+use vmscope_target::off_cpu::{Account, OffCpu, Usage};
 use vmscope_target::proc;
 
+use super::coroutines::Searches;
 use crate::state::{self, Journals, Visit};
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(1);
@@ -46,6 +49,9 @@ struct Watched {
     sampler: Sampler,
     /// The thread's CPU time at the latest sample. While that stands still, so does its stack.
     sampled_at_cpu_ns: Option<u64>,
+    account: Account,
+    /// Its `stat` and `schedstat`.
+    files: [Option<File>; 2],
 }
 
 fn run() -> Option<()> {
@@ -54,7 +60,7 @@ fn run() -> Option<()> {
     unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) };
     let period = (Duration::from_secs(1) / settings().rate_hz.max(1)).max(SHORTEST_PERIOD);
     let mut watched: HashMap<Tid, Watched> = HashMap::new();
-    let mut checked_ns = now_ns();
+    let (mut checked_ns, mut searches) = (now_ns(), Searches::default());
     loop {
         let control = output::control();
         std::thread::sleep(if control == Control::On { period } else { PAUSED_PERIOD });
@@ -63,25 +69,19 @@ fn run() -> Option<()> {
         match control {
             Control::Off => return None,
             _ if !output::wants(Measure::WaitingNs) => return None,
-            Control::Paused => continue,
+            Control::Paused => {
+                (watched, searches) = Default::default();
+                continue;
+            }
             Control::On => {}
         }
         for thread in state::visit_all().map(|state| state.thread()).filter(|thread| thread.0 != 0)
         {
-            watched
-                .entry(thread)
-                .or_insert_with(|| Watched { sampler: Sampler::new(0), sampled_at_cpu_ns: None });
+            watched.entry(thread).or_insert_with(|| Watched::new(thread));
         }
         watched.retain(|thread, watched| watched.check(*thread, elapsed_ns).is_some());
+        searches.go_on();
     }
-}
-
-fn is_asleep(thread: Tid) -> Option<bool> {
-    let mut text = [0; 64];
-    let mut file = std::fs::File::open(format!("/proc/self/task/{}/stat", thread.0)).ok()?;
-    let length = file.read(&mut text).ok()?;
-    let name_end = text[..length].iter().rposition(|byte| *byte == b')')?;
-    Some(matches!(text.get(name_end + 2), Some(b'S' | b'D')))
 }
 
 /// Of the states that a thread has run, the one that it entered last, or else its first.
@@ -94,34 +94,60 @@ fn innermost_state(memory: Heap<'_>, thread: Tid) -> Option<Visit> {
 }
 
 impl Watched {
+    fn new(thread: Tid) -> Self {
+        let open = |name| File::open(format!("/proc/self/task/{}/{name}", thread.0)).ok();
+        let (files, account) = (["stat", "schedstat"].map(open), Account::default());
+        Self { sampler: Sampler::new(0), sampled_at_cpu_ns: None, account, files }
+    }
+
+    fn read<T>(&self, file: usize, parse: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
+        let mut text = [0; 64];
+        let length = self.files[file].as_ref()?.read_at(&mut text, 0).ok()?;
+        parse(&text[..length])
+    }
+
+    fn is_asleep(&self) -> Option<bool> {
+        self.read(0, |text| {
+            let name_end = text.iter().rposition(|byte| *byte == b')')?;
+            Some(matches!(text.get(name_end + 2), Some(b'S' | b'D')))
+        })
+    }
+
     /// `None` once the thread has ended or has no state.
     fn check(&mut self, thread: Tid, elapsed_ns: u64) -> Option<()> {
         let (cpu_ns, mut stack) = (thread.cpu_ns()?, Vec::new());
-        if self.sampled_at_cpu_ns != Some(cpu_ns) {
-            self.sampled_at_cpu_ns = None;
-            if !is_asleep(thread)? {
-                return Some(());
-            }
-            let lines = Cached::new(Process::own());
-            let memory = Heap::of(&lines);
-            innermost_state(memory, thread)?.sample(&mut self.sampler, memory, &Machine::default());
-            if let Some(registers) = settings()
-                .native
-                .then(|| proc::sleeping_registers(format_args!("self/task/{}", thread.0)))
-                .flatten()
-            {
-                let below = &mut self.sampler.below;
-                (below.registers, below.flags) = (registers, below.flags | flag::NATIVE);
-                stack = below.copy_stack(&(registers.sp()..usize::MAX), 0, &Process::own());
-                libraries::describe(kind::LIBRARY);
-            }
-            if thread.cpu_ns()? != cpu_ns {
-                return Some(());
-            }
-            self.sampled_at_cpu_ns = Some(cpu_ns);
+        let queued_ns = self.read(1, Usage::parse).map_or(0, |usage| usage.queued_ns);
+        let mut is_asleep = self.is_asleep()?;
+        if is_asleep && self.sampled_at_cpu_ns != Some(cpu_ns) {
+            stack = self.sample(thread)?;
+            is_asleep = thread.cpu_ns()? == cpu_ns;
         }
-        self.sampler.send(&Journals, Measure::WaitingNs, elapsed_ns, &stack);
-        self.sampler.below.flags |= flag::STILL_ASLEEP;
+        self.sampled_at_cpu_ns = is_asleep.then_some(cpu_ns);
+        let OffCpu { runnable_ns, waiting_ns } =
+            self.account.look(elapsed_ns, Usage { cpu_ns, queued_ns }, is_asleep);
+        if runnable_ns > 0 {
+            let state = innermost_state(Heap::of(&Cached::new(Process::own())), thread)?;
+            state.tracked.send_runnable(&Journals, runnable_ns);
+        }
+        if is_asleep {
+            self.sampler.send(&Journals, Measure::WaitingNs, waiting_ns, &stack);
+            self.sampler.below.flags |= flag::STILL_ASLEEP;
+        }
         Some(())
+    }
+
+    /// Gives the machine's stack, if that is wanted.
+    fn sample(&mut self, thread: Tid) -> Option<Vec<u8>> {
+        let lines = Cached::new(Process::own());
+        let memory = Heap::of(&lines);
+        innermost_state(memory, thread)?.sample(&mut self.sampler, memory, &Machine::default());
+        let read = || proc::sleeping_registers(format_args!("self/task/{}", thread.0));
+        let Some(registers) = settings().native.then(read).flatten() else {
+            return Some(Vec::new());
+        };
+        let below = &mut self.sampler.below;
+        (below.registers, below.flags) = (registers, below.flags | flag::NATIVE);
+        libraries::describe(kind::LIBRARY);
+        Some(below.copy_stack(&(registers.sp()..usize::MAX), 0, &Process::own()))
     }
 }

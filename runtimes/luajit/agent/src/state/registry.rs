@@ -128,8 +128,8 @@ impl Outlet for Journals {
         output::emit(kind, fill)
     }
 
-    fn emit_sample(&self, measure: Measure, fill: Fill<'_>) -> Option<()> {
-        output::emit_sample(measure, kind::SAMPLE, fill)
+    fn emit_sample(&self, measure: Measure, kind: u16, fill: Fill<'_>) -> Option<()> {
+        output::emit_sample(measure, kind, fill)
     }
 
     fn is_nearly_full(&self) -> bool {
@@ -171,6 +171,7 @@ impl State {
     pub fn sample(&self, sampler: &mut Sampler, memory: Heap<'_>, machine: &Machine) {
         let Agent { unwind_tables, handlers, .. } = self.agent;
         let describer = self.describer(memory);
+        sampler.request = self.request.load(Relaxed);
         loop {
             sampler.observe(&describer, machine, unwind_tables, self.counters.stubs());
             if !sampler.describe(&describer, handlers) {

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 
 use vmscope_agent::threads;
 use vmscope_luajit_vm::describe::{Sampler, Tracked};
@@ -32,6 +32,10 @@ pub struct State {
     pub wants_jit: AtomicBool,
     /// What `abort_guard` passes on from a call to its event.
     pub endangered_callee: AtomicU64,
+    /// The packed `SpanTag` of the request whose Lua code runs.
+    pub request: AtomicU64,
+    pub has_requests: AtomicBool,
+    pub capture: Capture,
     pub listeners: Listeners,
     pub exits: ExitCounts,
     pub thunks: Thunks,
@@ -39,6 +43,19 @@ pub struct State {
     pub(super) tapped: Tapped,
     pub(super) attempt: RefCell<Attempt>,
     pub(super) allocations: RefCell<Allocations>,
+}
+
+/// How far `--capture` has come.
+#[derive(Default)]
+pub struct Capture {
+    /// Both are values, or zero.
+    pub original: AtomicU64,
+    pub wrapper: AtomicU64,
+    /// Also set while the wrapper is being made.
+    pub has_failed: AtomicBool,
+    /// How many the hook is still to watch.
+    pub instructions: AtomicU32,
+    pub chunks: AtomicU32,
 }
 
 /// What the allocator's calls have shown.
@@ -57,6 +74,7 @@ impl State {
     pub(super) fn new(agent: &'static Agent, tracked: Tracked) -> Self {
         let (has_moved, is_joined, has_left, wants_jit, endangered_callee) = Default::default();
         let (listeners, thunks, counters, tapped, attempt, allocations) = Default::default();
+        let (request, has_requests, capture) = Default::default();
         let (thread, exits) = (threads::current().0.into(), ExitCounts::new());
         Self {
             agent,
@@ -67,6 +85,9 @@ impl State {
             has_left,
             wants_jit,
             endangered_callee,
+            request,
+            has_requests,
+            capture,
             listeners,
             exits,
             thunks,

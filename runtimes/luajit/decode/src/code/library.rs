@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use rustc_hash::FxHashMap;
 use vmscope_collect::Definition;
 use vmscope_journal::Cursor;
+use vmscope_luajit_vm::protocol::{CAPTURE_CHUNK, ZONE_CHUNK};
 use vmscope_model::*;
 
 use super::chunk::{Chunk, Sources};
@@ -20,8 +21,6 @@ use crate::vocabulary::bytecode::Opcodes;
 /// At least this many functions are remembered after their last process has let go of them.
 const REMEMBERED: usize = 8192;
 const MOST_INDEXED: usize = 4096;
-/// `vmscope.zone` makes a function for each zone, in a chunk of this name and the zone's.
-const ZONE_PREFIX: &str = "vmscope zone: ";
 const LOADING: &str = "[loading]";
 const ANONYMOUS: &str = "anonymous";
 
@@ -123,7 +122,7 @@ impl Library {
                 ..Function::named(name, FunctionKind::Builtin)
             });
         }
-        if let Some(zone) = chunk.name.strip_prefix(ZONE_PREFIX) {
+        if let Some((zone, _)) = function.span() {
             return out.function(Function {
                 code,
                 vm_name,
@@ -196,6 +195,12 @@ impl Library {
 }
 
 impl LuaFunction {
+    /// For one that stands for a span: its name, and whether it wraps a captured function.
+    pub fn span(&self) -> Option<(&str, bool)> {
+        let named = |prefix, is_wrapper| Some((self.chunk.name.strip_prefix(prefix)?, is_wrapper));
+        named(ZONE_CHUNK, false).or_else(|| named(CAPTURE_CHUNK, true))
+    }
+
     /// From the code that has made it or, where that is gone, from its first line.
     pub fn own_name(&self) -> Option<String> {
         let Self { prototype, chunk, .. } = self;

@@ -7,11 +7,13 @@ mod body;
 mod budget;
 mod execution;
 mod functions;
+mod keeper;
 mod native;
 mod origins;
 mod raw_body;
 mod replay;
 mod samples;
+mod spans;
 mod stacks;
 mod state;
 mod traces;
@@ -20,7 +22,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use vmscope_collect::{Decoder, Definition, JournalId, JournalOrigin, Malformed};
+use vmscope_collect::{Capture, Decoder, Definition, JournalId, JournalOrigin, Malformed};
 use vmscope_journal::Cursor;
 use vmscope_luajit_vm::protocol::{FunctionWord, RUNTIME, kind};
 use vmscope_model::*;
@@ -28,6 +30,7 @@ use vmscope_modules::Names;
 
 use self::budget::DetailBudget;
 use self::functions::{Functions, Resolver};
+use self::keeper::Keeper;
 use self::native::Libraries;
 use self::state::LuaState;
 use crate::code::{Library, Sources};
@@ -44,6 +47,9 @@ struct Shared {
     library: Library,
     names: Names,
     budget: DetailBudget,
+    keeper: Keeper,
+    /// The function that `--capture` names, once a LuaJIT has been seen.
+    captured: Option<String>,
     /// That of the latest process, with the part of its greeting that it was made from.
     vocabulary: Option<(Vec<u8>, Arc<Vocabulary>)>,
 }
@@ -66,9 +72,14 @@ struct ProcessRow {
     version: String,
     settings: Vec<(String, String)>,
     id: Option<ProcessId>,
+    span_names: FxHashMap<u16, Name>,
 }
 
 impl ProcessRow {
+    fn capture(&self) -> Option<&Capture> {
+        self.origin.capture.as_ref()
+    }
+
     fn id(&mut self, out: &mut Builder) -> ProcessId {
         *self.id.insert(self.id.unwrap_or_else(|| out.process(self.definition())))
     }
@@ -103,6 +114,7 @@ struct Scene<'a> {
     state: &'a mut LuaState,
     functions: Resolver<'a>,
     budget: &'a mut DetailBudget,
+    keeper: &'a mut Keeper,
     libraries: &'a mut Libraries,
     names: &'a mut Names,
 }
@@ -221,6 +233,10 @@ impl Journal {
                 &mut shared.names,
             )?,
             kind::NATIVE => self.functions.as_mut()?.name_native(record)?,
+            kind::SPAN_NAME => {
+                let number = record.u16()?;
+                self.process.span_names.insert(number, SpanPath::name(&read_text(&mut record)?));
+            }
             kind::CLOSE => {
                 let number = record.u32()?;
                 self.report(Some(number), out);
@@ -244,6 +260,7 @@ impl Journal {
             state,
             functions,
             budget: &mut shared.budget,
+            keeper: &mut shared.keeper,
             libraries: &mut self.libraries,
             names: &mut shared.names,
         })
@@ -272,6 +289,8 @@ impl Scene<'_> {
             kind::COUNTED_EXIT => self.counted_exit(record),
             kind::EDGES => self.edges(record),
             kind::SAMPLE => self.sample(record),
+            kind::SPAN => self.span(record),
+            kind::RUNNABLE => self.runnable(record),
             _ => None,
         }
     }
@@ -302,7 +321,9 @@ impl LuaJitDecoder {
 
 impl Decoder for LuaJitDecoder {
     fn open(&mut self, journal: JournalId, origin: JournalOrigin) {
-        let process = ProcessRow { origin, version: String::new(), settings: Vec::new(), id: None };
+        self.shared.captured = origin.capture.as_ref().map(|capture| capture.function.clone());
+        let (version, settings, span_names) = Default::default();
+        let process = ProcessRow { origin, version, settings, id: None, span_names };
         let (sources, libraries, states, closed) = Default::default();
         self.journals.insert(
             journal,
@@ -331,6 +352,19 @@ impl Decoder for LuaJitDecoder {
 
     fn flush(&mut self, out: &mut Builder) {
         self.journals.values_mut().for_each(|journal| journal.report(None, out));
+        self.shared.keeper.flush(out);
+    }
+
+    fn finish(&mut self, out: &mut Builder) {
+        let Shared { keeper, captured, .. } = &mut self.shared;
+        keeper.finish(out);
+        if let Some(path) = captured.as_ref().filter(|_| keeper.calls_seen == 0) {
+            let message = format!(
+                "No call of {path} was seen to return. It must be reached from a global or a loaded \
+                 module, and be called through that path, not through a copy that was made earlier."
+            );
+            out.warn("nothing-captured", message);
+        }
     }
 
     fn close(&mut self, journal: JournalId, out: &mut Builder) {
@@ -342,6 +376,7 @@ impl Decoder for LuaJitDecoder {
     fn held(&self) -> Option<Vec<Definition>> {
         let mut held = Vec::new();
         self.shared.library.held(&mut held);
+        self.shared.keeper.held(&mut held);
         let (functions, sources) = self.shared.names.held();
         held.extend(functions.map(Definition::from).chain(sources.map(Definition::from)));
         for journal in self.journals.values() {

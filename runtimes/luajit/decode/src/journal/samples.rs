@@ -14,6 +14,8 @@ use super::traces::Detail;
 use crate::vocabulary::activities;
 
 const COMPILER: &str = "[JIT compiler]";
+/// What a request waits for between its phases.
+const IN_NGINX: &str = "nginx: an upstream, the client or its turn";
 
 impl Scene<'_> {
     pub fn sample(&mut self, mut record: Cursor<'_>) -> Option<()> {
@@ -27,8 +29,9 @@ impl Scene<'_> {
         let failure = Failure::from_byte(record.u8()?);
         let (trace, return_address, called) = (record.u16()?, record.u64()?, record.u64()?);
         let (registers, entry) = (Registers::from_words(|| record.u64())?, record.u64()? as usize);
+        let request = record.u64()?;
         let (loaded, copy) = (super::read_text(&mut record)?, record.bytes()?);
-        let (mut frames, marks) = self.read_frames(record);
+        let (mut frames, mut marks) = self.read_frames(record);
         let instruction = registers.pc as u64;
 
         let in_trace = matches!(phase, Phase::Trace | Phase::CollectingForTrace);
@@ -39,9 +42,10 @@ impl Scene<'_> {
             // A built-in that was compiled to a few instructions is just part of its line.
             while frames.len() > 1 && frames.pop_if(|frame| !frame.is_lua()).is_some() {}
         }
+        let spans = self.take_spans(request, &mut frames, &mut marks);
         let in_native_code = frames.last().is_some_and(|frame| !frame.is_lua());
         let state = match phase {
-            _ if measure == Measure::WaitingNs => State::Waiting,
+            _ if matches!(measure, Measure::WaitingNs | Measure::WaitedNs) => State::Waiting,
             Phase::Collecting | Phase::CollectingForTrace => State::Gc,
             Phase::Compiling => State::Compiling,
             Phase::Interpreting if failure.is_some() => State::Unknown,
@@ -81,6 +85,7 @@ impl Scene<'_> {
         }
         let activity = match state {
             State::Unknown => failure.map(|it| it.reason().into()),
+            _ if measure == Measure::WaitedNs && phase == Phase::Host => Some(IN_NGINX.into()),
             _ if measure != Measure::CpuNs => None,
             State::Gc => Some(activities::COLLECTING.into()),
             State::Compiling => Some(activities::COMPILING.into()),
@@ -104,15 +109,14 @@ impl Scene<'_> {
         let context = Context { thread: self.thread(), stack, state, site, activity, span: None };
         let metric = self.functions.out.metric(match measure {
             Measure::CpuNs | Measure::WaitingNs => Metric::time(Method::Sampled),
+            Measure::WaitedNs => Metric::waited(Method::Sampled),
             Measure::AllocatedBytes => Metric::allocated(Method::Sampled),
         });
-        self.functions.out.sample(Sample {
-            at_ns,
-            context,
-            metric,
-            count: 1,
-            amount: weight as f64,
-        });
+        let sample = Sample { at_ns, context, metric, count: 1, amount: weight as f64 };
+        self.charge(sample, &spans);
+        if matches!(measure, Measure::CpuNs | Measure::WaitingNs) {
+            self.state.latest = Some((sample, spans));
+        }
         Some(())
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use vmscope_collect::Definition;
+use vmscope_collect::{Definition, needed_by};
 use vmscope_journal::Cursor;
 use vmscope_luajit_vm::protocol::Start;
 use vmscope_luajit_vm::raw::PARAMETERS;
@@ -37,6 +37,8 @@ pub struct LuaState {
     pub counts: Counts,
     /// The native frames of its latest sample of waiting.
     pub asleep: super::native::Unwound,
+    /// Its thread's latest sample of time, and the spans that it was in.
+    pub latest: Option<(Sample, Vec<super::keeper::Series>)>,
 }
 
 #[derive(Default)]
@@ -126,6 +128,7 @@ impl LuaState {
     }
 
     pub fn held(&self, held: &mut Vec<Definition>) {
+        held.extend(self.latest.iter().flat_map(|(sample, _)| needed_by(sample)));
         held.extend(self.thread.map(Definition::from).into_iter().chain(self.counts.held()));
         held.extend(self.aborts.values().copied().map(Definition::from));
         held.extend(self.exits.keys().map(|(trace, _)| Definition::from(*trace)));

@@ -13,7 +13,7 @@ pub trait Outlet {
     /// `None` if `fill` failed, or the journal was full.
     fn emit(&self, kind: u16, fill: Fill<'_>) -> Option<()>;
 
-    fn emit_sample(&self, measure: Measure, fill: Fill<'_>) -> Option<()>;
+    fn emit_sample(&self, measure: Measure, kind: u16, fill: Fill<'_>) -> Option<()>;
 
     fn is_nearly_full(&self) -> bool;
 
@@ -87,6 +87,13 @@ impl Tracked {
     pub fn announce(&self, outlet: &dyn Outlet, is_inherited: bool) -> Option<()> {
         let at = now_ns();
         outlet.emit(kind::OPEN, &|out| out.u32(self.id).u64(at).u8(is_inherited.into()).end())
+    }
+
+    /// For the thread that runs it.
+    pub fn send_runnable(&self, outlet: &dyn Outlet, runnable_ns: u64) -> Option<()> {
+        let at = now_ns();
+        let fill: Fill<'_> = &|out| out.u32(self.id).u64(at).u64(runnable_ns).end();
+        outlet.emit_sample(Measure::WaitingNs, kind::RUNNABLE, fill)
     }
 }
 

@@ -2,6 +2,7 @@
 //! All that a sample needs allocates nothing, and so is safe in a signal handler.
 
 mod code;
+mod coroutines;
 mod ctype;
 mod describer;
 mod flushes;
@@ -10,6 +11,7 @@ mod sample;
 mod sent;
 mod trace;
 
+pub use coroutines::{Coroutines, NO_SEGMENTS};
 pub use describer::*;
 pub use sample::Sampler;
 pub use sent::Sent;

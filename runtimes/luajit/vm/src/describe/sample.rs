@@ -10,9 +10,11 @@ use vmscope_target::unwind::Rules;
 
 use super::describer::{Describer, Outlet};
 use super::natives::code_of;
-use crate::protocol::{Callable, Failure, Frame, Phase, flag};
+use crate::protocol::{Callable, Failure, Frame, Phase, flag, kind};
 use crate::structures::vm_state;
-use crate::walk::{Extent, MOST_FRAMES, Machine, Observation, Walker, running_thread};
+use crate::walk::{
+    Extent, MOST_FRAMES, Machine, MachineStack, Observation, Position, Walker, running_thread,
+};
 
 /// How much of the machine's stack is copied: for all its frames, to tell which of the VM's routines
 /// runs, and to name what the host runs.
@@ -89,6 +91,8 @@ pub struct Sampler {
     state: u32,
     pub below: Below,
     pub seen: Observation,
+    /// A packed [`SpanTag`](crate::protocol::SpanTag).
+    pub request: u64,
 }
 
 impl Sampler {
@@ -104,6 +108,7 @@ impl Sampler {
             state,
             below: Below::at(Registers::default()),
             seen: Observation::HOST,
+            request: 0,
         }
     }
 
@@ -123,6 +128,20 @@ impl Sampler {
             Walker { layout, global, stack, dispatcher, frames }.observe(machine, rules, stubs);
         (self.state, self.below) = (vm.state.id, Below::at(machine.registers));
         self.look_below(vm, machine);
+    }
+
+    /// `None` unless a suspended coroutine with a sound stack is at this address.
+    pub fn observe_suspended(&mut self, vm: &Describer<'_>, address: usize) -> Option<()> {
+        let (layout, global, stack) = (vm.layout, vm.global(), &MachineStack::default());
+        let thread = global.thread_at(address).filter(|thread| thread.is_suspended())?;
+        self.frames.clear();
+        self.frames.reserve_exact(MOST_FRAMES);
+        let (dispatcher, frames) = (vm.dispatcher(), &mut self.frames);
+        let mut walker = Walker { layout, global, stack, dispatcher, frames };
+        let extent = walker.walk_saved(thread, Position::Saved).ok()?;
+        self.seen = Observation::new(Phase::Interpreting, Ok(extent));
+        (self.state, self.below) = (vm.state.id, Below::at(Registers::default()));
+        (!self.frames.is_empty()).then_some(())
     }
 
     fn look_below(&mut self, vm: &Describer<'_>, machine: &Machine) -> Option<()> {
@@ -165,6 +184,7 @@ impl Sampler {
     pub fn take_outside(&mut self, registers: Registers) {
         self.frames.clear();
         (self.below, self.seen) = (Below::at(registers), Observation::HOST);
+        self.request = 0;
     }
 
     /// False also while the state is being closed, which turns its JIT off.
@@ -183,13 +203,13 @@ impl Sampler {
         let (Observation { phase, walk, trace, return_address }, at) = (self.seen, now_ns());
         let Below { registers, flags, entry, called, chunk_name: (ref name, length), .. } =
             self.below;
-        outlet.emit_sample(measure, &|out| {
+        outlet.emit_sample(measure, kind::SAMPLE, &|out| {
             out.u32(self.state).u8(measure as u8).u64(at).u64(weight).u8(phase as u8);
             out.u8(flags | if walk == Ok(Extent::Cut) { flag::CUT } else { 0 })
                 .u8(walk.err().map_or(u8::MAX, |it| it as u8));
             out.u16(trace).u64(return_address as u64).u64(called as u64);
             registers.to_words().into_iter().for_each(|word| _ = out.u64(word));
-            out.u64(entry as u64).bytes(&name[..length]).bytes(stack);
+            out.u64(entry as u64).u64(self.request).bytes(&name[..length]).bytes(stack);
             self.frames.iter().fold(out, |out, frame| out.put(&frame.to_bytes())).end()
         })
     }

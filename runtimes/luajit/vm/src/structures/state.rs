@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::heap::{Heap, Ref};
+use super::heap::{Heap, Ref, Shape};
 use super::layout::{JitLayout, Layout};
 use super::objects::{CType, Prototype, Text, Trace, Value, object, object_type};
 use crate::arch::{CFRAME_OFS_L, CFRAME_OFS_NRES, CFRAME_OFS_PC, CFRAME_OFS_PREV};
@@ -12,7 +12,7 @@ pub const THREAD_GLOBAL: usize = 16;
 
 view!(
     /// `global_State`. Its other offsets vary, and are in the `Shape` and the [`Layout`].
-    Global { allocator "allocf": usize = [0, 0]; }
+    Global { allocator "allocf": usize = [0, 0]; allocator_data "allocd": usize = [8, 8]; }
 );
 view!(
     /// `lua_State`: the main thread or a coroutine.
@@ -120,6 +120,25 @@ impl<'a> Global<'a> {
             .then_some(thread)
     }
 
+    /// The memory from which LuaJIT's own allocator takes small objects. `None` with any other.
+    pub fn segments(self) -> Option<Vec<Range<usize>>> {
+        /// `malloc_state.seg`
+        const FIRST_SEGMENT: usize = 840;
+        const MOST_SEGMENTS: usize = 1 << 16;
+        const LARGEST_BYTES: usize = 1 << 40;
+        let (mut next, mut segments) =
+            (self.allocator_data()?.checked_add(FIRST_SEGMENT)?, Vec::new());
+        while next != 0 {
+            let [start, bytes, later]: [usize; 3] = self.memory.read(next)?;
+            let is_sound = (start | bytes).is_multiple_of(8) && (1..LARGEST_BYTES).contains(&bytes);
+            (is_sound && segments.len() < MOST_SEGMENTS).then_some(())?;
+            segments.push(start..start.checked_add(bytes)?);
+            next = later;
+        }
+        segments.sort_unstable_by_key(|segment| segment.start);
+        segments.iter().any(|segment| segment.contains(&self.address)).then_some(segments)
+    }
+
     pub fn is_compiling(self, jit: &JitLayout) -> bool {
         self.memory
             .read::<u32>(self.address + jit.state)
@@ -180,6 +199,19 @@ impl<'a> Global<'a> {
 }
 
 impl<'a> Thread<'a> {
+    /// The status `LUA_YIELD`.
+    pub const SUSPENDED: u8 = 1;
+
+    pub fn global_offset(shape: Shape) -> usize {
+        shape.pick([THREAD_GLOBAL, 8])
+    }
+
+    /// Freed memory may still look like a thread, but seldom with its stack intact.
+    pub fn is_suspended(self) -> bool {
+        let owner = || Value::at(self.memory, self.stack()?)?.object(object::THREAD);
+        self.status() == Some(Self::SUSPENDED) && owner() == Some(self.address)
+    }
+
     /// The thread whose stack a block of memory is. A stack's first slot holds its thread.
     pub fn with_stack(memory: Heap<'a>, block: usize) -> Option<Self> {
         let address = Value(memory.read(block)?).object(object::THREAD)?;

@@ -1,0 +1,8 @@
+//! Times requests, zones and captured calls.
+
+pub mod calls;
+pub mod capture;
+mod gaps;
+mod names;
+mod nginx;
+pub mod requests;

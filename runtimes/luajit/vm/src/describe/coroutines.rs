@@ -1,0 +1,131 @@
+//! Samples a state's suspended coroutines while the VM runs on.
+//!
+//! The VM has no list of them, so its allocator's memory is searched, a block at a time. Each
+//! coroutine in a block stands for the time since that block was last searched.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
+
+use vmscope_target::clock::now_ns;
+use vmscope_target::memory::{Fixture, Memory};
+
+use crate::structures::{Global, Heap, Thread};
+
+const BLOCK_BYTES: usize = 64 << 10;
+/// The search takes at most one part in so many of a core.
+const TIME_PARTS: u64 = 40;
+const LONGEST_SEARCH_NS: i64 = 1_000_000;
+/// The least time between two searches of a block that had a coroutine, and of one that had none.
+const INTERVALS_NS: [u64; 2] = [10_000_000, 100_000_000];
+
+/// The code and message of the warning for a state that cannot be searched.
+pub const NO_SEGMENTS: (&str, &str) = (
+    "coroutines-unseen",
+    "a Lua state has an allocator of its host's, so the waits of its coroutines are missing",
+);
+
+#[derive(Default)]
+pub struct Coroutines {
+    segments: Vec<Range<usize>>,
+    listed_ns: u64,
+    known: BTreeSet<usize>,
+    /// For each of the intervals: where its blocks start, and when they were last searched.
+    queues: [VecDeque<(usize, u64)>; 2],
+    called_ns: u64,
+    credit_ns: i64,
+    has_been_listed: bool,
+}
+
+impl Coroutines {
+    /// Searches some of the blocks that are due, and gives each suspended coroutine with its weight.
+    /// `states` share the time. `None`, once, if the state's memory cannot be found.
+    pub fn search(
+        &mut self,
+        global: Global<'_>,
+        states: usize,
+        found: &mut dyn FnMut(usize, u64),
+    ) -> Option<()> {
+        let start_ns = now_ns();
+        let idle_ns = start_ns - std::mem::replace(&mut self.called_ns, start_ns);
+        let earned_ns = idle_ns / TIME_PARTS / states as u64;
+        self.credit_ns = (self.credit_ns + earned_ns as i64).min(LONGEST_SEARCH_NS);
+        if start_ns - self.listed_ns >= INTERVALS_NS[1] / 2 && self.credit_ns > 0 {
+            self.list_blocks(global, start_ns)?;
+        }
+        let mut now = now_ns();
+        while ((now - start_ns) as i64) < self.credit_ns {
+            let searched = [0, 1].map(|queue| self.search_next(queue, global, now, found));
+            now = now_ns();
+            if searched == [None; 2] {
+                break;
+            }
+        }
+        self.credit_ns -= (now - start_ns) as i64;
+        Some(())
+    }
+
+    fn list_blocks(&mut self, global: Global<'_>, now: u64) -> Option<()> {
+        let is_first = !std::mem::replace(&mut self.has_been_listed, true);
+        let before_ns = std::mem::replace(&mut self.listed_ns, now);
+        // The allocator may be changing its list.
+        let Some(segments) = global.segments() else { return (!is_first).then_some(()) };
+        if segments == self.segments {
+            return Some(());
+        }
+        for Range { start, end } in &segments {
+            let blocks = (start - start % BLOCK_BYTES..*end).step_by(BLOCK_BYTES);
+            let new = blocks.filter(|block| self.known.insert(*block));
+            self.queues[1].extend(new.map(|block| (block, if is_first { now } else { before_ns })));
+        }
+        self.segments = segments;
+        if is_first {
+            self.queues.swap(0, 1);
+        }
+        Some(())
+    }
+
+    /// `None` if no block of the queue is due.
+    fn search_next(
+        &mut self,
+        queue: usize,
+        global: Global<'_>,
+        now: u64,
+        found: &mut dyn FnMut(usize, u64),
+    ) -> Option<()> {
+        let (block, searched_ns) = *self.queues[queue].front()?;
+        (now - searched_ns >= INTERVALS_NS[queue]).then(|| self.queues[queue].pop_front())?;
+        let end = block + BLOCK_BYTES;
+        let later = &self.segments[self.segments.partition_point(|it| it.end <= block)..];
+        let parts = later.iter().take_while(|it| it.start < end);
+        let has_thread = parts
+            .map(|it| it.start.max(block)..it.end.min(end))
+            .map(|part| search_part(global, part, &mut |thread| found(thread, now - searched_ns)));
+        match has_thread.reduce(|one, other| one | other) {
+            Some(has_thread) => self.queues[usize::from(!has_thread)].push_back((block, now)),
+            None => _ = self.known.remove(&block),
+        }
+        Some(())
+    }
+}
+
+/// Whether it has a coroutine, suspended or not.
+fn search_part(global: Global<'_>, part: Range<usize>, found: &mut dyn FnMut(usize)) -> bool {
+    let mut copy = Fixture { start: part.start, bytes: vec![0; part.len()] };
+    if global.memory.copy(part.start, &mut copy.bytes).is_none() {
+        return false;
+    }
+    let memory = Heap { bytes: Memory::of(&copy), ..global.memory };
+    // A thread points to its global state, and every object is aligned to eight bytes.
+    let (offset, low_half) = (Thread::global_offset(memory.shape), global.address as u32);
+    let words = copy.bytes.as_chunks::<8>().0.iter().enumerate();
+    let pointers = words.filter(|(_, word)| u64::from_le_bytes(**word) as u32 == low_half);
+    let (main, mut has_thread) = (global.main_address(), false);
+    for address in pointers.map(|(index, _)| part.start + 8 * index - offset) {
+        let status = Thread { address, memory }.status();
+        has_thread |= Some(address) != main;
+        if status.is_none_or(|status| status == Thread::SUSPENDED) {
+            found(address);
+        }
+    }
+    has_thread
+}
