@@ -9,6 +9,7 @@ mod html;
 mod luajit;
 mod memory;
 mod reading;
+mod requests;
 mod sdk;
 mod usage;
 
@@ -26,6 +27,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("luajit-luacheck", luajit::luacheck),
     ("luajit-native", luajit::native),
     ("attach", attach::run),
+    ("requests", requests::run),
     ("luajit-dump", luajit::dump),
     ("luajit-exact", luajit::exact),
     ("luajit-loom", luajit::loom),

@@ -23,11 +23,10 @@ function game.update(frame, ...)
   return frame, nil, ...
 end
 
-local original = debug.getinfo(game.update, "S").linedefined
 for frame = 1, 200 do
   local results = { n = select("#", pcall(game.update, 1, "kept", nil)) }
   assert(results.n == 5 and select(2, pcall(game.update, frame)) == (frame == 7 and "a bad frame" or frame))
   draw()
 end
 print("hook", debug.gethook())
-print("restored", debug.getinfo(game.update, "S").linedefined == original)
+print("restored", debug.getinfo(game.update, "S").source == debug.getinfo(1, "S").source)
