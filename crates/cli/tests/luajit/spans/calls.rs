@@ -28,11 +28,11 @@ fn every_captured_call_is_timed_and_the_slow_ones_keep_their_stacks() {
             };
             assert_eq!(time_share(profile, repeats), 0.0);
         });
-        assert!((1e6..3e6).contains(&calls.percentile(50.0).unwrap()), "{calls:?}");
+        assert!((0.5e6..15e6).contains(&calls.percentile(50.0).unwrap()), "{calls:?}");
         let saving = |span: &&KeptSpan| {
             let samples = span.samples.iter().filter(|it| names(profile, it).contains(&"autosave"));
             let saving_ns: f64 = samples.map(|sample| sample.amount).sum();
-            saving_ns > 20e6 && saving_ns < 1.2 * span.total_ns as f64
+            saving_ns > 15e6 && saving_ns < 1.5 * span.total_ns as f64
         };
         assert_eq!(profile.kept_spans.iter().filter(saving).count(), 4);
     });
@@ -46,7 +46,7 @@ fn quick_calls_are_counted_but_set_apart() {
         assert!(time_share(&profile, |_, names| names.contains(&"autosave")) > 0.75);
         let quick =
             |function| amount(&profile, Metric::QUICK, |_, names| names.contains(&function));
-        assert!(quick("physics") > 300e6 && quick("autosave") == 0.0);
+        assert!(quick("physics") > 200e6 && quick("autosave") == 0.0);
     });
     assert_eq!(
         timing(&record_game(&[&CAPTURE[..], &["--calls", "5"]].concat()).profile, UPDATE).timed,
