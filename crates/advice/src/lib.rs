@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod garbage;
+mod leaks;
 mod survey;
 mod words;
 
@@ -14,17 +15,17 @@ use std::borrow::Cow;
 
 pub use garbage::*;
 pub use survey::*;
-use vmscope_analysis::without_native_frames;
+use vmscope_analysis::{dialects_of, without_native_frames};
 use vmscope_model::{Dialect, Finding, Profile};
 pub use words::*;
 
-/// What the dialects of the profile's runtimes advise, costliest first. Rules see only the VM's
-/// own frames, so they find the same with and without `--native`.
+/// Leaks, and then what the dialects of the profile's runtimes advise, costliest first. Rules see
+/// only the VM's own frames, so they find the same with and without `--native`.
 pub fn findings(profile: &Profile, dialects: &[&dyn Dialect]) -> Vec<Finding> {
     let profile = &*without_native_frames(Cow::Borrowed(profile));
-    let ran = |runtime| profile.processes.values().any(|process| process.runtime == runtime);
-    let dialects = dialects.iter().filter(|dialect| ran(dialect.runtime()));
-    let mut findings: Vec<_> = dialects.flat_map(|dialect| dialect.findings(profile)).collect();
+    let dialects = dialects_of(profile, dialects);
+    let mut findings: Vec<_> = dialects.iter().flat_map(|it| it.findings(profile)).collect();
     findings.sort_by(|a, b| b.share.total_cmp(&a.share));
+    findings.splice(..0, leaks::findings(profile, &dialects));
     findings
 }

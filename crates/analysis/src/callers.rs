@@ -10,10 +10,15 @@ const PATH_CALLERS: usize = 4;
 /// How many frames of a recursion are searched for them.
 const PATH_SEARCH: usize = 64;
 
+/// Those whose runtime has a process in the profile.
+pub fn dialects_of<'a>(profile: &Profile, dialects: &[&'a dyn Dialect]) -> Vec<&'a dyn Dialect> {
+    let ran = |runtime| profile.processes.values().any(|process| process.runtime == runtime);
+    dialects.iter().copied().filter(|dialect| ran(dialect.runtime())).collect()
+}
+
 /// The functions that are not the user's: built-ins, foreign code, and the language's libraries.
 pub fn library_functions(profile: &Profile, dialects: &[&dyn Dialect]) -> FxHashSet<FunctionId> {
-    let ran = |runtime| profile.processes.values().any(|process| process.runtime == runtime);
-    let dialects: Vec<_> = dialects.iter().filter(|dialect| ran(dialect.runtime())).collect();
+    let dialects = dialects_of(profile, dialects);
     let is_library = |(id, function): &(FunctionId, &Function)| {
         function.kind != FunctionKind::Script
             || dialects.iter().any(|dialect| dialect.is_library(profile, *id))
@@ -172,7 +177,7 @@ impl<'a> Callers<'a> {
     }
 }
 
-fn costliest_first<K: Ord>(sums: FxHashMap<K, Tally>) -> Vec<(K, Tally)> {
+pub(crate) fn costliest_first<K: Ord>(sums: FxHashMap<K, Tally>) -> Vec<(K, Tally)> {
     let mut rows = Vec::from_iter(sums);
     rows.sort_unstable_by(|a, b| b.1.amount.total_cmp(&a.1.amount).then_with(|| a.0.cmp(&b.0)));
     rows

@@ -3,10 +3,10 @@
 use std::mem::take;
 
 pub use regex_lite::Regex;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use vmscope_model::*;
 
-use crate::{Hot, default_metric};
+use crate::{Hot, default_metric, span_names};
 
 /// A pattern is looked for in each function's name, label and file.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +17,8 @@ pub struct Filter {
     pub ignore: Option<Regex>,
     /// Keeps the threads whose name, label, kind or application matches.
     pub thread: Option<Regex>,
+    /// Keeps what was done inside a span whose name matches.
+    pub span: Option<Regex>,
     /// Empty for all processes.
     pub pids: Vec<u32>,
     pub from_ns: Option<u64>,
@@ -33,6 +35,8 @@ pub enum FilterError {
     EmptyRange { duration_ns: u64 },
     #[error("it does not say {0}")]
     Lacks(&'static str),
+    #[error("it has no span whose name matches {pattern}")]
+    NoSuchSpan { pattern: String, known: Vec<Name> },
 }
 
 impl Filter {
@@ -40,7 +44,8 @@ impl Filter {
     pub fn apply(&self, mut profile: Profile) -> Result<Profile, FilterError> {
         let by_name = self.focus.is_some() || self.ignore.is_some();
         let by_time = self.from_ns.is_some() || self.to_ns.is_some();
-        if !by_name && !by_time && self.pids.is_empty() && self.thread.is_none() {
+        let by_owner = !self.pids.is_empty() || self.thread.is_some() || self.span.is_some();
+        if !by_name && !by_time && !by_owner {
             return Ok(profile);
         }
         self.check(&profile, by_time)?;
@@ -50,14 +55,8 @@ impl Filter {
         self.keep_processes(&mut profile);
         self.keep_threads(&mut profile);
         let scope = self.scope(&profile);
-        let mut samples = take(&mut profile.samples);
-        samples.retain(|sample| {
-            let stack = sample.context.stack.and_then(|stack| profile.stacks.position(stack));
-            stack.map_or(self.focus.is_none(), |position| scope.stacks[position])
-                && self.covers(sample.at_ns)
-                && profile.threads.contains(sample.context.thread)
-        });
-        profile.samples = samples;
+        self.keep_samples(&mut profile, &scope);
+        self.keep_series(&mut profile);
         self.keep_aborts(&mut profile, &scope);
         self.keep_traces(&mut profile, &scope);
         profile.flushes.retain(|at| self.covers(at.at_ns) && profile.threads.contains(at.thread));
@@ -79,6 +78,9 @@ impl Filter {
         if self.thread.is_some() && !profile.executions.is_empty() {
             message += " Counts of instructions are those of all threads.";
         }
+        if (by_name || self.thread.is_some()) && !profile.span_tallies.is_empty() {
+            message += " Counts and durations of spans are those of all threads and stacks.";
+        }
         profile.warnings.push(Warning { code: "filtered".into(), message });
         Ok(profile)
     }
@@ -88,6 +90,12 @@ impl Filter {
             profile.processes.values().filter_map(|process| process.pid).collect();
         if let Some(&pid) = self.pids.iter().find(|pid| !known.contains(pid)) {
             return Err(FilterError::NoSuchProcess { pid, known });
+        }
+        if let Some(pattern) = &self.span {
+            let known = span_names(profile);
+            if !known.iter().any(|name| pattern.is_match(name)) {
+                return Err(FilterError::NoSuchSpan { pattern: pattern.to_string(), known });
+            }
         }
         if by_time && profile.resolution_ns == 0 {
             return Err(FilterError::NoTimes);
@@ -123,6 +131,54 @@ impl Filter {
         retain(&mut profile.threads, |_, Thread { name, kind, label, application, .. }| {
             let details = [kind, label, application].into_iter().flatten();
             details.chain([name]).any(|text| pattern.is_match(text))
+        });
+    }
+
+    /// A kept span stays whole if it reaches into the range of time, and an inventory if it was
+    /// taken there. One that is left empty still says that nothing was held.
+    fn keep_samples(&self, profile: &mut Profile, scope: &Scope) {
+        profile.drop_levels();
+        let Profile { processes, threads, stacks, samples, kept_spans, inventories, .. } = profile;
+        let mut paths = FxHashMap::default();
+        let mut is_chosen = |Sample { context, .. }: &Sample| {
+            let stack = context.stack.and_then(|stack| stacks.position(stack));
+            let has_span = |path: SpanPath| path.names().any(|name| self.has_span(name));
+            stack.map_or(self.focus.is_none(), |position| scope.stacks[position])
+                && threads.contains(context.thread)
+                && (context.span).map_or(self.span.is_none(), |path| {
+                    *paths.entry(path).or_insert_with(|| has_span(path))
+                })
+        };
+        samples.retain(|sample| self.covers(sample.at_ns) && is_chosen(sample));
+        kept_spans.retain_mut(|span| {
+            span.samples.retain(&mut is_chosen);
+            threads.contains(span.thread)
+                && self.has_span(&span.name)
+                && self.is_before_end(span.at_ns)
+                && self.from_ns.is_none_or(|from| from <= span.at_ns.saturating_add(span.total_ns))
+        });
+        inventories.retain_mut(|inventory| {
+            inventory.samples.retain(&mut is_chosen);
+            processes.contains(inventory.process) && self.covers(inventory.at_ns)
+        });
+        profile.settle_levels();
+    }
+
+    fn has_span(&self, name: &str) -> bool {
+        self.span.as_ref().is_none_or(|pattern| pattern.is_match(name))
+    }
+
+    fn keep_series(&self, profile: &mut Profile) {
+        let Profile { processes, threads, span_tallies, gauges, .. } = profile;
+        let with_threads: FxHashSet<_> = threads.values().map(|thread| thread.process).collect();
+        let is_left = |process| {
+            processes.contains(process)
+                && (self.thread.is_none() || with_threads.contains(&process))
+        };
+        span_tallies
+            .retain(|it| is_left(it.process) && self.covers(it.at_ns) && self.has_span(&it.name));
+        gauges.retain(|Gauge { at_ns, process, thread, .. }| {
+            is_left(*process) && self.covers(*at_ns) && thread.is_none_or(|it| threads.contains(it))
         });
     }
 
@@ -180,7 +236,7 @@ impl Filter {
         let compiled = (profile.traces.iter())
             .filter(|(_, trace)| self.covers(trace.at_ns) && scope.has(trace.start.function));
         let mut pending: Vec<TraceId> = (compiled.map(|(id, _)| id).filter(is_ours))
-            .chain(profile.samples.iter().filter_map(|sample| Some(sample.context.site?.trace)))
+            .chain(profile.every_sample().filter_map(|sample| Some(sample.context.site?.trace)))
             .chain(profile.aborts.values().filter_map(|abort| abort.origin.parent()))
             .collect();
         let mut kept = FxHashSet::default();

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use vmscope_model::*;
 
+use crate::contexts::rewrite_contexts;
 use crate::hot::is_part_of_caller;
 use crate::{FilterError, library_of};
 
@@ -155,9 +156,8 @@ impl Grouping {
             let frame = Frame { function: group, pc: None, lines };
             new_ids.insert(id, Some(groups.stack(profile, Stack { caller, frame })));
         }
-        let mut samples = std::mem::take(&mut profile.samples);
-        for Sample { context, .. } in &mut samples {
-            let Some(old) = context.stack else { continue };
+        rewrite_contexts(profile, |profile, context| {
+            let Some(old) = context.stack else { return };
             let innermost = &profile.functions[old_stacks[old].frame.function];
             // Without native frames, only the activity knows in which library the sample was.
             let activity = context.known_activity().filter(|_| innermost.library.is_none());
@@ -170,8 +170,7 @@ impl Grouping {
                 let frame = Frame::of(groups.function(profile, name.into(), Function::default()));
                 context.stack = Some(groups.stack(profile, Stack { caller: context.stack, frame }));
             }
-        }
-        profile.samples = samples;
+        });
     }
 
     /// Whether a function's frame counts for its caller.
@@ -209,14 +208,30 @@ fn group_threads(profile: &mut Profile) {
         }
         heirs.insert(id, (first, stack));
     }
-    for Sample { context, .. } in &mut profile.samples {
+    rewrite_contexts(profile, |_, context| {
         let (thread, stack) = heirs[context.thread];
         (context.thread, context.stack) = (thread, Some(stack));
-    }
+    });
+    add_up_gauges(&mut profile.gauges, |thread| heirs[thread].0);
     let owners = (profile.traces.values_mut().map(|trace| &mut trace.thread))
         .chain(profile.aborts.values_mut().map(|abort| &mut abort.thread))
+        .chain(profile.kept_spans.iter_mut().map(|span| &mut span.thread))
         .chain(profile.flushes.iter_mut().map(|flush| &mut flush.thread));
     owners.for_each(|thread| *thread = heirs[*thread].0);
+}
+
+/// An heir's reading is the sum of the latest readings of its threads.
+fn add_up_gauges(gauges: &mut [Gauge], heir: impl Fn(ThreadId) -> ThreadId) {
+    gauges.sort_by_key(|gauge| gauge.at_ns);
+    let (mut latest, mut sums) = (FxHashMap::default(), FxHashMap::<_, u128>::default());
+    for Gauge { thread, name, value, .. } in gauges {
+        let Some(thread) = thread else { continue };
+        let before = latest.insert((*thread, *name), *value).unwrap_or(0);
+        *thread = heir(*thread);
+        let sum = sums.entry((*thread, *name)).or_default();
+        *sum = *sum + u128::from(*value) - u128::from(before);
+        *value = u64::try_from(*sum).unwrap_or(u64::MAX);
+    }
 }
 
 /// Defines each group's function and each new stack once.

@@ -5,18 +5,30 @@ use std::hash::Hash;
 use rustc_hash::FxHashMap;
 use vmscope_model::*;
 
-use crate::{ByState, Cost, SourceLines, Tally};
+use crate::{ByState, Cost, IDLE, SourceLines, Tally};
 
-/// Time if there is any, else the first metric that has an amount.
+/// Time if there is any, else the first metric that has an amount. Waiting comes last.
 pub fn default_metric(profile: &Profile) -> Option<MetricId> {
     let time = time_metric(profile);
-    let mut metrics = time.into_iter().chain(profile.metrics.iter().map(|(id, _)| id));
+    let mut others: Vec<_> = profile.metrics.iter().collect();
+    others.sort_by_key(|(_, metric)| (is_beside_time(metric), metric.name == IDLE));
+    let mut metrics = time.into_iter().chain(others.into_iter().map(|(id, _)| id));
     let used = |metric: &MetricId| profile.samples.iter().any(|sample| sample.metric == *metric);
     metrics.clone().find(used).or(metrics.next())
 }
 
+/// Whether it is time that the metric `time` leaves out.
+pub fn is_beside_time(metric: &Metric) -> bool {
+    metric.unit == "ns" && [Metric::WAITED, Metric::QUICK, IDLE].contains(&metric.name.as_str())
+}
+
 pub fn time_metric(profile: &Profile) -> Option<MetricId> {
-    profile.metric(Metric::TIME).filter(|time| profile.metrics[*time].unit == "ns")
+    nanoseconds(profile, Metric::TIME)
+}
+
+/// An imported metric may have the name of one of ours, and another unit.
+pub(crate) fn nanoseconds(profile: &Profile, name: &str) -> Option<MetricId> {
+    profile.metric(name).filter(|id| profile.metrics[*id].unit == "ns")
 }
 
 /// One metric of a profile. Every list is costliest first, and leaves out what has no sample.

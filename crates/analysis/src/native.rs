@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use vmscope_model::*;
 
+use crate::contexts::rewrite_contexts;
+
 pub fn has_native_frames(profile: &Profile) -> bool {
     profile.functions.values().any(Function::is_native_frame)
 }
@@ -14,7 +16,7 @@ pub fn without_native_frames(mut profile: Cow<'_, Profile>) -> Cow<'_, Profile> 
     if !has_native_frames(&profile) {
         return profile;
     }
-    let Profile { functions, stacks, samples, .. } = profile.to_mut();
+    let Profile { functions, stacks, .. } = profile.to_mut();
     let mut kept = Numbering::<Stack>::default();
     let mut new_ids = Table::<StackId, Option<StackId>>::default();
     for (id, &Stack { caller, frame }) in stacks.iter() {
@@ -24,8 +26,8 @@ pub fn without_native_frames(mut profile: Cow<'_, Profile>) -> Cow<'_, Profile> 
         new_ids.insert(id, own.or(caller));
     }
     *stacks = (0..).map(StackId).zip(kept.into_values()).collect();
-    for Sample { context, .. } in samples {
+    rewrite_contexts(profile.to_mut(), |_, context| {
         context.stack = context.stack.and_then(|stack| new_ids[stack]);
-    }
+    });
     profile
 }

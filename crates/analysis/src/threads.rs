@@ -1,5 +1,7 @@
 //! Which threads, and which kinds of thread, are busy.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 use vmscope_model::{Profile, Thread, ThreadId};
 
@@ -14,10 +16,17 @@ pub struct KindRow<'a> {
     pub running: Tally,
 }
 
-/// By their amounts without waiting, of which an idle thread has the most.
+/// By their amounts without waiting, of which an idle thread has the most, unless that is all.
 pub fn busiest_threads(hot: Hot<'_>) -> Vec<(ThreadId, Tally)> {
     let running = hot.by(|context| context.state.is_on_cpu().then_some(context.thread));
+    let running = if running.is_empty() { hot.threads() } else { running };
     running.into_iter().map(|(thread, states)| (thread, states.sum())).collect()
+}
+
+/// What the processes say about a limit on their CPU time, each sentence once.
+pub fn throttling(profile: &Profile) -> Vec<&str> {
+    let settings = profile.processes.values().filter_map(|it| it.setting("cgroup throttling"));
+    BTreeSet::from_iter(settings).into_iter().collect()
 }
 
 /// Adds up the rows of [`busiest_threads`].

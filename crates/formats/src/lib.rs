@@ -10,5 +10,5 @@ mod row;
 mod tree;
 
 pub use export::pprof::{Part, PartLimits, pprof_parts};
-pub use export::{FORMATS, Format};
+pub use export::{FORMATS, Format, Needs};
 pub use import::{ImportError, import};

@@ -124,4 +124,6 @@ pub const STRING_TAG: u64 = 6;
 pub const THREAD_LABEL: &str = "thread";
 pub const STATE_LABEL: &str = "state";
 pub const ACTIVITY_LABEL: &str = "activity";
+pub const SPAN_LABEL: &str = "span";
+pub const IN_USE: &str = "inuse_space";
 pub const ALLOCATED: &str = "alloc_space";

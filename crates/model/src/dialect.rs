@@ -21,6 +21,12 @@ pub trait Dialect: Sync {
         false
     }
 
+    /// Who wrote a function that is no library. A wait or a leak is put at the nearest line of
+    /// the first of these that its stack has.
+    fn author(&self, _profile: &Profile, _function: FunctionId) -> Author {
+        Author::User
+    }
+
     /// Whether having no findings means that nothing was found.
     fn has_rules(&self) -> bool {
         true
@@ -30,6 +36,15 @@ pub trait Dialect: Sync {
     fn findings(&self, _profile: &Profile) -> Vec<Finding> {
         Vec::new()
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Author {
+    User,
+    /// Installed code, which may be a dependency or the application itself.
+    Package,
+    /// The host's own wrappers and clients.
+    Host,
 }
 
 /// A word that has a one-line explanation.
@@ -89,7 +104,7 @@ pub struct Finding {
     pub evidence: Vec<String>,
     /// What it means, and a change to try.
     pub advice: String,
-    /// The part of the total time at stake, from 0 to 1.
+    /// The part of the total time at stake, from 0 to 1. For a leak, the part of the memory.
     pub share: f64,
     /// `None` for a program-wide finding.
     pub place: Option<SourcePlace>,
@@ -98,7 +113,16 @@ pub struct Finding {
     pub traces: Vec<TraceId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+impl Finding {
+    pub const LEAK: &str = "leak";
+
+    /// What its share is a part of.
+    pub fn stake(&self) -> &'static str {
+        if self.rule == Self::LEAK { "memory" } else { "time" }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourcePlace {
     pub function: FunctionId,
     pub line: Option<u32>,

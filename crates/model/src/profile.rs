@@ -126,6 +126,13 @@ impl Profile {
         self.metrics.iter().find(|(_, metric)| metric.name == name).map(|(id, _)| id)
     }
 
+    /// With those of kept spans and inventories, so not for adding up.
+    pub fn every_sample(&self) -> impl Iterator<Item = &Sample> {
+        (self.samples.iter())
+            .chain(self.kept_spans.iter().flat_map(|span| &span.samples))
+            .chain(self.inventories.iter().flat_map(|inventory| &inventory.samples))
+    }
+
     /// A stack's frames, innermost first.
     pub fn frames(&self, stack: Option<StackId>) -> impl Iterator<Item = Frame> {
         let node = |id: Option<StackId>| id.map(|id| &self.stacks[id]);

@@ -175,9 +175,14 @@ impl Context {
         Self { thread, stack, state, site: None, activity: None, span: None }
     }
 
-    /// What ran, if the activity tells that and not why the stack is missing.
+    /// What ran, if the activity tells that and not why the stack is missing or what a wait is for.
     pub fn known_activity(&self) -> Option<Name> {
-        self.activity.filter(|_| self.state != State::Unknown)
+        self.activity.filter(|_| self.state != State::Unknown && self.state.is_on_cpu())
+    }
+
+    /// What a wait is for, if the activity tells.
+    pub fn awaited(&self) -> Option<Name> {
+        self.activity.filter(|_| self.state == State::Waiting)
     }
 }
 

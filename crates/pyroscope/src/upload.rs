@@ -48,7 +48,12 @@ impl Upload {
 
         let time = if profile.run.clock == Clock::Wall { "wall" } else { "process_cpu" };
         let mut requests = Vec::new();
-        for (metric, profile_type) in [(Metric::TIME, time), (Metric::ALLOCATED, "memory")] {
+        // Both would be the space in use, and so be added up.
+        let in_use =
+            if profile.metric(Metric::LIVE).is_some() { Metric::LIVE } else { Metric::RETAINED };
+        for (metric, profile_type) in
+            [(Metric::TIME, time), (Metric::ALLOCATED, "memory"), (in_use, "memory")]
+        {
             let Some(metric) = profile.metric(metric) else { continue };
             let labels = series_labels(&profile, profile_type, labels);
             for part in pprof_parts(&profile, metric, LIMITS)? {
@@ -59,7 +64,7 @@ impl Upload {
             }
         }
         if requests.is_empty() && profile.samples.iter().any(|sample| sample.amount > 0.0) {
-            return Err("it has neither time nor allocations".into());
+            return Err("it has neither time nor memory".into());
         }
         let stamp = SystemTime::UNIX_EPOCH + Duration::from_nanos(profile.run.started_unix_ns);
         Ok(Self { stamp, requests })

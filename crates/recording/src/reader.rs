@@ -72,7 +72,9 @@ struct Reading {
     deferred: Vec<PackedBody>,
     /// The first fact that did not fit, and how many there were.
     rejected: Option<(FactError, u64)>,
-    samples_after_coarsening: usize,
+    /// Roughly the profile's bulk, now and after the last coarsening.
+    bulk: usize,
+    bulk_after_coarsening: usize,
 }
 
 impl Reading {
@@ -87,13 +89,21 @@ impl Reading {
             Bodies::All => packed.iter().for_each(|body| self.add_body(body)),
             Bodies::Sampled => self.deferred.extend(packed),
         }
-        if self.profile.samples.len() > MANY_SAMPLES.max(2 * self.samples_after_coarsening) {
+        if self.bulk > MANY_SAMPLES.max(2 * self.bulk_after_coarsening) {
             self.profile.coarsen(MANY_SAMPLES / 2);
-            self.samples_after_coarsening = self.profile.samples.len();
+            self.bulk = self.profile.bulk();
+            self.bulk_after_coarsening = self.bulk;
         }
     }
 
     fn add(&mut self, fact: Fact) {
+        self.bulk += match &fact {
+            Fact::Sample(_) | Fact::Gauge(_) => 1,
+            Fact::SpanTally(tally) => 1 + tally.timing.buckets.len(),
+            Fact::KeptSpan(span) => 1 + span.samples.len(),
+            Fact::Inventory(inventory) => 1 + inventory.samples.len(),
+            _ => 0,
+        };
         match self.checker.check(&self.profile, &fact) {
             Ok(()) => self.profile.apply(fact),
             Err(error) => self.reject(error),
@@ -112,6 +122,7 @@ impl Reading {
     }
 
     fn finish(mut self, damage: Option<Damage>) -> Profile {
+        self.profile.settle_levels();
         let wanted = traces_that_ran(&self.profile);
         for packed in std::mem::take(&mut self.deferred) {
             if wanted.contains(&packed.trace) {
@@ -119,7 +130,6 @@ impl Reading {
             }
         }
         let mut profile = self.profile;
-        profile.settle_levels();
         let kept = format!("What it holds of the first {:.1} s", profile.duration_ns as f64 / 1e9);
         let ending = match damage {
             Some(Damage::Cut) => Some(("cut", format!("The file is cut short. {kept} is shown."))),

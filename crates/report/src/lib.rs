@@ -7,7 +7,7 @@ pub mod html;
 pub mod json;
 pub mod text;
 
-use vmscope_analysis::{Callers, Cost, Hot};
+use vmscope_analysis::{Callers, Cost, Hot, OwnLines, is_census};
 use vmscope_model::{Dialect, Finding, Function, FunctionId, FunctionKind, MetricId, Profile};
 
 /// What a report is about.
@@ -38,6 +38,18 @@ impl<'a> Report<'a> {
 
     fn callers(&self) -> Callers<'a> {
         Callers::new(self.profile, self.metric, self.dialects)
+    }
+
+    fn own_lines(&self) -> OwnLines<'a> {
+        OwnLines::new(self.profile, self.dialects)
+    }
+
+    fn is_level(&self) -> bool {
+        self.metric.is_some_and(|metric| self.profile.is_level(metric))
+    }
+
+    fn is_census(&self) -> bool {
+        self.metric.is_some_and(|metric| is_census(&self.profile.metrics[metric]))
     }
 
     fn sorted_functions(&self, hot: Hot<'a>) -> Vec<(FunctionId, Cost)> {

@@ -14,10 +14,10 @@ export type Metric = Row<wire.Metric>;
 export type Process = Row<wire.Process>;
 
 /** In the order of a context's `state`. */
-export const STATES = ["compiled", "interpreted", "native", "gc", "compiling", "waiting", "unknown"];
+export const STATES = ["compiled", "interpreted", "native", "gc", "compiling", "waiting", "runnable", "unknown"];
 export const WAITING = STATES.indexOf("waiting");
 export const COMPILING = STATES.indexOf("compiling");
-export const STATE_LABELS = ["Compiled", "Interpreted", "Native", "GC", "Compiling", "Waiting", "Unknown"];
+export const STATE_LABELS = ["Compiled", "Interpreted", "Native", "GC", "Compiling", "Waiting", "Runnable", "Unknown"];
 
 /** A hue that depends on the text alone, so that it is the same on every run. */
 export function hueOf(text: string): number {

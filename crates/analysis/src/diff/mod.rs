@@ -1,8 +1,10 @@
 //! What changed between two profiles.
 
 mod change;
+mod holders;
 mod matching;
 mod opcodes;
+mod spans;
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -12,7 +14,8 @@ use vmscope_model::*;
 pub use self::change::Change;
 use self::change::by_importance;
 pub use self::opcodes::OpcodeChanges;
-use crate::{AbortRow, Cost, Hot, Position, abort_rows, defined_at, has_native_frames};
+pub use self::spans::SpanChange;
+use crate::{AbortRow, Cost, Hot, Position, abort_rows, defined_at, has_native_frames, is_census};
 
 /// One of the two profiles.
 #[derive(Clone, Copy)]
@@ -46,6 +49,17 @@ pub struct Diff<'a> {
     /// One row for each reason and pair of lines, which count from the start of their function.
     pub aborts_by_line: Vec<Pair<AbortRow<'a>>>,
     pub opcodes: Vec<OpcodeChanges<'a>>,
+    pub spans: Vec<SpanChange<'a>>,
+    /// For two censuses: the paths that account for the change. No byte is in two of them.
+    pub holders: Vec<(String, Change)>,
+    /// The span whose cost both profiles are, after [`per_span`](crate::per_span).
+    pub per: Option<&'a str>,
+}
+
+/// The counts of a census are of objects, and must not be taken for a measure of its noise.
+pub fn forget_object_counts(profile: &mut Profile) {
+    let Profile { samples, metrics, .. } = profile;
+    samples.iter_mut().filter(|it| is_census(&metrics[it.metric])).for_each(|it| it.count = 0);
 }
 
 #[derive(Clone, Debug)]
@@ -112,6 +126,9 @@ impl<'a> Diff<'a> {
             aborts: aborts([old.profile, new.profile], &numbers, |_, _| None),
             aborts_by_line: aborts([old.profile, new.profile], &numbers, line_in_function),
             opcodes: OpcodeChanges::between(old.profile, new.profile),
+            spans: SpanChange::between(old.profile, new.profile),
+            holders: holders::between(old, new),
+            per: None,
         }
     }
 
@@ -170,6 +187,11 @@ impl<'a> Diff<'a> {
                 "different-frames",
                 "Only one has native frames, which take over a part of their callers' own time.",
             ),
+            (
+                self.per.is_none() && self.spans.iter().any(SpanChange::has_other_count),
+                "different-counts",
+                "They have different numbers of spans, so totals mislead. --per NAME compares the cost of one.",
+            ),
         ];
         let caveats = caveats.into_iter().filter(|(applies, ..)| *applies);
         caveats.map(|(_, code, text)| Warning { code: code.into(), message: text.into() }).collect()
@@ -188,6 +210,9 @@ fn metrics<'a>(old: &Profile, new: &'a Profile) -> Vec<(&'a Metric, Change)> {
 }
 
 fn states(old: Side<'_>, new: Side<'_>) -> Vec<(State, Change)> {
+    if new.metric.is_some_and(|metric| new.profile.is_level(metric)) {
+        return Vec::new();
+    }
     let [old, new] = [old, new].map(|side| side.hot().states());
     let mut states = Vec::from(State::ALL.map(|it| (it, Change { old: old[it], new: new[it] })));
     states.retain(|(_, change)| *change != Change::default());

@@ -2,7 +2,7 @@
 
 use vmscope_model::Name;
 
-use crate::{Change, Diff, OpcodeChanges};
+use crate::{Change, Diff, OpcodeChanges, SpanRow};
 
 /// An opcode whose growth is a smaller part of the baseline's total does not matter.
 const LEAST_OPCODE_GROWTH: f64 = 0.01;
@@ -12,7 +12,7 @@ const MOST_OPCODES: usize = 5;
 /// One amount, held against a baseline.
 #[derive(Clone, Debug)]
 pub struct Increase<'a> {
-    /// A metric's name, or [`OpcodeChanges::COUNT`].
+    /// A metric's name, [`OpcodeChanges::COUNT`] or [`Increase::DURATION`].
     pub measure: &'a str,
     /// `None` for the total.
     pub opcode: Option<Name>,
@@ -20,10 +20,16 @@ pub struct Increase<'a> {
     pub exceeds: bool,
 }
 
+impl Increase<'_> {
+    /// The mean of a span, with its waiting.
+    pub const DURATION: &'static str = "duration";
+}
+
 /// The totals that were compared, and the opcodes that grew by more than `bound`, a fraction.
 ///
 /// Where both sides counted instructions, their counts and costs are compared, which do not vary
-/// from run to run. Otherwise, or if the user chose it, the diff's metric is.
+/// from run to run. Otherwise, or if the user chose it, the diff's metric is. Per span, so is
+/// the mean duration, unless the user chose a metric.
 pub fn increases<'a>(diff: &Diff<'a>, bound: f64, metric_is_chosen: bool) -> Vec<Increase<'a>> {
     // The factor keeps a change of exactly the bound from failing by a rounding error.
     let exceeds = |it: Change| it.delta() > bound * it.old.amount * (1.0 + 1e-9) + it.granularity();
@@ -47,5 +53,18 @@ pub fn increases<'a>(diff: &Diff<'a>, bound: f64, metric_is_chosen: bool) -> Vec
     if increases.is_empty() {
         increases.extend(metric.map(|metric| total(metric, diff.total)));
     }
+    if diff.per.is_some() && !metric_is_chosen {
+        increases.push(total(Increase::DURATION, mean_duration(diff)));
+    }
     increases
+}
+
+fn mean_duration(diff: &Diff<'_>) -> Change {
+    let mean = |side: fn(Change) -> f64| {
+        let sum = |figure: fn(&SpanRow<'_>) -> f64| -> f64 {
+            diff.spans.iter().map(|span| side(span.of(figure))).sum()
+        };
+        sum(|row| row.timing.total_ns) / sum(|row| row.count() as f64)
+    };
+    Change::counted(mean(|it| it.old.amount), mean(|it| it.new.amount))
 }

@@ -1,15 +1,42 @@
 use std::path::Path;
 
 use anyhow::Result;
-use vmscope_analysis::{Diff, Side};
+use vmscope_analysis::{Diff, Side, forget_object_counts, per_span};
 use vmscope_model::{Metric, Profile};
 
 use super::Loaded;
 use super::file::{is_standard_stream, name_of};
+use super::filters::explain;
 use crate::error::fail;
 
+#[derive(clap::Args)]
+pub struct Comparison {
+    /// Compare the cost of one request, frame or captured call of this name, or else pattern
+    #[arg(long, value_name = "SPAN")]
+    pub per: Option<String>,
+}
+
+impl Comparison {
+    /// Makes a profile one side of the comparison.
+    pub fn side(&self, mut loaded: Loaded) -> Result<Loaded> {
+        forget_object_counts(&mut loaded.profile);
+        if let Some(span) = &self.per {
+            if loaded.metric.is_some_and(|metric| loaded.profile.is_level(metric)) {
+                return fail("memory that is held is no cost of a span", "leave out --per");
+            }
+            let divided = per_span(loaded.profile, span);
+            loaded.profile = divided.or_else(|error| explain(&loaded.path, error))?;
+        }
+        Ok(loaded)
+    }
+
+    pub fn of<'a>(&'a self, old: &'a Loaded, new: &'a Loaded) -> Result<Diff<'a>> {
+        Ok(Diff { per: self.per.as_deref(), ..compare(old, new)? })
+    }
+}
+
 /// Compares the metric that `new` was loaded with, or else the first that both have.
-pub fn compare<'a>(old: &'a Loaded, new: &'a Loaded) -> Result<Diff<'a>> {
+fn compare<'a>(old: &'a Loaded, new: &'a Loaded) -> Result<Diff<'a>> {
     let in_old = |metric: &Metric| {
         old.profile.metric(&metric.name).filter(|id| old.profile.metrics[*id].unit == metric.unit)
     };

@@ -3,10 +3,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use vmscope_advice::findings;
-use vmscope_analysis::{Filter, FilterError, Grouping, Regex, default_metric};
-use vmscope_model::{Dialect, Finding, MetricId, Profile};
+use vmscope_analysis::{
+    Filter, FilterError, Grouping, Regex, default_metric, name_waits, set_idle_apart,
+};
+use vmscope_model::{Dialect, Finding, Metric, MetricId, Profile};
 use vmscope_recording::Bodies;
-use vmscope_report::text::units;
+use vmscope_report::text::{shortened, units};
 use vmscope_report::{Report, Sort};
 
 use super::file::{name_of, read_profile};
@@ -14,8 +16,8 @@ use super::progress::Progress;
 use crate::error::{Help, fail};
 use crate::runtimes;
 
-/// How many of a recording's pids an error lists.
-const PIDS_LISTED: usize = 20;
+/// How many of a recording's pids or spans an error lists.
+const LISTED: usize = 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
@@ -36,6 +38,10 @@ pub struct Filters {
     #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
     thread: Option<Regex>,
 
+    /// Keep only what was done inside the requests, zones or captured calls whose name matches
+    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    span: Option<Regex>,
+
     /// Drop what came before this time of the recording, such as 1.5s or 200ms
     #[arg(long, value_name = "TIME", value_parser = crate::duration::parse)]
     from: Option<Duration>,
@@ -44,7 +50,7 @@ pub struct Filters {
     #[arg(long, value_name = "TIME", value_parser = crate::duration::parse)]
     to: Option<Duration>,
 
-    /// What to rank by, such as allocated or calls [default: time]
+    /// What to rank by, such as waited, allocated, live or calls [default: time]
     #[arg(long, value_name = "NAME")]
     pub metric: Option<String>,
 
@@ -86,14 +92,16 @@ impl Filters {
         self.apply(path, read_profile(path, bodies)?)
     }
 
-    pub fn apply(&self, path: &Path, profile: Profile) -> Result<Loaded> {
+    pub fn apply(&self, path: &Path, mut profile: Profile) -> Result<Loaded> {
         let _progress = Progress::start("Analysing", None);
+        set_idle_apart(&mut profile);
         let metric = self.metric(path, &profile)?;
         let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
         let filter = Filter {
             focus: self.focus.clone(),
             ignore: self.ignore.clone(),
             thread: self.thread.clone(),
+            span: self.span.clone(),
             pids: self.process.clone(),
             from_ns: self.from.map(nanoseconds),
             to_ns: self.to.map(nanoseconds),
@@ -107,9 +115,12 @@ impl Filters {
             GroupBy::Library => Grouping::Library,
             GroupBy::Kind => Grouping::Kind,
         };
-        let profile = filter.apply(profile).or_else(|error| explain(path, error))?;
+        let mut profile = filter.apply(profile).or_else(|error| explain(path, error))?;
         // Rules need to see functions, which grouping takes out of the stacks.
         let findings = findings(&profile, &runtimes::dialects());
+        if grouping != Grouping::Function {
+            name_waits(&mut profile, &runtimes::dialects());
+        }
         let profile = grouping.apply(profile).or_else(|error| explain(path, error))?;
         Ok(Loaded { path: path.into(), profile, metric, findings })
     }
@@ -126,23 +137,30 @@ impl Filters {
             [] => "it has none at all".to_owned(),
             known => format!("choose one of: {}", known.join(", ")),
         };
-        if name.starts_with("alloc") && !known.contains(&"allocated") {
-            help += "; or record again with --alloc";
-        }
+        help += match name.as_str() {
+            _ if name.starts_with("alloc") && !known.contains(&"allocated") => {
+                "; or record again with --alloc"
+            }
+            Metric::WAITED => "; or record again with --wall",
+            Metric::LIVE => "; or record again with --heap",
+            Metric::RETAINED => "; or take a census with `vmscope heap`",
+            _ => "",
+        };
         fail(format!("{} has no metric called {name}", name_of(path)), help)
     }
 }
 
-fn explain(path: &Path, error: FilterError) -> Result<Profile> {
+pub fn explain(path: &Path, error: FilterError) -> Result<Profile> {
     let help = match &error {
         FilterError::NoSuchProcess { known, .. } if known.is_empty() => {
             "leave out --process".into()
         }
-        FilterError::NoSuchProcess { known, .. } => {
-            let listed: Vec<_> = known.iter().take(PIDS_LISTED).map(u32::to_string).collect();
-            let more = if known.len() > PIDS_LISTED { ", and more" } else { "" };
-            format!("its pids are {}{more}", listed.join(", "))
+        FilterError::NoSuchProcess { known, .. } => format!("its pids are {}", listed(known)),
+        FilterError::NoSuchSpan { known, .. } if known.is_empty() => {
+            "it has none at all; record with --wall for requests and zones, or with --capture"
+                .into()
         }
+        FilterError::NoSuchSpan { known, .. } => format!("its spans are {}", listed(known)),
         FilterError::NoTimes => "leave out --from and --to".into(),
         FilterError::EmptyRange { duration_ns } => {
             let duration = units::time(*duration_ns as f64);
@@ -151,4 +169,10 @@ fn explain(path: &Path, error: FilterError) -> Result<Profile> {
         FilterError::Lacks(_) => "leave out --group-by".into(),
     };
     Err(error).with_context(|| format!("cannot filter {}", name_of(path))).help(help)
+}
+
+fn listed(items: &[impl ToString]) -> String {
+    let words: Vec<_> =
+        items.iter().take(LISTED).map(|it| shortened(&it.to_string(), 60)).collect();
+    words.join(", ") + if items.len() > LISTED { ", and more" } else { "" }
 }

@@ -13,12 +13,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use vmscope_advice::findings;
-use vmscope_analysis::default_metric;
+use vmscope_analysis::{default_metric, set_idle_apart};
 use vmscope_recording::Bodies;
 use vmscope_report::{Report, Sort, text};
 
 pub use self::browser::open_page;
-pub use self::comparison::{compare, require_distinct_inputs};
+pub use self::comparison::{Comparison, require_distinct_inputs};
 pub use self::file::{name_of, read_profile};
 pub use self::filters::{Filters, Loaded};
 pub use self::input::Input;
@@ -28,7 +28,8 @@ use crate::runtimes;
 
 /// Prints the ten lines with which `record` ends.
 pub fn print_summary(recording: &Path) -> anyhow::Result<()> {
-    let profile = read_profile(recording, Bodies::Sampled)?;
+    let mut profile = read_profile(recording, Bodies::Sampled)?;
+    set_idle_apart(&mut profile);
     let dialects = runtimes::dialects();
     let report = Report {
         profile: &profile,

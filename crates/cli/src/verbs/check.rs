@@ -9,7 +9,7 @@ use vmscope_recording::Bodies;
 use vmscope_report::text::Outcome;
 
 use crate::error::{fail, warn};
-use crate::reading::{Input, Loaded, compare, name_of, require_distinct_inputs};
+use crate::reading::{Comparison, Input, Loaded, name_of, require_distinct_inputs};
 
 const GATE_FAILED: u8 = 1;
 
@@ -35,6 +35,9 @@ pub struct Args {
     max_increase: Option<f64>,
 
     #[command(flatten)]
+    comparison: Comparison,
+
+    #[command(flatten)]
     input: Input,
 }
 
@@ -49,6 +52,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.max_finding.is_none() && args.compiled.is_empty() && args.baseline.is_none() {
         let help = "add --max-finding PERCENT, --compiled FUNCTION, or --baseline FILE --max-increase PERCENT";
         return fail("there is no gate to check", help);
+    }
+    if args.comparison.per.is_some() && args.baseline.is_none() {
+        return fail(
+            "--per compares with a baseline",
+            "add --baseline FILE --max-increase PERCENT",
+        );
     }
     require_distinct_inputs(args.input.file.iter().chain(&args.baseline).map(PathBuf::as_path))?;
     let bodies = if args.compiled.is_empty() { Bodies::Sampled } else { Bodies::All };
@@ -71,26 +80,29 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         outcomes.extend(compilations.iter().map(|it| Outcome::of_compilation(profile, it)));
     }
-    if let Some((baseline, bound)) = baseline.as_ref().zip(args.max_increase) {
-        let diff = compare(baseline, &loaded)?;
+    // An outcome borrows from its profile, which a comparison changes.
+    let mut lines: Vec<_> = outcomes.iter().map(|it| (it.passed, it.line(&name))).collect();
+    if let Some((baseline, bound)) = baseline.zip(args.max_increase) {
+        let (old, new) = (args.comparison.side(baseline)?, args.comparison.side(loaded)?);
+        let diff = args.comparison.of(&old, &new)?;
         diff.caveats().iter().for_each(|caveat| warn(&caveat.message));
         let increases = increases(&diff, bound, filters.metric.is_some());
         if increases.is_empty() {
             return fail("neither profile has anything to compare", "record a longer run");
         }
-        outcomes.extend(increases.iter().map(|it| Outcome::of_increase(&diff, it, bound)));
+        let outcomes = increases.iter().map(|it| Outcome::of_increase(&diff, it, bound));
+        lines.extend(outcomes.map(|it| (it.passed, it.line(&name))));
     }
 
     // The exit status is the verdict, also where nobody reads the lines.
-    for outcome in &outcomes {
-        let line = outcome.line(&name);
-        let _ = if outcome.passed {
+    for (passed, line) in &lines {
+        let _ = if *passed {
             writeln!(io::stderr(), "{line}")
         } else {
             writeln!(io::stdout(), "{line}")
         };
     }
-    Ok(if outcomes.iter().all(|it| it.passed) { ExitCode::SUCCESS } else { GATE_FAILED.into() })
+    Ok(if lines.iter().all(|(passed, _)| *passed) { ExitCode::SUCCESS } else { GATE_FAILED.into() })
 }
 
 /// Nothing at all would pass every gate, and is more likely a mistyped filter.

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use vmscope_recording::Bodies;
 use vmscope_report::{html, json, text};
 
-use crate::reading::{Filters, Format, Rendering, compare, require_distinct_inputs};
+use crate::reading::{Comparison, Filters, Format, Rendering, require_distinct_inputs};
 
 /// Show what changed between two profiles
 #[derive(clap::Args)]
@@ -16,18 +16,22 @@ pub struct Args {
     new: PathBuf,
 
     #[command(flatten)]
+    comparison: Comparison,
+
+    #[command(flatten)]
     rendering: Rendering,
 
     #[command(flatten)]
     filters: Filters,
 }
 
-pub fn run(Args { old, new, rendering, filters }: Args) -> anyhow::Result<ExitCode> {
+pub fn run(Args { old, new, comparison, rendering, filters }: Args) -> anyhow::Result<ExitCode> {
     let format = rendering.format()?;
     require_distinct_inputs([&*old, &*new])?;
     let files = [&*old.to_string_lossy(), &*new.to_string_lossy()];
-    let (old, new) = (filters.load(&old, Bodies::Sampled)?, filters.load(&new, Bodies::Sampled)?);
-    let diff = compare(&old, &new)?;
+    let side = |path| comparison.side(filters.load(path, Bodies::Sampled)?);
+    let (old, new) = (side(&old)?, side(&new)?);
+    let diff = comparison.of(&old, &new)?;
     let (top, colour) = (rendering.top, rendering.has_colour());
     rendering.write(&[&old.path, &new.path], |out| match format {
         Format::Text => out.write_all(text::diff(&diff, files, top, colour).as_bytes()),

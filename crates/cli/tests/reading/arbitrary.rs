@@ -39,7 +39,9 @@ pub fn profile(seed: u64) -> Profile {
     out.warn("odd", make.text());
     out.push(Fact::LostSamples(make.big()));
     let gas = Metric { name: "gas".into(), unit: make.text(), method: Method::Estimated };
-    let metrics = [Metric::time(Method::Sampled), Metric::calls(), gas].map(|it| out.metric(it));
+    let [time, waited, quick] =
+        [Metric::time, Metric::waited, Metric::quick].map(|it| it(Method::Sampled));
+    let metrics = [time, Metric::calls(), gas, waited, quick].map(|it| out.metric(it));
     for _ in 0..make.rng.u32(1..4) {
         let process = out.process(make.process());
         out.push(Fact::Setting { process, key: make.text(), value: make.text() });
@@ -68,16 +70,10 @@ pub fn profile(seed: u64) -> Profile {
     }
     make.jit(&mut out);
     for _ in 0..make.rng.u32(..60) {
-        let site = make.earlier_trace().map(|trace| TraceSite {
-            trace,
-            snapshot: make.maybe(Maker::short),
-            offset: make.maybe(Maker::number),
-        });
-        let (thread, stack, state) = (make.thread(), make.pick(&stacks), make.pick(&State::ALL));
-        let context = Context { thread, stack, state, site, activity: None, span: None };
-        let (at_ns, metric) = (make.rng.u64(..2_000_000_000), make.pick(&metrics));
-        out.sample(Sample { at_ns, context, metric, count: make.big(), amount: make.amount() });
+        out.sample(make.sample(&stacks, &metrics));
     }
+    make.spans(&mut out, &stacks, &metrics);
+    make.levels(&mut out, &stacks);
     make.list(2, |make| out.push(Fact::Execution(make.execution(metrics[2]))));
     out.finish()
 }
@@ -140,6 +136,71 @@ impl Maker {
 
     fn earlier_trace(&mut self) -> Option<TraceId> {
         self.rng.u32(..=self.traces).checked_sub(1).map(TraceId)
+    }
+
+    fn moment(&mut self) -> u64 {
+        let usual = self.rng.u64(..2_000_000_000);
+        if self.rng.u8(..10) == 0 { self.big() } else { usual }
+    }
+
+    fn span_name(&mut self) -> Name {
+        SpanPath::name(self.pick(TEXTS))
+    }
+
+    fn sample(&mut self, stacks: &[Option<StackId>], metrics: &[MetricId]) -> Sample {
+        let site = self.earlier_trace().map(|trace| TraceSite {
+            trace,
+            snapshot: self.maybe(Self::short),
+            offset: self.maybe(Self::number),
+        });
+        let (thread, stack, state) = (self.thread(), self.pick(stacks), self.pick(&State::ALL));
+        let activity =
+            self.maybe(|make| make.pick(&["f", "g", "\x1b[2J\x07", Context::IDLE]).into());
+        let names = self.list(2, Self::span_name).into_iter();
+        let span = names.fold(None, |outer, name| Some(SpanPath::within(outer, name)));
+        let context = Context { thread, stack, state, site, activity, span };
+        let (at_ns, metric) = (self.rng.u64(..2_000_000_000), self.pick(metrics));
+        Sample { at_ns, context, metric, count: self.big(), amount: self.amount() }
+    }
+
+    fn timing(&mut self) -> Timing {
+        Timing {
+            timed: self.big(),
+            total_ns: self.amount(),
+            min_ns: self.amount(),
+            max_ns: self.amount(),
+            buckets: self.list(3, |make| (make.short(), make.big())).into_iter().collect(),
+        }
+    }
+
+    /// Each process has one thread, under the same number.
+    fn spans(&mut self, out: &mut Builder, stacks: &[Option<StackId>], metrics: &[MetricId]) {
+        for _ in 0..self.rng.u32(..12) {
+            let (thread, name, at_ns) = (self.thread(), self.span_name(), self.moment());
+            let (process, timing) = (ProcessId(thread.0), self.timing());
+            out.push(Fact::SpanTally(SpanTally { at_ns, process, name, timing }));
+            let samples = self.list(4, |make| make.sample(stacks, metrics));
+            out.push(Fact::KeptSpan(KeptSpan {
+                name,
+                thread,
+                at_ns,
+                total_ns: self.big(),
+                samples,
+            }));
+        }
+    }
+
+    fn levels(&mut self, out: &mut Builder, stacks: &[Option<StackId>]) {
+        for _ in 0..self.rng.u32(..8) {
+            let (owner, at_ns) = (self.thread(), self.moment());
+            let (process, thread) = (ProcessId(owner.0), self.maybe(|_| owner));
+            let name = self.pick(&[Gauge::HEAP, Gauge::MAILBOX, "\x1b"]).into();
+            out.push(Fact::Gauge(Gauge { at_ns, process, thread, name, value: self.big() }));
+            let metric =
+                out.metric(if self.rng.bool() { Metric::live() } else { Metric::retained() });
+            let samples = self.list(6, |make| make.sample(stacks, &[metric]));
+            out.push(Fact::Inventory(Inventory { at_ns, process, metric, samples }));
+        }
     }
 
     fn run(&mut self) -> Run {
@@ -319,13 +380,6 @@ impl Maker {
     }
 
     fn execution(&mut self, cost: MetricId) -> Execution {
-        let timing = |make: &mut Self| Timing {
-            timed: make.big(),
-            total_ns: make.amount(),
-            min_ns: make.amount(),
-            max_ns: make.amount(),
-            buckets: make.list(3, |make| (make.short(), make.big())).into_iter().collect(),
-        };
         let shape = |make: &mut Self| LoopShape {
             start: make.number(),
             end: make.number(),
@@ -341,7 +395,7 @@ impl Maker {
                 function: make.function(),
                 pc: make.number(),
                 count: make.big(),
-                timing: make.maybe(timing),
+                timing: make.maybe(Self::timing),
                 branch: make.maybe(|make| Branch { taken: make.big(), not_taken: make.big() }),
                 reads: make.maybe(Self::big),
                 writes: make.maybe(Self::big),

@@ -11,11 +11,15 @@ mod gateway;
 mod groups;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod journals;
+mod memory;
 mod merge;
 mod native;
 mod properties;
 mod recorded;
 mod report;
+mod services;
+mod spans;
+mod waits;
 
 use std::fs::{self, File};
 use std::path::PathBuf;

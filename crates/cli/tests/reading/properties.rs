@@ -1,5 +1,6 @@
 //! What holds for every profile.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use vmscope_analysis::*;
@@ -36,9 +37,15 @@ fn amounts(profiles: &[&Profile]) -> BTreeMap<(State, Vec<String>), f64> {
 
 /// Renders the profile in every way, and asserts that no terminal would obey the result.
 pub fn render(profile: &Profile) {
+    render_metric(profile, default_metric(profile));
+    levels(profile).for_each(|metric| render_metric(profile, Some(metric)));
+}
+
+fn render_metric(profile: &Profile, metric: Option<MetricId>) {
     let place = profile.functions.iter().next().map(|(id, _)| id);
-    let findings = &[example::finding("rule", 0.5, place)];
-    let metric = default_metric(profile);
+    let mut findings = vmscope_advice::findings(profile, &[]);
+    findings.push(example::finding("rule", 0.5, place));
+    let findings = &findings;
     let report = Report { profile, findings, dialects: &[], metric, top: None, sort: Sort::Own };
     let side = Side { profile, metric, findings };
     let diff = Diff::new(side, side);
@@ -176,7 +183,17 @@ fn focus_and_ignore_split_a_profile_into_two_valid_ones() {
         let part = Filter { pids, to_ns, ..Filter::default() }.apply(profile.clone()).unwrap();
         let thread = Regex::new("1|a").ok();
         let threads = Filter { thread, ..Filter::default() }.apply(profile.clone()).unwrap();
-        [focused, rest, part, threads].iter().for_each(assert_round_trip);
+        let span = Regex::new("^f$|lib").ok();
+        let spans = Filter { span, ..Filter::default() }.apply(profile.clone()).ok();
+        let plain = without_native_frames(Cow::Borrowed(&profile)).into_owned();
+        let mut idle = profile.clone();
+        set_idle_apart(&mut idle);
+        name_waits(&mut idle, &[]);
+        [focused, rest, part, threads, plain, idle]
+            .iter()
+            .chain(&spans)
+            .for_each(assert_round_trip);
+        per_span(profile.clone(), ".").iter().for_each(render);
         for grouping in Grouping::COARSE {
             if let Ok(grouped) = grouping.apply(profile.clone()) {
                 assert_round_trip(&grouped);
@@ -193,12 +210,35 @@ fn coarsening_changes_no_amount() {
     for at_ms in 0..60_000 {
         run.at_ms = at_ms;
         run.spend(1, State::Compiled, &[function]);
+        let (process, at_ns, name) = (ProcessId(0), at_ms * example::MS, Name::new("frame"));
+        run.out.span(process, name, at_ns, 1000);
+        let (value, thread) = (at_ms % 1000, run.thread);
+        run.out.push(Fact::Gauge(Gauge { at_ns, process, thread: None, name, value }));
+        let total_ns = 1000 + u64::from(at_ms == 31_234);
+        run.out.push(Fact::KeptSpan(KeptSpan {
+            name,
+            thread,
+            at_ns,
+            total_ns,
+            samples: Vec::new(),
+        }));
+        let metric = run.out.metric(Metric::live());
+        let context = Context::new(thread, None, State::Unknown);
+        let samples = vec![Sample { at_ns, context, metric, count: 1, amount: at_ms as f64 }];
+        run.out.push(Fact::Inventory(Inventory { at_ns, process, metric, samples }));
     }
     let fine = run.out.finish();
     let mut coarse = fine.clone();
     coarse.coarsen(50);
     assert!(fine.samples.len() > 500 && (32..=50).contains(&coarse.samples.len()));
-    assert!(coarse.samples.iter().all(|sample| sample.at_ns % coarse.resolution_ns == 0));
+    assert!(coarse.bulk() < 400, "{}", coarse.bulk());
+    assert!(Hot::time(&coarse).samples().all(|sample| sample.at_ns % coarse.resolution_ns == 0));
+    let figures = |profile: &Profile| {
+        let (row, gauge) = (&spans(profile)[0], &Series::all(profile, "frame")[0]);
+        let live = Hot::new(profile, profile.metric(Metric::LIVE)).total();
+        (row.timing.clone(), row.kept[0].at_ns, gauge.first(), gauge.peak(), gauge.last(), live)
+    };
+    assert_eq!(figures(&coarse), figures(&fine));
     assert_eq!(Hot::time(&coarse).total(), Hot::time(&fine).total());
 }
 
@@ -214,7 +254,7 @@ fn every_verb_takes_every_profile() {
     for seed in seeds(8) {
         let folder =
             Folder::with([("a", arbitrary::profile(seed)), ("b", arbitrary::profile(seed + 1))]);
-        let exports = ["collapsed", "svg", "pprof", "speedscope", "callgrind", "jdump"];
+        let exports = ["collapsed", "svg", "pprof", "speedscope", "callgrind", "trace", "jdump"];
         let exports = exports.map(|format| format!("export a -f {format}"));
         let others = ["report a", "report a -f html", "diff a b", "diff a b -f html"];
         for arguments in exports.iter().map(String::as_str).chain(others) {

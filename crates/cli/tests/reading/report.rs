@@ -19,7 +19,7 @@ fn json_has_time_by_state_function_line_and_thread() {
     let report = folder().json("report");
     let by_state = json!({
         "compiled": 400 * MS, "interpreted": 300 * MS, "native": 150 * MS, "gc": 100 * MS,
-        "compiling": 0, "waiting": 0, "unknown": 50 * MS,
+        "compiling": 0, "waiting": 0, "runnable": 0, "unknown": 50 * MS,
     });
     let time = json!({"total_ns": 1000 * MS, "samples": 1000, "lost_samples": 0, "by_state": by_state, "unknown_samples": {}});
     assert_eq!(report["time"], time);

@@ -7,6 +7,7 @@ mod numbers;
 pub mod pprof;
 mod speedscope;
 mod svg;
+mod trace;
 
 use std::io::{self, Write};
 
@@ -19,8 +20,7 @@ pub struct Format {
     pub about: &'static str,
     /// The endings of file names that stand for it.
     pub extensions: &'static [&'static str],
-    /// It has no way to show an empty profile.
-    pub needs_samples: bool,
+    pub needs: Needs,
     /// It must not be written to a terminal.
     pub is_binary: bool,
     /// Formats that hold several metrics show the given one first. `None` is for a profile that
@@ -28,12 +28,21 @@ pub struct Format {
     pub write: fn(&Profile, Option<MetricId>, &mut dyn Write) -> io::Result<()>,
 }
 
+/// What a format has no way to show a profile without.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Needs {
+    Nothing,
+    Samples,
+    /// Kept spans, gauges or inventories.
+    Events,
+}
+
 pub const FORMATS: &[Format] = &[
     Format {
         name: "collapsed",
         about: "A line of text for each stack, which flame graph tools read",
         extensions: &[".collapsed", ".folded"],
-        needs_samples: false,
+        needs: Needs::Nothing,
         is_binary: false,
         write: collapsed::write,
     },
@@ -41,7 +50,7 @@ pub const FORMATS: &[Format] = &[
         name: "svg",
         about: "An interactive flame graph",
         extensions: &[".svg"],
-        needs_samples: true,
+        needs: Needs::Samples,
         is_binary: false,
         write: svg::write,
     },
@@ -49,7 +58,7 @@ pub const FORMATS: &[Format] = &[
         name: "pprof",
         about: "For Go's pprof, Pyroscope and Parca",
         extensions: &[".pprof", ".pb.gz"],
-        needs_samples: false,
+        needs: Needs::Nothing,
         is_binary: true,
         write: pprof::write,
     },
@@ -57,7 +66,7 @@ pub const FORMATS: &[Format] = &[
         name: "speedscope",
         about: "For speedscope, in time order",
         extensions: &[".speedscope.json"],
-        needs_samples: false,
+        needs: Needs::Nothing,
         is_binary: false,
         write: speedscope::write,
     },
@@ -65,9 +74,17 @@ pub const FORMATS: &[Format] = &[
         name: "callgrind",
         about: "For KCachegrind and callgrind_annotate, with lines, instructions and jumps",
         extensions: &[".callgrind"],
-        needs_samples: false,
+        needs: Needs::Nothing,
         is_binary: false,
         write: callgrind::write,
+    },
+    Format {
+        name: "trace",
+        about: "Chrome's trace events, for Perfetto: kept spans, and memory and mailboxes as counters",
+        extensions: &[".trace.json", ".trace"],
+        needs: Needs::Events,
+        is_binary: false,
+        write: trace::write,
     },
 ];
 

@@ -7,7 +7,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 use vmscope_model::{
-    Clock, FunctionId, Metric, MetricId, Name, Numbering, Profile, StackId, State, ThreadId,
+    Clock, Context, FunctionId, Metric, MetricId, Numbering, Profile, SpanPath, StackId, State,
 };
 
 use super::numbers::{Rounder, Scale};
@@ -80,6 +80,9 @@ fn columns<'a>(profile: &'a Profile, metrics: &[MetricId]) -> Vec<Column<'a>> {
             (Metric::TIME, Clock::Cpu) => "cpu",
             (Metric::TIME, Clock::Wall) => "wall",
             (Metric::ALLOCATED, _) => proto::ALLOCATED,
+            (Metric::LIVE | Metric::RETAINED, _) if !has_column(&columns, proto::IN_USE) => {
+                proto::IN_USE
+            }
             (name, _) => name,
         };
         let scale = Scale::of(profile, metric);
@@ -89,13 +92,20 @@ fn columns<'a>(profile: &'a Profile, metrics: &[MetricId]) -> Vec<Column<'a>> {
         if profile.metric(Metric::TIME) == Some(metric) && is_sampled() {
             columns.push(Column { metric, name: "samples", unit: "count", scale: None });
         }
+        if profile.metric(Metric::RETAINED) == Some(metric) && is_sampled() {
+            columns.push(Column { metric, name: "inuse_objects", unit: "count", scale: None });
+        }
     }
     columns
 }
 
+fn has_column(columns: &[Column<'_>], name: &str) -> bool {
+    columns.iter().any(|column| column.name == name)
+}
+
 struct Row {
     stack: Option<StackId>,
-    labels: Option<(ThreadId, State, Option<Name>)>,
+    labels: Option<Context>,
     values: Vec<i64>,
 }
 
@@ -104,8 +114,8 @@ fn rows(profile: &Profile, columns: &[Column<'_>], with_labels: bool) -> Vec<Row
     let mut sums: Vec<Vec<f64>> = Vec::new();
     for sample in &profile.samples {
         let context = sample.context;
-        let labels =
-            with_labels.then_some((context.thread, context.state, context.known_activity()));
+        let activity = context.known_activity().or(context.awaited());
+        let labels = with_labels.then_some(Context { site: None, activity, ..context });
         let at = keys.number(&(context.stack, labels)) as usize;
         sums.resize_with(keys.values().len(), || vec![0.0; columns.len()]);
         for (sum, column) in sums[at].iter_mut().zip(columns) {
@@ -146,10 +156,13 @@ fn message(profile: &Profile, columns: &[Column<'_>], rows: &[Row]) -> proto::Pr
             .map(|frame| (Some(frame.function), frame.lines.map_or(0, |lines| lines.first)))
             .chain(row.stack.is_none().then_some((None, 0)));
         let mut labels = Vec::new();
-        if let Some((thread, state, activity)) = row.labels {
+        if let Some(Context { thread, state, activity, span, .. }) = row.labels {
             labels.push((proto::THREAD_LABEL, profile.threads[thread].name.as_str()));
             labels.extend((state != State::Unknown).then_some((proto::STATE_LABEL, state.name())));
             labels.extend(activity.map(|activity| (proto::ACTIVITY_LABEL, activity.as_str())));
+            labels.extend(
+                span.into_iter().flat_map(SpanPath::names).map(|it| (proto::SPAN_LABEL, it)),
+            );
         }
         let label = |(key, value)| proto::Label { key: text(key), text: text(value) };
         proto::Sample {
@@ -196,7 +209,7 @@ fn message(profile: &Profile, columns: &[Column<'_>], rows: &[Row]) -> proto::Pr
     });
     let mapping = mapping.collect();
     let period_type = sample_type.first().map(|&first| match columns[0].name {
-        proto::ALLOCATED => proto::ValueType { name: text("space"), ..first },
+        proto::ALLOCATED | proto::IN_USE => proto::ValueType { name: text("space"), ..first },
         _ => first,
     });
     let is_time = columns.first().is_some_and(|it| Some(it.metric) == profile.metric(Metric::TIME));

@@ -7,6 +7,7 @@ use vmscope_analysis::{Change, Diff, Pair, Position};
 use vmscope_model::Profile;
 
 use super::jit::AbortRow;
+use super::spans::Figures;
 use super::{Amount, FindingRow, MetricRow, Object, SCHEMA, WarningRow, layout, warnings};
 
 /// `files` are the names of the old and the new profile.
@@ -47,6 +48,7 @@ pub fn write_diff(
         new: SideRow::of(new, files[1]),
         warnings: warnings(&caveats),
         metric: diff.metric().map(MetricRow::of),
+        per: diff.per,
         total: diff.total.into(),
         totals: Object(
             diff.metrics.iter().map(|(it, change)| (&*it.name, (*change).into())).collect(),
@@ -59,6 +61,15 @@ pub fn write_diff(
         activities: activities.collect(),
         aborts: diff.aborts.iter().take(top).map(|pair| PairRow::of(*pair, abort, abort)).collect(),
         opcodes: opcodes.collect(),
+        spans: (diff.spans.iter().take(top))
+            .map(|span| {
+                let [old, new] = [&span.old, &span.new].map(|row| row.as_ref().map(Figures::of));
+                SpanRow { name: span.name.as_str(), old, new }
+            })
+            .collect(),
+        holders: (diff.holders.iter().take(top))
+            .map(|(path, change)| HolderRow { path, change: (*change).into() })
+            .collect(),
     };
     layout::write(out, &document)
 }
@@ -70,6 +81,7 @@ struct Document<'a> {
     new: SideRow<'a>,
     warnings: Vec<WarningRow<'a>>,
     metric: Option<MetricRow<'a>>,
+    per: Option<&'a str>,
     total: ChangeRow,
     totals: Object<&'a str, ChangeRow>,
     by_state: Object<&'static str, ChangeRow>,
@@ -78,6 +90,22 @@ struct Document<'a> {
     activities: Vec<ActivityRow>,
     aborts: Vec<PairRow<AbortRow<'a>>>,
     opcodes: Vec<OpcodeRow<'a>>,
+    spans: Vec<SpanRow>,
+    holders: Vec<HolderRow<'a>>,
+}
+
+#[derive(Serialize)]
+struct SpanRow {
+    name: &'static str,
+    old: Option<Figures>,
+    new: Option<Figures>,
+}
+
+#[derive(Serialize)]
+struct HolderRow<'a> {
+    path: &'a str,
+    #[serde(flatten)]
+    change: ChangeRow,
 }
 
 #[derive(Serialize)]

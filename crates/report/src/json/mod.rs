@@ -5,6 +5,9 @@ mod diff;
 mod instructions;
 mod jit;
 mod layout;
+mod memory;
+mod spans;
+mod waits;
 
 use std::io::{self, Write};
 
@@ -20,6 +23,7 @@ const SCHEMA: u32 = 1;
 pub fn write(out: &mut dyn Write, report: &Report<'_>) -> io::Result<()> {
     let profile = report.profile;
     let top = report.top.unwrap_or(usize::MAX);
+    let lines = report.own_lines();
     let document = Document {
         schema: SCHEMA,
         complete: profile.complete,
@@ -37,6 +41,9 @@ pub fn write(out: &mut dyn Write, report: &Report<'_>) -> io::Result<()> {
             .map(|row| FindingRow::of(profile, row))
             .collect(),
         costs: costs::Costs::of(report, top),
+        spans: spans::rows(profile, &lines, report.top),
+        waiting: waits::Waiting::of(profile, &lines, top),
+        memory: memory::Memory::of(profile, &lines, report.top),
         jit: jit::Jit::of(profile, top),
         instructions: instructions::Executed::of(profile, top),
     };
@@ -57,6 +64,11 @@ struct Document<'a> {
     findings: Vec<FindingRow<'a>>,
     #[serde(flatten)]
     costs: costs::Costs<'a>,
+    spans: Vec<spans::Row<'a>>,
+    #[serde(flatten)]
+    waiting: waits::Waiting<'a>,
+    #[serde(flatten)]
+    memory: memory::Memory<'a>,
     #[serde(flatten)]
     jit: jit::Jit<'a>,
     #[serde(flatten)]
@@ -82,6 +94,22 @@ impl Serialize for Amount {
             whole if whole as f64 == self.0 => serializer.serialize_i64(whole),
             _ => serializer.serialize_f64(self.0),
         }
+    }
+}
+
+/// A line of the user's. All is null where there is none.
+#[derive(Serialize)]
+struct PlaceRow<'a> {
+    file: Option<&'a str>,
+    line: Option<u32>,
+    function: Option<&'a str>,
+}
+
+impl<'a> PlaceRow<'a> {
+    fn of(profile: &'a Profile, place: Option<SourcePlace>) -> Self {
+        let Position { file, line } =
+            place.map(|it| Position::of_source(profile, it)).unwrap_or_default();
+        Self { file, line, function: place.map(|it| profile.functions[it.function].name.as_str()) }
     }
 }
 

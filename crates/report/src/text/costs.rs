@@ -1,7 +1,7 @@
 //! The tables that come from samples.
 
 use rustc_hash::FxHashMap;
-use vmscope_analysis::{ByState, Callers, Cost, Grouping, Hot, SourceLines, defined_at, line_text};
+use vmscope_analysis::*;
 use vmscope_model::*;
 
 use super::page::{Column, Page, Table, shortened};
@@ -19,11 +19,14 @@ const NOTABLE_COMPILING: f64 = 0.1;
 pub fn write(page: &mut Page, report: &Report<'_>, scale: Scale<'_>) {
     let states = report.hot().states();
     let has_states = states.ranked().iter().any(|(state, _)| *state != State::Unknown);
+    // What a level was allocated in, or that all waiting is waiting, tells nothing.
+    let has_states =
+        has_states && !report.is_level() && ![Metric::WAITED, IDLE].contains(&&*scale.metric.name);
     if has_states {
         write_states(page, report, &states, scale);
     }
     // With a single state, every row would say the same.
-    let shows_state = states.ranked().len() > 1;
+    let shows_state = has_states && states.ranked().len() > 1;
     let callers = report.callers();
     write_functions(page, report, &callers, scale, shows_state);
     callers::write_paths(page, report, &callers, scale);
@@ -65,6 +68,12 @@ fn write_states(page: &mut Page, report: &Report<'_>, states: &ByState, scale: S
             bar,
             meaning(state).into(),
         ]);
+        if state == State::Runnable {
+            throttling(report.profile)
+                .into_iter()
+                .take(report.rows())
+                .for_each(|it| table.note(it.into()));
+        }
     }
     for (reason, states) in report.hot().unknown_reasons() {
         let (share, amount) = (scale.share(states.sum()), scale.amount(states.sum()));
@@ -96,7 +105,7 @@ fn write_functions(
         return;
     }
     let others: Vec<(&Metric, FxHashMap<FunctionId, Cost>)> = (profile.metrics.iter())
-        .filter(|(id, _)| Some(*id) != report.metric)
+        .filter(|(id, metric)| Some(*id) != report.metric && !is_beside_time(metric))
         .map(|(id, metric)| (metric, FxHashMap::from_iter(Hot::new(profile, id).functions())))
         .filter(|(_, costs)| !costs.is_empty())
         .take(OTHER_METRICS)
@@ -143,7 +152,7 @@ fn write_functions(
     page.table(table);
 }
 
-fn write_lines(
+pub fn write_lines(
     page: &mut Page,
     report: &Report<'_>,
     scale: Scale<'_>,

@@ -1,8 +1,8 @@
-use vmscope_analysis::{AbortRow, Change, Diff, Grouping, OpcodeChanges, Pair, Position};
+use vmscope_analysis::*;
 use vmscope_model::{Finding, Metric, Profile, State};
 
 use super::page::{ALERT, BOLD, Column, DIM, PLAIN, Page, Table};
-use super::{DEFAULT_ROWS, jit, overview, shown_of, units};
+use super::{DEFAULT_ROWS, findings, jit, overview, shown_of, units};
 
 /// `files` are the names of the old and the new profile.
 pub fn diff(diff: &Diff<'_>, files: [&str; 2], top: Option<usize>, colour: bool) -> String {
@@ -10,7 +10,10 @@ pub fn diff(diff: &Diff<'_>, files: [&str; 2], top: Option<usize>, colour: bool)
     let rows = top.unwrap_or(DEFAULT_ROWS);
     write_overview(&mut page, diff, files);
     write_findings(&mut page, diff, rows);
-    if let Some(metric) = diff.metric() {
+    write_spans(&mut page, diff, rows);
+    if let Some(metric) = diff.metric().filter(|metric| is_census(metric)) {
+        write_holders(&mut page, diff, metric, rows);
+    } else if let Some(metric) = diff.metric() {
         write_states(&mut page, diff, metric);
         write_functions(&mut page, diff, metric, rows);
         write_activities(&mut page, diff, metric, rows);
@@ -46,13 +49,17 @@ fn write_overview(page: &mut Page, diff: &Diff<'_>, files: [&str; 2]) {
     }
     page.blank_line();
     let mut metrics = diff.metrics.clone();
+    metrics.retain(|(metric, change)| {
+        diff.per.is_none() || Some(*metric) == diff.metric() || *change != Change::default()
+    });
     metrics.sort_by_key(|(metric, _)| Some(*metric) != diff.metric());
     for (metric, change) in metrics {
         let style = if Some(metric) == diff.metric() { BOLD } else { PLAIN };
         let method = format!("  {}", metric.method.name());
         let line = format!(
-            "{}: {}{}",
+            "{}{}: {}{}",
             metric.name,
+            per(diff),
             old_to_new(&metric.unit, change),
             verdict(metric, change)
         );
@@ -64,6 +71,11 @@ fn write_overview(page: &mut Page, diff: &Diff<'_>, files: [&str; 2]) {
         }
     }
     diff.caveats().iter().for_each(|it| page.paragraph((ALERT, "warning: "), PLAIN, &it.message));
+}
+
+/// ` per GET /users`, or nothing.
+pub fn per(diff: &Diff<'_>) -> String {
+    diff.per.map(|span| format!(" per {span}")).unwrap_or_default()
 }
 
 /// `from 1.00 s to 1.50 s (+50.0%)`
@@ -118,7 +130,8 @@ fn write_findings(page: &mut Page, diff: &Diff<'_>, rows: usize) {
         return;
     }
     let shown = shown_of(rows, diff.findings.len());
-    page.heading("Findings", &format!("{shown}each with its share of that run's time"));
+    let stakes = findings::stakes(diff.findings.iter().map(|pair| diff.latest(*pair).1));
+    page.heading("Findings", &format!("{shown}each with its share of that run's {stakes}"));
     let figures = ["", "old", "new"].map(Column::figure).into_iter();
     let mut table = Table::new(figures.chain([Column::place("at"), Column::text("")]));
     let share = |it: Option<&Finding>| it.map_or("-".into(), |it| units::whole_percent(it.share));
@@ -132,6 +145,36 @@ fn write_findings(page: &mut Page, diff: &Diff<'_>, rows: usize) {
             place,
             finding.title.clone(),
         ]);
+    }
+    page.table(table);
+}
+
+fn write_spans(page: &mut Page, diff: &Diff<'_>, rows: usize) {
+    if diff.spans.is_empty() {
+        return;
+    }
+    page.heading("Spans", &format!("{}the mean duration of one", shown_of(rows, diff.spans.len())));
+    let mut table = change_table([Column::text("span")]);
+    for span in diff.spans.iter().take(rows) {
+        table.row(figures("ns", span.of(SpanRow::mean_ns)).chain([span.name.to_string()]));
+        let count = old_to_new("", span.of(|row| row.count() as f64));
+        table.note(format!(
+            "count {count}; p99 {}",
+            old_to_new("ns", span.of(|row| row.percentile_ns(99.0)))
+        ));
+    }
+    page.table(table);
+}
+
+fn write_holders(page: &mut Page, diff: &Diff<'_>, metric: &Metric, rows: usize) {
+    if diff.holders.is_empty() {
+        return page.heading("Holders", "none stands out");
+    }
+    let shown = shown_of(rows, diff.holders.len());
+    page.heading("Holders", &format!("{shown}each without what other rows have"));
+    let mut table = change_table([Column::text("path")]);
+    for (path, change) in diff.holders.iter().take(rows) {
+        table.row(figures(&metric.unit, *change).chain([path.clone()]));
     }
     page.table(table);
 }

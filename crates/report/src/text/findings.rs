@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use vmscope_analysis::{Position, line_text};
 use vmscope_model::{Finding, Profile};
 
@@ -12,19 +14,28 @@ pub fn write(page: &mut Page, report: &Report<'_>) {
         let mut processes = report.profile.processes.values();
         let advisers = || report.dialects.iter().filter(|dialect| dialect.has_rules());
         let advised = processes.any(|it| advisers().any(|by| it.runtime == by.runtime()));
-        if advised && !report.profile.samples.is_empty() {
+        if advised && !report.profile.samples.is_empty() && !report.is_level() {
             page.heading("Findings", "none: no known cause of lost time stands out");
         }
         return;
     }
     let shown = shown_of(report.rows(), report.findings.len());
-    page.heading("Findings", &format!("{shown}each with the share of time at stake"));
+    page.heading(
+        "Findings",
+        &format!("{shown}each with the share of {} at stake", stakes(report.findings)),
+    );
     for (position, finding) in report.findings.iter().take(report.rows()).enumerate() {
         if position > 0 {
             page.blank_line();
         }
         write_finding(page, report.profile, finding);
     }
+}
+
+/// `time`, `memory`, or both.
+pub fn stakes<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> String {
+    let stakes: BTreeSet<_> = findings.into_iter().map(Finding::stake).collect();
+    Vec::from_iter(stakes).join(" or ")
 }
 
 fn write_finding(page: &mut Page, profile: &Profile, finding: &Finding) {

@@ -3,7 +3,7 @@
 use vmscope_analysis::{Compilation, Diff, Increase, Position, Verdict};
 use vmscope_model::{Finding, Profile};
 
-use super::diff::old_to_new;
+use super::diff::{old_to_new, per};
 use super::{printable, units};
 
 pub struct Outcome<'a> {
@@ -18,8 +18,9 @@ impl<'a> Outcome<'a> {
         let limit = limit(bound);
         let failures = findings.iter().filter(|finding| finding.share > bound).map(|finding| {
             let Finding { title, rule, share, .. } = finding;
-            let share = units::percent(*share);
-            let message = format!("{title} ({share} of the time; the limit is {limit}) [{rule}]");
+            let (share, stake) = (units::percent(*share), finding.stake());
+            let message =
+                format!("{title} ({share} of the {stake}; the limit is {limit}) [{rule}]");
             Self { passed: false, position: Position::of_finding(profile, finding), message }
         });
         let mut outcomes: Vec<_> = failures.collect();
@@ -53,9 +54,11 @@ impl<'a> Outcome<'a> {
     pub fn of_increase(diff: &Diff<'a>, increase: &Increase<'_>, bound: f64) -> Self {
         let Increase { measure, opcode, change, exceeds } = *increase;
         let metric = diff.metrics.iter().map(|(metric, _)| *metric).find(|it| it.name == measure);
-        let amounts = old_to_new(metric.map_or("", |metric| &metric.unit), change);
+        let unit = if measure == Increase::DURATION { "ns" } else { "" };
+        let amounts = old_to_new(metric.map_or(unit, |metric| &metric.unit), change);
         let of = opcode.map(|opcode| format!(" of opcode {opcode}")).unwrap_or_default();
-        let mut message = format!("{measure}{of}: {amounts}; the limit is +{}", limit(bound));
+        let mut message =
+            format!("{measure}{of}{}: {amounts}; the limit is +{}", per(diff), limit(bound));
         let mut position = Position::default();
         if exceeds && change.is_noise() {
             message += "; this may be sampling noise, so record for longer";
@@ -66,7 +69,8 @@ impl<'a> Outcome<'a> {
             && metric == diff.metric()
         {
             let (name, place) = diff.describe(function);
-            message += &format!("; {name} grew most");
+            let path = diff.holders.iter().find(|(_, it)| it.delta() > 0.0).map(|it| &*it.0);
+            message += &format!("; {} grew most", path.unwrap_or(name));
             position = place;
         }
         Self { passed: !exceeds, position, message }

@@ -8,12 +8,18 @@ mod findings;
 mod gates;
 mod instructions;
 mod jit;
+mod memory;
 mod overview;
 mod page;
+mod places;
+mod pointers;
+mod spans;
+mod sparkline;
 mod summary;
 mod threads;
-pub mod units;
+mod waits;
 
+pub use vmscope_analysis::units;
 use vmscope_analysis::{Hot, Tally};
 use vmscope_model::{Metric, Profile};
 
@@ -36,12 +42,20 @@ pub fn report(report: &Report<'_>, colour: bool) -> String {
     let scale = Scale::of(report);
     overview::write(&mut page, report, scale);
     findings::write(&mut page, report);
-    if let Some(scale) = scale {
+    let lines = report.own_lines();
+    if !report.is_level() {
+        spans::write(&mut page, report, &lines);
+        waits::write(&mut page, report, &lines);
+    }
+    memory::write(&mut page, report, &lines);
+    if let Some(scale) = scale.filter(|_| !report.is_census()) {
         costs::write(&mut page, report, scale);
     }
     threads::write(&mut page, report, scale);
-    instructions::write(&mut page, report);
-    jit::write(&mut page, report, scale);
+    if !report.is_level() {
+        instructions::write(&mut page, report);
+        jit::write(&mut page, report, scale);
+    }
     page.blank_line();
     let hint = "--top N shows more rows. `vmscope view` shows everything, beside the source.";
     page.paragraph((PLAIN, ""), DIM, hint);

@@ -1,5 +1,6 @@
 //! What was recorded, how, and how far it can be trusted.
 
+use vmscope_analysis::{IDLE, is_census};
 use vmscope_model::*;
 
 use super::page::{ALERT, BOLD, PLAIN, Page, shortened};
@@ -15,7 +16,7 @@ pub fn write(page: &mut Page, report: &Report<'_>, scale: Option<Scale<'_>>) {
     let mut setting: Vec<String> = profile.processes.values().map(runtime).collect();
     setting.sort();
     setting.dedup();
-    if profile.duration_ns > 0 {
+    if profile.duration_ns > 0 && !report.is_census() {
         setting.push(format!("recorded for {}", units::time(profile.duration_ns as f64)));
     }
     setting.extend(profile.run.labels.iter().map(|(key, value)| format!("{key}={value}")));
@@ -28,11 +29,25 @@ pub fn write(page: &mut Page, report: &Report<'_>, scale: Option<Scale<'_>>) {
     for other in others {
         page.line(&[(PLAIN, &measured(profile, Some(other)))]);
     }
+    if report.is_census() {
+        census_facts(profile).iter().take(report.rows()).for_each(|it| page.line(&[(PLAIN, it)]));
+    }
     let mut warnings = warnings(profile, scale);
     limit_warnings(&mut warnings, report.rows().max(DEFAULT_ROWS), "--top shows");
     for warning in warnings {
         page.paragraph((ALERT, "warning: "), PLAIN, &warning);
     }
+}
+
+/// The settings of a census say how it went, such as for how long the process was paused.
+pub fn census_facts(profile: &Profile) -> Vec<String> {
+    let settings = profile.processes.values().flat_map(|process| {
+        let pid = process.pid.filter(|_| profile.processes.len() > 1);
+        let of = pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
+        let settings = process.settings.iter().filter(|(key, _)| key != Process::ARCHITECTURE);
+        settings.map(move |(key, value)| format!("{key}{of}: {value}"))
+    });
+    settings.collect()
 }
 
 pub fn title(profile: &Profile) -> String {
@@ -59,6 +74,9 @@ pub fn measured(profile: &Profile, scale: Option<Scale<'_>>) -> String {
     let what = match (metric.name.as_str(), metric.unit.as_str(), profile.run.clock) {
         (Metric::TIME, "ns", Clock::Cpu) => format!("{amount} of CPU time"),
         (Metric::TIME, "ns", Clock::Wall) => format!("{amount} of wall-clock time"),
+        (IDLE, "ns", _) => format!("{amount} waited by idle servers"),
+        (Metric::QUICK, "ns", _) => format!("{amount} in calls that were not slow"),
+        (Metric::LIVE, "bytes", _) => format!("{amount} live at the end"),
         (name @ (Metric::CALLS | "instructions" | "samples"), "count", _) if amount == "1" => {
             format!("1 {}", name.trim_end_matches('s'))
         }
@@ -69,6 +87,9 @@ pub fn measured(profile: &Profile, scale: Option<Scale<'_>>) -> String {
     match metric.method {
         Method::Sampled if whole.count > 0 => {
             format!("{what} ({})", units::counted(whole.count, "sample"))
+        }
+        _ if is_census(metric) && whole.count > 0 => {
+            format!("{what} ({})", units::counted(whole.count, "object"))
         }
         method => format!("{what} ({})", method.name()),
     }
@@ -83,7 +104,8 @@ pub fn warnings(profile: &Profile, scale: Option<Scale<'_>>) -> Vec<String> {
     if profile.lost_samples > 0 && !is_said("lost-samples") {
         warnings.push(format!("Lost {}.", units::counted(profile.lost_samples, "sample")));
     }
-    let sampled = scale.filter(|scale| scale.metric.method == Method::Sampled);
+    let sampled =
+        scale.filter(|it| it.metric.method == Method::Sampled && it.metric.name != Metric::LIVE);
     let is_rough = sampled.is_some_and(|scale| (1..FEW_SAMPLES).contains(&scale.whole.count));
     if is_rough && profile.run.rate_hz.is_some() {
         warnings.push(

@@ -4,7 +4,7 @@ use vmscope_analysis::{Position, defined_at};
 use vmscope_model::{FunctionId, Name, State};
 
 use super::page::{ALERT, BOLD, DIM, PLACE, PLAIN, Page, shortened};
-use super::{Scale, activity_parts, callers, costs, jit, overview, units};
+use super::{Scale, activity_parts, callers, costs, jit, overview, pointers, units};
 use crate::Report;
 
 const LINES: usize = 10;
@@ -32,8 +32,12 @@ pub fn summary(report: &Report<'_>, file: &str, colour: bool) -> String {
     let counts = jit::counts(profile);
     let mut warnings = overview::warnings(profile, scale);
     overview::limit_warnings(&mut warnings, MOST_WARNINGS, "The report has");
-    let taken = 3 + findings.len() + warnings.len() + usize::from(!counts.is_empty());
-    if let Some(scale) = scale {
+    let mut taken = 3 + findings.len() + warnings.len() + usize::from(!counts.is_empty());
+    for (label, text) in pointers::all(report).into_iter().take(LINES - taken) {
+        page.line(&[(DIM, &format!("  {label:<9}")), (PLAIN, &text)]);
+        taken += 1;
+    }
+    if let Some(scale) = scale.filter(|_| !report.is_census()) {
         let payers = report.callers().payers();
         let activities = report.hot().function_activities();
         let functions = report.hot().functions().into_iter();
@@ -113,7 +117,7 @@ fn states(report: &Report<'_>) -> String {
     let states = report.hot().states();
     let mut ranked = states.ranked();
     ranked.retain(|(_, tally)| tally.share_of(states.sum()) >= 0.005);
-    if ranked.iter().all(|(state, _)| *state == State::Unknown) {
+    if report.is_level() || ranked.iter().all(|(state, _)| *state == State::Unknown) {
         return String::new();
     }
     let shares = ranked.iter().map(|(state, tally)| {

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use vmscope_analysis::{Grouping, Tally, busiest_kinds, busiest_threads};
-use vmscope_model::{Process, State};
+use vmscope_model::Process;
 
 use super::page::{Column, Page, Table, shortened};
 use super::{Scale, overview, shown_of, units};
@@ -12,8 +12,10 @@ pub fn write(page: &mut Page, report: &Report<'_>, scale: Option<Scale<'_>>) {
     if report.profile.processes.len() > 1 {
         write_processes(page, report, scale);
     }
-    // The table of kinds is then the report's first.
-    if let Some(scale) = scale.filter(|_| Grouping::of(report.profile) != Grouping::Kind) {
+    // The table of kinds is then the report's first, and a census has its threads in its paths.
+    if let Some(scale) =
+        scale.filter(|_| Grouping::of(report.profile) != Grouping::Kind && !report.is_census())
+    {
         write_threads(page, report, scale);
     }
 }
@@ -58,7 +60,9 @@ fn write_threads(page: &mut Page, report: &Report<'_>, scale: Scale<'_>) {
     if !has_kinds && threads.len() <= report.hot().processes().len() {
         return;
     }
-    let has_waiting = !report.hot().states()[State::Waiting].is_empty();
+    let states = report.hot().states().ranked();
+    let has_waiting =
+        [true, false].iter().all(|on| states.iter().any(|it| it.0.is_on_cpu() == *on));
     let label = scale.label() + if has_waiting { "; without waiting" } else { "" };
     page.heading("Threads", &(shown_of(report.rows(), threads.len()) + &label));
     // The label is last, where it is not cut: its end may be all that tells two threads apart.

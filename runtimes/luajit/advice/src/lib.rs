@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod allocation;
+mod authors;
 mod blame;
 mod builtins;
 mod compiler;
@@ -20,7 +21,9 @@ mod words;
 
 use vmscope_advice::{Collector, garbage};
 use vmscope_luajit_decode::{glossary, listing};
-use vmscope_model::{Dialect, Finding, Mode, Profile, Term, TraceId, TraceListing};
+use vmscope_model::{
+    Author, Dialect, Finding, FunctionId, Mode, Profile, Term, TraceId, TraceListing,
+};
 
 use self::blame::Blame;
 use self::families::Families;
@@ -50,6 +53,10 @@ impl Dialect for LuaJitDialect {
 
     fn explain(&self, term: Term<'_>) -> Option<&'static str> {
         glossary::explain(term)
+    }
+
+    fn author(&self, profile: &Profile, function: FunctionId) -> Author {
+        authors::of_file(profile.file(function).unwrap_or_default())
     }
 
     fn findings(&self, profile: &Profile) -> Vec<Finding> {

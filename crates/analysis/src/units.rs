@@ -53,7 +53,7 @@ pub fn amount(metric: &Metric, amount: f64) -> String {
     in_unit(&metric.unit, amount)
 }
 
-pub(super) fn in_unit(unit: &str, amount: f64) -> String {
+pub fn in_unit(unit: &str, amount: f64) -> String {
     match unit {
         "ns" => time(amount),
         "bytes" => bytes(amount),

@@ -1,0 +1,99 @@
+//! The size of the heap over time, who holds it, and what grew.
+
+use vmscope_analysis::*;
+use vmscope_model::{Gauge, MetricId, Profile};
+
+use super::page::{Column, Page, Table};
+use super::sparkline::sparkline;
+use super::{Scale, costs, places, shown_of, units};
+use crate::Report;
+
+/// A tree needs more rows than a list does.
+const HOLDERS: usize = 25;
+/// Unless the user asks for more rows, or fewer.
+const GROWING: usize = 5;
+
+pub fn write(page: &mut Page, report: &Report<'_>, lines: &OwnLines<'_>) {
+    let profile = report.profile;
+    write_sizes(page, report);
+    for metric in levels(profile) {
+        write_growth(page, report, &growth(lines, metric), metric);
+        let level = Report { metric: Some(metric), ..*report };
+        match Scale::of(&level) {
+            Some(scale) if level.is_census() => write_holders(page, report, metric, scale),
+            Some(scale) if report.metric != level.metric => {
+                costs::write_lines(page, &level, scale, "Lines whose memory stays", false);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn write_sizes(page: &mut Page, report: &Report<'_>) {
+    let profile = report.profile;
+    let mut heaps = Series::all(profile, Gauge::HEAP);
+    heaps.retain(|series| series.points.len() > 1);
+    if heaps.is_empty() {
+        return;
+    }
+    let shown = shown_of(report.rows(), heaps.len());
+    page.heading("Memory", &format!("{shown}the VM's own figure for its heap, garbage included"));
+    let figures = ["first", "most", "last", "pid"].map(Column::figure);
+    let mut table = Table::new(figures.into_iter().chain([Column::text("over the run")]));
+    for series in heaps.iter().take(report.rows()) {
+        let sizes =
+            [series.first(), series.peak(), series.last()].map(|it| units::bytes(it as f64));
+        let pid = profile.processes[series.process].pid.filter(|_| profile.processes.len() > 1);
+        let pid = pid.map(|pid| pid.to_string()).unwrap_or_default();
+        table.row(sizes.into_iter().chain([pid, over_time(&series.points)]));
+    }
+    page.table(table);
+}
+
+fn over_time(points: &[(u64, u64)]) -> String {
+    sparkline(points, points[0].0, points[points.len() - 1].0)
+}
+
+pub fn holder(profile: &Profile, holder: Holder) -> String {
+    match holder {
+        Holder::Line(place) => places::words(profile, place),
+        Holder::Path(stack) => holder_path(profile, stack),
+        Holder::Unknown => "(outside your code)".into(),
+    }
+}
+
+fn write_growth(page: &mut Page, report: &Report<'_>, rows: &[Growth], metric: MetricId) {
+    if rows.is_empty() {
+        return;
+    }
+    let (profile, most) = (report.profile, report.top.unwrap_or(GROWING));
+    let label = Scale::new(profile, metric).label();
+    let note = format!("{}{label}; from the first reading to the last", shown_of(most, rows.len()));
+    page.heading("What grew", &note);
+    let words = ["", "", ""].map(Column::text);
+    let mut table = Table::new(["by", "to"].map(Column::figure).into_iter().chain(words));
+    for row in rows.iter().take(most) {
+        let sizes = [row.bytes(), row.last.amount].map(units::bytes);
+        let trend = if row.is_steady { "keeps rising" } else { "" };
+        table.row(sizes.into_iter().chain([
+            over_time(&row.points),
+            trend.into(),
+            holder(profile, row.holder),
+        ]));
+    }
+    page.table(table);
+}
+
+fn write_holders(page: &mut Page, report: &Report<'_>, metric: MetricId, scale: Scale<'_>) {
+    let note = format!("{}; a row includes those indented below it", scale.label());
+    page.heading("Who holds the memory", &note);
+    let figures = ["held", "", "objects"].map(Column::figure);
+    let mut table = Table::new(figures.into_iter().chain([Column::text("path")]));
+    for HolderRow { depth, steps, tally, .. } in
+        holder_tree(report.profile, metric, report.top.unwrap_or(HOLDERS))
+    {
+        let objects = if tally.count > 0 { units::count(tally.count) } else { String::new() };
+        table.row([scale.share(tally), scale.amount(tally), objects, "  ".repeat(depth) + &steps]);
+    }
+    page.table(table);
+}
