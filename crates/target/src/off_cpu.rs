@@ -39,6 +39,11 @@ impl Account {
     /// A correction is spread over so many looks, so that it favours no place of waiting.
     const SPREAD: i64 = 8;
 
+    /// For a sleep that was over before its stack could be read.
+    pub fn note_short_sleep(&mut self) {
+        self.looks_since_sleep = 0;
+    }
+
     pub fn look(&mut self, elapsed_ns: u64, usage: Usage, is_asleep: bool) -> OffCpu {
         let last = self.last.replace(usage).unwrap_or(usage);
         let queued_ns = usage.queued_ns.saturating_sub(last.queued_ns);

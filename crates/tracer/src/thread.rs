@@ -276,6 +276,7 @@ impl Thread {
         let registers = proc::sleeping_registers(format_args!("{}/task/{}", self.pid, self.id.0));
         let mut is_asleep = registers.is_some();
         if let Some(registers) = registers.filter(|_| self.asleep_at_ns != Some(usage.cpu_ns)) {
+            self.account.note_short_sleep();
             self.tick(Moment::Asleep, registers, 0, handler);
             is_asleep = self.cpu_ns()? == usage.cpu_ns;
         }

@@ -51,7 +51,9 @@ fn folder_in(membership: &str) -> Option<PathBuf> {
     let is_cpu = |(controllers, _): &(&str, &str)| controllers.split(',').any(|it| it == "cpu");
     let (controllers, path) =
         rows().find(is_cpu).or_else(|| rows().find(|(it, _)| it.is_empty()))?;
-    Some(Path::new(ROOT).join(controllers).join(path))
+    // From another cgroup namespace, its groups cannot be reached.
+    (!path.split('/').any(|name| name == ".."))
+        .then(|| Path::new(ROOT).join(controllers).join(path))
 }
 
 fn limit_in_cores(folder: &Path) -> Option<f64> {
@@ -84,7 +86,7 @@ impl Watched {
         let (throttled_ns, hits, periods, folder) = since.max()?;
         Some(format!(
             "The cgroup {} has hit its limit of {} cores in {hits} of {periods} periods since the \
-             recording began, and was throttled for {}.",
+             recording began, and was throttled for {}, summed over its CPUs.",
             folder.display(),
             limit_in_cores(folder)?,
             units::time(throttled_ns as f64),
@@ -120,6 +122,7 @@ fn both_versions_of_cgroups_are_read() {
     let old = "4:cpuset:/a\n3:cpu,cpuacct:/docker/b\n0::/c\n";
     assert_eq!(folder_in(old), Some("/sys/fs/cgroup/cpu,cpuacct/docker/b".into()));
     assert_eq!(folder_in("0::/system.slice/d\n"), Some("/sys/fs/cgroup/system.slice/d".into()));
+    assert_eq!(folder_in("0::/../other.scope\n"), None);
     let counts = Some(Counts { periods: 9, throttled_periods: 4, throttled_ns: 7000 });
     assert_eq!(Counts::parse("nr_periods 9\nnr_throttled 4\nthrottled_time 7000\n"), counts);
     assert_eq!(

@@ -13,13 +13,17 @@ use crate::agent::{AGENT, Agent};
 use crate::api::Api;
 use crate::calibrate::calibrate;
 use crate::jit::{HANDLERS, abort_guard};
+use crate::spans::names;
 use crate::state::{self, Journals, tap};
 use crate::{allocator, join, patches, sampling, ticks};
 
 static HOOKS: Hooks = Hooks {
     runtime: RUNTIME,
     greet,
-    announce: || state::visit_all().for_each(|state| _ = state.tracked.announce(&Journals, true)),
+    announce: || {
+        state::visit_all().for_each(|state| _ = state.tracked.announce(&Journals, true));
+        names::announce_all();
+    },
     tick: ticks::take_sample,
     after_end: ticks::after_end,
     after_fork: sampling::after_fork,

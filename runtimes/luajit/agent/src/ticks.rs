@@ -111,8 +111,7 @@ pub fn take_sample(tick: &Tick<'_>) {
                 state.sample(&mut own.sampler, memory, &scene.machine(&state));
                 own.until_housekeeping_ns =
                     own.until_housekeeping_ns.saturating_sub(tick.weight_ns);
-                // The program may also replace the function later.
-                if is_held && (capture::is_awaited(&state) || own.until_housekeeping_ns == 0) {
+                if is_held && (capture::is_eager(&state) || own.until_housekeeping_ns == 0) {
                     scene.look_for_captured(&state);
                 }
                 if own.until_housekeeping_ns == 0 && is_held && own.sampler.is_in_lua() {

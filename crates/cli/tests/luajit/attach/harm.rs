@@ -166,7 +166,9 @@ fn nginx_loses_no_request() {
         }
         sleep(Duration::from_millis(chance.u64(..60)));
         match (round % 3, tracer()) {
-            (0, _) => signal("INT", vmscope.0.id()),
+            (0, Some(_)) => signal("INT", vmscope.0.id()),
+            // A shell's background job ignores SIGINT until it has a handler.
+            (0, None) => signal("TERM", vmscope.0.id()),
             (1, Some(tracer)) => signal("KILL", tracer),
             _ => signal("KILL", vmscope.0.id()),
         }

@@ -105,3 +105,22 @@ fn zones_are_spans_that_nest() {
     let paths = std::collections::BTreeSet::from_iter(paths.map(|it| Vec::from_iter(it.names())));
     assert_eq!(Vec::from_iter(paths), [vec!["frame"], vec!["frame", "physics"]]);
 }
+
+#[test]
+fn a_program_that_wraps_the_function_itself_or_has_hidden_the_ffi_is_unharmed() {
+    let rewraps = "gone = {} gone = nil collectgarbage()
+        function tick() for _ = 1, 1e6 do end end
+        local inner, outer
+        outer = function() return (inner()) end
+        while os.clock() < 0.4 do
+          if tick ~= outer then inner, tick = tick, outer end
+          tick()
+        end";
+    let hides = "local kept = require('ffi').new('struct { int x; }', 7) package.loaded.ffi = nil
+        function tick() for _ = 1, 1e6 do end end
+        while os.clock() < 0.1 do tick() end assert(kept.x == 7)";
+    for (script, warning) in [(rewraps, "capture-replaced"), (hides, "spans-unavailable")] {
+        let run = record(&["--capture", "tick"], LuaJit::upstream().command().args(["-e", script]));
+        assert!(run.status == Some(0) && run.warns(warning), "{warning}: {}", run.stderr);
+    }
+}

@@ -41,6 +41,8 @@ function gateway.later()
   ngx.say("soon")
 end
 
+function gateway.hangs() ngx.sleep(60) end
+
 function gateway.log()
   if ngx.var.uri == "/orders" then burn(0.0005) end
 end

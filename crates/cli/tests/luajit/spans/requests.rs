@@ -20,7 +20,13 @@ fn serve<T>(clients: impl FnOnce(SocketAddr) -> T) -> (Recorded, T) {
     drop(server);
     let status = recording.wait().unwrap().code();
     let log = std::fs::read_to_string(home.join("error.log")).unwrap();
-    assert!(status == Some(0) && log.lines().all(|line| line.contains("[notice]")), "{log}");
+    assert!(
+        status == Some(0)
+            && log.lines().all(|line| line.contains("[notice]")
+                || line.contains("open socket")
+                || line.contains("aborting")),
+        "{log}"
+    );
     (
         Recorded {
             profile: read(home),
@@ -128,4 +134,20 @@ fn a_name_has_nothing_that_a_client_has_chosen() {
     );
     let in_timer = amount(&profile, Metric::WAITED, |sample, _| sample.context.span.is_none());
     assert!(in_timer >= 45e6, "{in_timer}");
+}
+
+#[test]
+fn a_request_that_never_ends_has_waited() {
+    let (Recorded { profile, .. }, ()) = serve(|address| {
+        let mut hanging = TcpStream::connect(address).unwrap();
+        write!(hanging, "GET /hangs HTTP/1.0\r\n\r\n").unwrap();
+        for _ in 0..25 {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+            get(address, "/empty");
+        }
+    });
+    let is_hanging = |sample: &Sample, names: &[&str]| {
+        is_in(sample, "GET /hangs") && names.contains(&"gateway.hangs")
+    };
+    assert!(amount(&profile, Metric::WAITED, is_hanging) >= 1e9);
 }

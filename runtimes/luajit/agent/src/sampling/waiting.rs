@@ -119,6 +119,7 @@ impl Watched {
         let queued_ns = self.read(1, Usage::parse).map_or(0, |usage| usage.queued_ns);
         let mut is_asleep = self.is_asleep()?;
         if is_asleep && self.sampled_at_cpu_ns != Some(cpu_ns) {
+            self.account.note_short_sleep();
             stack = self.sample(thread)?;
             is_asleep = thread.cpu_ns()? == cpu_ns;
         }

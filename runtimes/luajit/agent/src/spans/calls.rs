@@ -37,7 +37,8 @@ unsafe extern "C-unwind" fn timer(lua: Lua) -> c_int {
         let mut length = 0;
         let name = (api.optional_text)(lua, 1, c"".as_ptr(), &mut length);
         if (api.type_of)(lua, upvalue(1)) != TYPE_FUNCTION && load(api, lua).is_none() {
-            let message = "this LuaJIT has no FFI, so zones and captured calls are not timed";
+            let message = "the module ffi is missing, or was removed from package.loaded, so zones and \
+                           captured calls are not timed";
             shielded(|| {
                 output::warn("spans-unavailable", message);
                 Some(())
@@ -89,6 +90,9 @@ unsafe fn push_ffi(api: &Api, lua: Lua) -> Option<()> {
             })
         };
         if push_from(c"_LOADED") != Some(TYPE_TABLE) {
+            // Opening it again would replace the types of all FFI objects.
+            let state = Running::on(lua)?;
+            (!state.global().has_opened_ffi(state.agent.layout())).then_some(())?;
             (push_from(c"_PRELOAD")? == TYPE_FUNCTION).then(|| (api.call)(lua, 0, 1))?;
         }
         (api.replace)(lua, place);

@@ -1,14 +1,15 @@
 //! `--capture`: puts a function that times its calls in the place of the one that the user named.
 //!
 //! Nothing tells when that is defined. So a debug hook watches the first instructions after a chunk
-//! that may do so, and each tick and each new trace looks too. Only the hook changes anything.
+//! that may do so, and each tick and each new trace looks too. Only the hook changes anything,
+//! and only once: a program that keeps its own wrapper in the place would come to call itself.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 
 use vmscope_agent::{output, settings, shielded};
 use vmscope_luajit_vm::protocol::CAPTURE_CHUNK;
-use vmscope_luajit_vm::structures::{Heap, SLOT_BYTES, Table, Value, object};
+use vmscope_luajit_vm::structures::{Heap, SLOT_BYTES, Table, Text, Value, object};
 
 use super::calls;
 use crate::api::{Api, Lua, REGISTRY, TYPE_FUNCTION};
@@ -20,6 +21,8 @@ const WRAPPER: &str =
     "local func, now, finish = ... return function(...) return finish(now(), func(...)) end";
 const INSTRUCTIONS_PER_CHUNK: u32 = 4000;
 const MOST_WATCHED_CHUNKS: u32 = 50;
+/// After such a chunk, so many ticks look. A search can take much of a tick.
+const EAGER_LOOKS: u32 = 50;
 /// More entries of one table are not searched.
 const MOST_ENTRIES: u32 = 1 << 12;
 
@@ -37,11 +40,12 @@ fn path() -> Option<&'static str> {
 
 fn field(memory: Heap<'_>, table: Value, name: &str) -> Option<Slot> {
     let is_named = |key: Value| {
-        let text = vmscope_luajit_vm::structures::Text::at(memory, key.object(object::STRING)?)?;
+        let text = Text::at(memory, key.object(object::STRING)?)?;
         Some(text.length()? as usize == name.len() && text.read(&mut [0; 128])? == name.as_bytes())
     };
     let mut entries = Table { address: table.object(object::TABLE)?, memory }.entries(MOST_ENTRIES);
-    let (address, key, value) = entries.find(|(_, key, _)| is_named(*key) == Some(true))?;
+    let (address, key, value) =
+        entries.find(|(_, key, value)| !value.is_nil() && is_named(*key) == Some(true))?;
     Some(Slot { table, key, address, value })
 }
 
@@ -63,7 +67,7 @@ fn find(state: &State, memory: Heap<'_>) -> Option<Slot> {
 }
 
 fn find_unwrapped(state: &State, memory: Heap<'_>) -> Option<Slot> {
-    find(state, memory).filter(|slot| slot.value.0 != state.capture.wrapper.load(Relaxed))
+    is_awaited(state).then(|| find(state, memory))?
 }
 
 /// Sets the hook, unless the program has one of its own. Safe in a signal handler.
@@ -92,7 +96,12 @@ fn stop_watching(state: Running<'_>) {
 }
 
 pub fn is_awaited(state: &State) -> bool {
-    path().is_some() && state.capture.wrapper.load(Relaxed) == 0
+    path().is_some() && !state.capture.was_tried.load(Relaxed)
+}
+
+/// Whether this tick is one of those that look.
+pub fn is_eager(state: &State) -> bool {
+    is_awaited(state) && state.capture.looks.fetch_add(1, Relaxed) < EAGER_LOOKS
 }
 
 /// `text` is empty where it is not known.
@@ -100,13 +109,22 @@ pub fn on_chunk(state: Running<'_>, text: &[u8]) -> Option<()> {
     let name = path()?.rsplit(['.', ':']).next()?.as_bytes();
     let may_define = || text.is_empty() || text.windows(name.len()).any(|word| word == name);
     let has_turn = || state.capture.chunks.fetch_add(1, Relaxed) < MOST_WATCHED_CHUNKS;
-    (is_awaited(&state) && may_define() && has_turn()).then(|| watch(state, INSTRUCTIONS_PER_CHUNK))
+    (is_awaited(&state) && may_define() && has_turn()).then_some(())?;
+    state.capture.looks.store(0, Relaxed);
+    watch(state, INSTRUCTIONS_PER_CHUNK);
+    Some(())
 }
 
 /// Has the function wrapped soon, if it is there. Safe in a signal handler.
 pub fn look(state: Running<'_>, memory: Heap<'_>) -> Option<()> {
-    (!state.capture.has_failed.load(Relaxed)).then(|| find_unwrapped(&state, memory))??;
-    watch(state, 1);
+    let (value, wrapper) = (find(&state, memory)?.value, state.capture.wrapper.load(Relaxed));
+    if is_awaited(&state) {
+        watch(state, 1);
+    } else if ![0, value.0].contains(&wrapper) {
+        let message = "the program has put another function in the place of the captured one, whose calls \
+                       count only as far as they still lead to the first";
+        output::warn("capture-replaced", message);
+    }
     Some(())
 }
 
@@ -121,7 +139,7 @@ unsafe extern "C-unwind" fn on_instruction(lua: Lua, _: *mut c_void) {
         if is_there || is_compiling || state.capture.instructions.fetch_sub(1, Relaxed) <= 1 {
             stop_watching(state);
         }
-        if is_there && !state.capture.has_failed.swap(true, Relaxed) {
+        if is_there && !state.capture.was_tried.swap(true, Relaxed) {
             let (api, top) = (state.agent.api, (state.agent.api.top)(lua));
             (api.protected_c_call)(lua, wrap, std::ptr::null_mut());
             (api.set_top)(lua, top);
@@ -171,8 +189,6 @@ unsafe extern "C-unwind" fn wrap(lua: Lua) -> c_int {
         (api.replace)(lua, 3);
         (api.set_top)(lua, 3);
         (api.raw_set)(lua, 1);
-        state.capture.has_failed.store(false, Relaxed);
-        stop_watching(state);
     }
     0
 }

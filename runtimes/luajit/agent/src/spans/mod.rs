@@ -3,6 +3,6 @@
 pub mod calls;
 pub mod capture;
 mod gaps;
-mod names;
+pub mod names;
 mod nginx;
 pub mod requests;

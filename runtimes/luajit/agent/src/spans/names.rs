@@ -36,6 +36,12 @@ pub fn announce(number: u16) -> Option<()> {
     Some(())
 }
 
+/// For a new journal, such as a child's. Safe in a signal handler.
+pub fn announce_all() {
+    let used = NAMES.iter().take_while(|slot| slot.text.get().is_some()).count();
+    (0..used as u16).for_each(|number| _ = announce(number));
+}
+
 #[inline]
 pub fn send_span(state: u32, tag: SpanTag, start_ns: u64, end_ns: u64) -> Option<()> {
     announce(tag.name)?;

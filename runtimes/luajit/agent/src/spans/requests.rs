@@ -26,6 +26,8 @@ use crate::state::{Journals, Running};
 
 /// Between two phases, a shorter gap is nginx's own work rather than a wait.
 const SHORTEST_WAIT_IN_NGINX_NS: u64 = 200_000;
+/// A wait that goes on is charged this often, as long as the worker has other requests.
+const SWEEP_NS: u64 = 1_000_000_000;
 const RUNTIME_ERROR: c_int = 2;
 
 static NGINX: AtomicPtr<Nginx> = AtomicPtr::new(std::ptr::null_mut());
@@ -41,6 +43,8 @@ struct Worker {
     names: BTreeMap<(usize, usize), u16>,
     started: u32,
     is_in_lua: bool,
+    /// When the requests that hang were last looked for.
+    swept_ns: u64,
     gaps: Gaps,
     sampler: Option<Sampler>,
 }
@@ -54,6 +58,8 @@ struct Open {
     is_unplaced: bool,
     start_ns: u64,
     left_ns: u64,
+    /// The coroutine that has run last, and its request. Both may be gone.
+    latest: (usize, usize),
 }
 
 /// Whether this is an nginx whose requests can be followed.
@@ -119,9 +125,12 @@ unsafe fn inside(
     let status = call();
     if let Some(family) = entered {
         state.request.store(0, Relaxed);
-        with_worker(|worker, _| {
+        with_worker(|worker, nginx| {
             worker.is_in_lua = false;
-            worker.open.get_mut(&family?).map(|open| open.left_ns = now_ns())
+            let (open, now) = (worker.open.get_mut(&family?)?, now_ns());
+            // SAFETY: by this function's contract.
+            (open.left_ns, open.latest) = (now, (lua as usize, unsafe { (nginx.request_of)(lua) }));
+            (now - worker.swept_ns >= SWEEP_NS).then(|| worker.sweep(nginx, state, now))
         });
     }
     status
@@ -155,7 +164,7 @@ impl Worker {
                 unsafe { nginx.at_end(family, on_end) }?;
                 state.has_requests.store(true, Relaxed);
                 let (state, start_ns) = (state.tracked.id, now_ns());
-                Open { state, tag: None, is_unplaced: false, start_ns, left_ns: 0 }
+                Open { state, tag: None, is_unplaced: false, start_ns, left_ns: 0, latest: (0, 0) }
             }
         };
         if let Some((method, location)) = named {
@@ -183,25 +192,49 @@ impl Worker {
         let open = *self.open.get(&family)?;
         if open.left_ns != 0 {
             let is_waking = state.view().status() == Some(Thread::SUSPENDED);
-            self.charge_gap(open, now_ns(), is_waking.then_some(state));
+            self.charge_gap(open, now_ns(), is_waking.then_some((state, state.lua() as usize)));
         }
         state.request.store(open.tag.map_or(0, SpanTag::pack), Relaxed);
         Some(family)
     }
 
-    /// `None` if the gap gets no sample.
-    fn charge_gap(&mut self, open: Open, now: u64, waking: Option<Running<'_>>) -> Option<()> {
+    fn sweep(&mut self, nginx: &Nginx, state: Running<'_>, now: u64) {
+        self.swept_ns = now;
+        let (pages, mut all) = (ReadablePages::default(), std::mem::take(&mut self.open));
+        let hangs =
+            |open: &&mut Open| open.state == state.tracked.id && now - open.left_ns >= SWEEP_NS;
+        for open in all.values_mut().filter(hangs) {
+            let (thread, request) = open.latest;
+            let suspended =
+                state.global_in(Heap::of(&pages)).thread_at(thread).filter(|it| it.is_suspended());
+            // SAFETY: it has just been found to be a thread. nginx may have given it to another request.
+            let is_its_own =
+                |_: &Thread<'_>| unsafe { (nginx.request_of)(thread as Lua) } == request;
+            self.charge_gap(*open, now, suspended.filter(is_its_own).map(|_| (state, thread)));
+            open.left_ns = now;
+        }
+        self.open = all;
+    }
+
+    /// `waking` has the address of a coroutine. `None` if the gap gets no sample.
+    fn charge_gap(
+        &mut self,
+        open: Open,
+        now: u64,
+        waking: Option<(Running<'_>, usize)>,
+    ) -> Option<()> {
         let gap_ns = now.saturating_sub(open.left_ns);
         let is_wait =
             waking.is_some() || (gap_ns >= SHORTEST_WAIT_IN_NGINX_NS && open.tag.is_some());
-        let weight_ns = is_wait.then(|| self.gaps.weigh(now, gap_ns))??;
+        let weight_ns = (is_wait && output::control() == Control::On)
+            .then(|| self.gaps.weigh(now, gap_ns))??;
         let mut in_nginx = Sampler::outside(open.state);
         let sampler = match waking {
-            Some(state) => {
+            Some((state, thread)) => {
                 let (pages, sampler) =
                     (ReadablePages::default(), self.sampler.get_or_insert(in_nginx));
                 let describer = state.describer(Heap::of(&pages));
-                sampler.observe_suspended(&describer, state.lua() as usize)?;
+                sampler.observe_suspended(&describer, thread)?;
                 sampler.describe(&describer, &[]);
                 sampler
             }

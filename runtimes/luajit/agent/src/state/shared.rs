@@ -51,8 +51,8 @@ pub struct Capture {
     /// Both are values, or zero.
     pub original: AtomicU64,
     pub wrapper: AtomicU64,
-    /// Also set while the wrapper is being made.
-    pub has_failed: AtomicBool,
+    pub was_tried: AtomicBool,
+    pub looks: AtomicU32,
     /// How many the hook is still to watch.
     pub instructions: AtomicU32,
     pub chunks: AtomicU32,

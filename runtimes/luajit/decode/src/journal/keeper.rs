@@ -59,6 +59,7 @@ pub struct Keeper {
     chosen: FxHashMap<Name, Chosen>,
     /// For `--slower-than`: when each series of calls has last ended, and its slow calls.
     calls: FxHashMap<Series, (u64, Vec<Ended>)>,
+    slower_than_ns: u64,
     pub calls_seen: u64,
     calls_captured: u64,
 }
@@ -81,8 +82,10 @@ impl Keeper {
             return;
         }
         sample.context.span = spans.iter().fold(None, |path, it| Some(self.within(path, it.name)));
-        let is_held = capture.is_some_and(|it| it.slower_than.is_some())
-            && sample.metric == out.metric(Metric::time(Method::Sampled));
+        let slower_than = capture.and_then(|capture| capture.slower_than);
+        self.slower_than_ns = slower_than.map_or(0, |least| least.as_nanos() as u64);
+        let is_held =
+            slower_than.is_some() && sample.metric == out.metric(Metric::time(Method::Sampled));
         if !is_held {
             out.sample(sample);
         }
@@ -129,7 +132,11 @@ impl Keeper {
             if slower_than.is_some() {
                 let (ended_ns, slow) = self.calls.entry(series).or_default();
                 *ended_ns = end_ns;
-                slow.extend(is_slow.then_some(span));
+                if is_slow {
+                    // It covers the calls that it has made itself.
+                    slow.truncate(slow.partition_point(|inner| inner.start_ns() < span.start_ns()));
+                    slow.push(span);
+                }
             }
         }
         let Chosen { seen, certain, slowest } = self.chosen.entry(series.name).or_default();
@@ -146,20 +153,29 @@ impl Keeper {
         self.release_ended_calls(out);
         self.keep_chosen(out);
         let newest_ns = self.recent.back().map_or(0, |it| it.sample.at_ns);
-        let is_old = |it: &&Recent| it.sample.at_ns + LONGEST_SPAN_NS < newest_ns;
+        let is_old = |it: &&Recent| it.sample.at_ns.saturating_add(LONGEST_SPAN_NS) < newest_ns;
         self.forget(self.recent.iter().take_while(is_old).count(), out);
     }
 
-    /// A call that never ends, since it has thrown an error, is passed over.
     pub fn finish(&mut self, out: &mut Builder) {
         self.flush(out);
         self.forget(self.recent.len(), out);
     }
 
+    /// A call that has not ended is slow if it has been sampled for long enough.
     fn forget(&mut self, count: usize, out: &mut Builder) {
-        for Recent { sample, .. } in self.recent.drain(..count).filter(|it| it.is_held) {
-            let metric = out.metric(Metric::quick(Method::Sampled));
-            out.sample(Sample { metric, ..sample });
+        let mut extents = FxHashMap::default();
+        for Recent { series, sample, .. } in self.recent.iter().filter(|it| count > 0 && it.is_held)
+        {
+            extents.entry(*series).or_insert((sample.at_ns, 0)).1 = sample.at_ns;
+        }
+        for Recent { series, mut sample, .. } in self.recent.drain(..count).filter(|it| it.is_held)
+        {
+            let (first_ns, last_ns) = extents[&series];
+            if last_ns.saturating_sub(first_ns) <= self.slower_than_ns {
+                sample.metric = out.metric(Metric::quick(Method::Sampled));
+            }
+            out.sample(sample);
         }
     }
 

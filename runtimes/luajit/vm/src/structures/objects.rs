@@ -113,6 +113,10 @@ impl Value {
         !(self.0 as i64 >> 47) as u32
     }
 
+    pub fn is_nil(self) -> bool {
+        self.tag() == 0
+    }
+
     pub fn address(self) -> usize {
         self.0 as usize & ((1 << 47) - 1)
     }
@@ -247,11 +251,13 @@ impl<'a> Table<'a> {
         })
     }
 
-    /// The entries with a string as their key. The key of a nil may have been collected.
+    /// The entries with a string as their key, but for nils, whose key may have been collected.
     pub fn fields(self, most: u32) -> impl Iterator<Item = (Text<'a>, Value)> {
-        self.entries(most).filter_map(move |(_, key, value)| {
-            Some((Text { address: key.object(object::STRING)?, memory: self.memory }, value))
-        })
+        self.entries(most).filter(|(.., value)| !value.is_nil()).filter_map(
+            move |(_, key, value)| {
+                Some((Text { address: key.object(object::STRING)?, memory: self.memory }, value))
+            },
+        )
     }
 
     pub fn field(self, name: &str) -> Option<Value> {

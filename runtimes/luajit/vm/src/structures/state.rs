@@ -105,6 +105,10 @@ impl<'a> Global<'a> {
         self.after_current_thread(layout, 1).filter(|base| *base != 0)
     }
 
+    pub fn has_opened_ffi(self, layout: &Layout) -> bool {
+        self.after_current_thread(layout, 2) != Some(0)
+    }
+
     /// An entry of the FFI's table of types.
     pub fn c_type(self, layout: &Layout, id: u16) -> Option<CType<'a>> {
         let types: usize = self.memory.read(self.after_current_thread(layout, 2)?)?;
