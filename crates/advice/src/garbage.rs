@@ -51,5 +51,6 @@ pub fn garbage(survey: &Survey<'_>, collector: &Collector) -> Option<Finding> {
         place: place.map(|(place, _)| *place),
         related: related.collect(),
         traces: Vec::new(),
+        settings: Vec::new(),
     })
 }

@@ -63,5 +63,15 @@ fn finding(profile: &Profile, metric: MetricId, growth: &Growth) -> Finding {
     let advice =
         format!("{advice} A cache that is still filling looks the same: a longer recording tells.");
     let (related, traces) = Default::default();
-    Finding { rule: Finding::LEAK, title, evidence, advice, share, place, related, traces }
+    Finding {
+        rule: Finding::LEAK,
+        title,
+        evidence,
+        advice,
+        share,
+        place,
+        related,
+        traces,
+        settings: Vec::new(),
+    }
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
-use vmscope_analysis::{Hot, Tally};
+use vmscope_analysis::{Hot, OwnLines, Tally, time_metric};
 use vmscope_model::*;
 
 /// The least share of a finding whose time would mostly go away with its cause.
@@ -26,10 +26,18 @@ pub struct Spot {
     pub frame: Option<Frame>,
     /// The built-in or C function that was running, if any.
     pub callee: Option<FunctionId>,
+    /// The nearest line that is the user's to change.
+    pub line: Option<SourcePlace>,
     claimed: Cell<bool>,
 }
 
 impl Spot {
+    /// Also where the kernel does the work.
+    pub fn does(&self, activity: &str) -> bool {
+        let own = self.context.known_activity();
+        own.is_some_and(|own| own.strip_suffix(" (kernel)").unwrap_or(&own) == activity)
+    }
+
     pub fn state(&self) -> State {
         self.context.state
     }
@@ -63,6 +71,17 @@ impl<'a> Stake<'a> {
     /// Costliest first.
     pub fn ranked<K: Copy + Eq + Hash>(&self, key: impl Fn(&Spot) -> Option<K>) -> Vec<(K, Self)> {
         group(self.0.iter().copied(), key)
+    }
+
+    /// The size that half of its time is spent on or above, among the samples that have one.
+    pub fn size(&self) -> Option<Size> {
+        let mut sizes = self.ranked(|spot| spot.context.size);
+        sizes.sort_by_key(|(size, _)| *size);
+        let mut rest = self.time_where(|spot| spot.context.size.is_some()).amount / 2.0;
+        sizes.into_iter().find_map(|(size, stake)| {
+            rest -= stake.time().amount;
+            (rest < 0.0).then_some(size)
+        })
     }
 
     pub fn traces(&self) -> Vec<TraceId> {
@@ -99,17 +118,28 @@ pub fn group<'a, K: Copy + Eq + Hash>(
 pub struct Survey<'a> {
     pub profile: &'a Profile,
     spots: Vec<Spot>,
+    /// Of threads that are asleep or runnable.
+    off_cpu: Vec<Spot>,
     /// Of every runtime, waiting included, as in the reports.
     total: Tally,
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(profile: &'a Profile, runtime: &str) -> Self {
-        let hot = Hot::time(profile);
+    pub fn new(profile: &'a Profile, dialect: &dyn Dialect) -> Self {
+        Self::of_metric(profile, dialect, time_metric(profile))
+    }
+
+    /// Its shares are parts of that metric's total. All of `waited` is off the CPU.
+    pub fn of_metric(
+        profile: &'a Profile,
+        dialect: &dyn Dialect,
+        metric: Option<MetricId>,
+    ) -> Self {
+        let (hot, lines) = (Hot::new(profile, metric), OwnLines::new(profile, &[dialect]));
         let (mut positions, mut spots) = (FxHashMap::default(), Vec::<Spot>::new());
         for sample in hot.samples() {
             let context = sample.context;
-            if !context.state.is_on_cpu() || profile.process_of(context.thread).runtime != runtime {
+            if profile.process_of(context.thread).runtime != dialect.runtime() {
                 continue;
             }
             let position = *positions.entry(context).or_insert_with(|| {
@@ -120,15 +150,23 @@ impl<'a> Survey<'a> {
                     time: Tally::default(),
                     frame: profile.frames(context.stack).find(is_own),
                     callee: innermost.filter(|it| !is_own(it)).map(|frame| frame.function),
+                    line: lines.of(context.stack),
                     claimed: Cell::new(false),
                 });
                 spots.len() - 1
             });
             spots[position].time += Tally::of(sample);
         }
-        Self { profile, spots, total: hot.total() }
+        let (spots, off_cpu) = spots.into_iter().partition(|spot| spot.state().is_on_cpu());
+        Self { profile, spots, off_cpu, total: hot.total() }
     }
 
+    /// What is off the CPU, and no finding has claimed yet.
+    pub fn off_cpu(&self) -> impl Iterator<Item = &Spot> {
+        self.off_cpu.iter().filter(|spot| !spot.claimed.get())
+    }
+
+    /// On the CPU.
     pub fn all(&self) -> impl Iterator<Item = &Spot> {
         self.spots.iter()
     }
@@ -158,6 +196,31 @@ impl<'a> Survey<'a> {
             stake.0.iter().for_each(|spot| spot.claimed.set(true));
             self.share(time)
         })
+    }
+
+    /// Claims a stake, and gives all of its finding but the rule, the title and the advice. Its
+    /// place is the user's line that has most of the stake outside the collector.
+    pub fn explain(&self, mut stake: Stake<'_>, least_share: f64) -> Option<Finding> {
+        const MOST_LINES: usize = 4;
+        let share = self.claim(&mut stake, least_share)?;
+        let lines = stake.ranked(|spot| spot.line.filter(|_| spot.state() != State::Gc));
+        let others = lines.iter().take(MOST_LINES).skip(1);
+        let related =
+            others.filter(|(_, line)| self.share(line.time()) >= SLIGHT).map(|(place, line)| {
+                (*place, format!("also here ({} of the time)", self.percent(line.time())))
+            });
+        Some(Finding {
+            evidence: vec![self.breakdown(&stake)],
+            share,
+            place: lines.first().map(|(place, _)| *place),
+            related: related.collect(),
+            traces: stake.traces(),
+            ..Finding::default()
+        })
+    }
+
+    pub fn callee_name(&self, spot: &Spot) -> &'a str {
+        spot.callee.map_or("", |callee| self.name(callee))
     }
 
     pub fn name(&self, function: FunctionId) -> &'a str {

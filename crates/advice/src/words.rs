@@ -1,7 +1,7 @@
 //! Phrases that several rules use.
 
-use vmscope_analysis::Tally;
-use vmscope_model::State;
+use vmscope_analysis::{Tally, units};
+use vmscope_model::{Size, State};
 
 use super::survey::{SLIGHT, Stake, Survey};
 
@@ -21,6 +21,12 @@ pub fn listed(items: &[String]) -> String {
     }
 }
 
+/// `4,096 to 8,191`.
+pub fn range(size: Size) -> String {
+    let least = size.least();
+    format!("{} to {}", units::count(least), units::count((2 * least).max(1) - 1))
+}
+
 impl Survey<'_> {
     pub fn percent(&self, time: Tally) -> String {
         match 100.0 * self.share(time) {
@@ -36,6 +42,7 @@ impl Survey<'_> {
             (State::Compiled, "in compiled code"),
             (State::Native, "in built-ins and C functions"),
             (State::Gc, "in the garbage collector"),
+            (State::Waiting, "waiting"),
         ];
         let parts = states.map(|(state, words)| (stake.time_in(state), words));
         let parts = parts.iter().filter(|(time, _)| self.share(*time) >= SLIGHT);

@@ -95,7 +95,7 @@ pub struct MachineRow {
 }
 
 /// One cause of lost time, and what to do about it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Finding {
     /// Stable, in kebab-case. The manual has a section for each.
     pub rule: &'static str,
@@ -111,6 +111,8 @@ pub struct Finding {
     /// Other places that play a part, each with a note.
     pub related: Vec<(SourcePlace, String)>,
     pub traces: Vec<TraceId>,
+    /// Where settings alone are the cure: `maxtrace=8000`, `jit=off`, `setpause=400`, `+sbwt none`.
+    pub settings: Vec<String>,
 }
 
 impl Finding {

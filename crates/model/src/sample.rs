@@ -147,6 +147,21 @@ pub struct TraceSite {
     pub offset: Option<u32>,
 }
 
+/// A number of items or bytes, by how many bits it takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Size(pub u8);
+
+impl Size {
+    pub fn of(count: u64) -> Self {
+        Self((u64::BITS - count.leading_zeros()) as u8)
+    }
+
+    /// The count is at least this, and less than twice this.
+    pub fn least(self) -> u64 {
+        self.0.checked_sub(1).map_or(0, |bits| 1 << bits.min(62))
+    }
+}
+
 /// What an amount is charged to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Context {
@@ -165,6 +180,8 @@ pub struct Context {
     /// function tells.
     pub activity: Option<Name>,
     pub span: Option<SpanPath>,
+    /// Of what it worked on, where the VM can tell: a table, a loop, a string, a list, a mailbox.
+    pub size: Option<Size>,
 }
 
 impl Context {
@@ -172,7 +189,7 @@ impl Context {
     pub const IDLE: &str = "idle";
 
     pub fn new(thread: ThreadId, stack: Option<StackId>, state: State) -> Self {
-        Self { thread, stack, state, site: None, activity: None, span: None }
+        Self { thread, stack, state, site: None, activity: None, span: None, size: None }
     }
 
     /// What ran, if the activity tells that and not why the stack is missing or what a wait is for.

@@ -192,8 +192,15 @@ fn a_functions_activities_add_up_over_intervals_and_stand_under_it() {
         out.thread(Thread::named(process, "main"));
         let function = out.function(Function::named("[host]", FunctionKind::Marker));
         let (stack, activity) = (Some(out.stack(None, Frame::of(function))), Some(activity.into()));
-        let context =
-            Context { thread, stack, state: State::Native, site: None, activity, span: None };
+        let context = Context {
+            thread,
+            stack,
+            state: State::Native,
+            site: None,
+            activity,
+            span: None,
+            size: None,
+        };
         out.sample(Sample { at_ns: 0, context, metric, count: 1, amount });
         Sums::of(&out.finish(), 0)
     };

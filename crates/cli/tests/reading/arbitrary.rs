@@ -158,7 +158,7 @@ impl Maker {
             self.maybe(|make| make.pick(&["f", "g", "\x1b[2J\x07", Context::IDLE]).into());
         let names = self.list(2, Self::span_name).into_iter();
         let span = names.fold(None, |outer, name| Some(SpanPath::within(outer, name)));
-        let context = Context { thread, stack, state, site, activity, span };
+        let context = Context { thread, stack, state, site, activity, span, size: None };
         let (at_ns, metric) = (self.rng.u64(..2_000_000_000), self.pick(metrics));
         Sample { at_ns, context, metric, count: self.big(), amount: self.amount() }
     }

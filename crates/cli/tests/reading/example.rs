@@ -55,8 +55,15 @@ impl Sketch {
     pub fn spend_in(&mut self, ms: u64, state: State, frames: impl IntoIterator<Item = Frame>) {
         let stack = frames.into_iter().fold(None, |caller, it| Some(self.out.stack(caller, it)));
         let site = self.site.map(|trace| TraceSite { trace, snapshot: None, offset: None });
-        let context =
-            Context { thread: self.thread, stack, state, site, activity: None, span: None };
+        let context = Context {
+            thread: self.thread,
+            stack,
+            state,
+            site,
+            activity: None,
+            span: None,
+            size: None,
+        };
         let (at_ns, amount) = (self.at_ms * MS, (ms * MS) as f64);
         self.out.sample(Sample { at_ns, context, metric: self.time, count: ms, amount });
     }
@@ -206,5 +213,6 @@ pub fn finding(rule: &'static str, share: f64, function: Option<FunctionId>) -> 
         place: function.map(|function| SourcePlace { function, line: None }),
         related: Vec::new(),
         traces: Vec::new(),
+        settings: Vec::new(),
     }
 }

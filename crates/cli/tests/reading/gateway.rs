@@ -86,6 +86,7 @@ pub fn gateway(has_native_frames: bool, decode_ms: u64) -> Profile {
             site: None,
             activity: activity.map(Name::new),
             span: None,
+            size: None,
         };
         let (at_ns, amount) = (second * 1_000_000_000, ms as f64 * 1e6);
         out.sample(Sample { at_ns, context, metric, count: ms, amount });

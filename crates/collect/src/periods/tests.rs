@@ -65,6 +65,7 @@ impl Vm {
             site,
             activity: None,
             span: None,
+            size: None,
         };
         let metric = self.builder.metric(Metric::time(Method::Sampled));
         let at_ns = self.now_ns + 10_000_000;

@@ -187,6 +187,7 @@ impl<'a> Reader<'a> {
             site: None,
             activity,
             span: None,
+            size: None,
         })
     }
 }

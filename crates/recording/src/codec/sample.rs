@@ -50,7 +50,7 @@ pub struct SampleColumns {
 impl SampleColumns {
     pub fn add(&mut self, sample: &Sample, names: &mut NameIndex) {
         let columns = &mut self.columns;
-        let Context { thread, stack, state, site, activity, span } = sample.context;
+        let Context { thread, stack, state, site, activity, span, size } = sample.context;
         columns.at_ns.put_delta(&mut self.at_ns, sample.at_ns);
         columns.thread.put(thread.0);
         columns.stack.put_option(stack.map(Id::number));
@@ -62,6 +62,7 @@ impl SampleColumns {
         }
         columns.activity.put_option(activity.map(|name| names.index(name)));
         columns.span.put_option(span.map(|path| names.index(path.0)));
+        columns.size.put_option(size.map(|size| size.0));
         columns.metric.put(sample.metric.0);
         columns.count.put(sample.count);
         columns.amount.put_amount(sample.amount);
@@ -69,7 +70,7 @@ impl SampleColumns {
 }
 
 pub fn load_samples(samples: stored::Samples, names: &Names) -> Decoded<Vec<Sample>> {
-    columns!(samples => at_ns, thread, stack, state, site, metric, count, amount, activity, span);
+    columns!(samples => at_ns, thread, stack, state, site, metric, count, amount, activity, span, size);
     at_ns.rows(|at_ns| {
         let site = match site.option()?.map(TraceId) {
             Some(trace) => {
@@ -86,6 +87,7 @@ pub fn load_samples(samples: stored::Samples, names: &Names) -> Decoded<Vec<Samp
             site,
             activity: activity.map(|index| names.get(index)).transpose()?,
             span: span.map(|index| names.get(index).map(SpanPath)).transpose()?,
+            size: if samples.size.is_empty() { None } else { size.option()?.map(Size) },
         };
         Ok(Sample {
             at_ns: at_ns.delta()?,

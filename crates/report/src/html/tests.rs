@@ -84,8 +84,15 @@ fn profile() -> Profile {
         let outer = builder.stack(Some(root), Frame { pc: Some(number), ..Frame::of(caller) });
         let stack = Some(builder.stack(Some(outer), Frame::of(leaf)));
         let site = Some(TraceSite { trace, snapshot: None, offset: None });
-        let context =
-            Context { thread, stack, state: State::Compiled, site, activity: None, span: None };
+        let context = Context {
+            thread,
+            stack,
+            state: State::Compiled,
+            site,
+            activity: None,
+            span: None,
+            size: None,
+        };
         let amount = (u64::from(number + 1) * MILLISECOND) as f64;
         builder.sample(Sample { at_ns, context, metric, count: 1, amount });
     }

@@ -147,6 +147,12 @@ struct FindingRow<'a> {
     advice: &'a str,
     related: Vec<RelatedRow<'a>>,
     traces: Vec<u32>,
+    remedy: Option<RemedyRow<'a>>,
+}
+
+#[derive(Serialize)]
+struct RemedyRow<'a> {
+    settings: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -173,6 +179,8 @@ impl<'a> FindingRow<'a> {
             advice: &finding.advice,
             related: related.collect(),
             traces: finding.traces.iter().map(|trace| trace.0).collect(),
+            remedy: (!finding.settings.is_empty())
+                .then_some(RemedyRow { settings: &finding.settings }),
         }
     }
 }

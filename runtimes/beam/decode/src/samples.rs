@@ -116,7 +116,8 @@ impl Samples {
             sample.activity == Activity::Exit && !self.threads.contains_key(&sample.process);
         let thread =
             self.thread(if is_gone { wire::NO_PROCESS } else { sample.process }, &pid, out);
-        let context = Context { thread, stack, state, site: None, activity, span: None };
+        let context =
+            Context { thread, stack, state, site: None, activity, span: None, size: None };
         let metric =
             *self.time.get_or_insert_with(|| out.builder.metric(Metric::time(Method::Sampled)));
         let (at_ns, amount) = (out.since_start_ns(sample.at_ns), sample.weight_ns as f64);
@@ -165,6 +166,7 @@ impl Samples {
             site: None,
             activity: None,
             span: None,
+            size: None,
         };
         let at_ns = out.since_start_ns(at_ns);
         for (metric, amount) in census::metrics().into_iter().zip(amounts) {

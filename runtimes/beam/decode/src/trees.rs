@@ -86,6 +86,7 @@ impl Trees {
                     site: None,
                     activity: None,
                     span: None,
+                    size: None,
                 };
                 let at_ns = out.since_start_ns(at_ns);
                 for (metric, amount) in metrics.into_iter().zip([time_ns, calls]) {

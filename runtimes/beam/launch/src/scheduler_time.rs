@@ -49,6 +49,7 @@ pub fn find(profile: &Profile) -> Option<Finding> {
         place: None,
         related: Vec::new(),
         traces: Vec::new(),
+        settings: Vec::new(),
     })
 }
 
@@ -88,6 +89,7 @@ mod tests {
                 site: None,
                 activity: None,
                 span: None,
+                size: None,
             };
             out.sample(Sample { at_ns: 0, context, metric, count, amount: count as f64 });
         }

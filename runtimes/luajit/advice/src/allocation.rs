@@ -74,6 +74,7 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
                 .map(|it| (it, "this use needs the real object".into()))
                 .collect(),
             traces: stake.traces(),
+            settings: Vec::new(),
         })
     };
     let stakes = group(spots.into_iter(), line).into_iter();

@@ -66,6 +66,7 @@ fn program_wide(
         place: None,
         related: Vec::new(),
         traces: Vec::new(),
+        settings: Vec::new(),
     }
 }
 

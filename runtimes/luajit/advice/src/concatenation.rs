@@ -46,6 +46,7 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
             place: Some(survey.source(place)),
             related: Vec::new(),
             traces: stake.traces(),
+            settings: Vec::new(),
         });
     }
     findings

@@ -78,7 +78,17 @@ fn finding(
     }
     let Remedy { rule, title, advice } = remedy;
     let place = Some(survey.source(obstacle.place));
-    Some(Finding { rule, title, evidence, advice, share, place, related, traces: Vec::new() })
+    Some(Finding {
+        rule,
+        title,
+        evidence,
+        advice,
+        share,
+        place,
+        related,
+        traces: Vec::new(),
+        settings: Vec::new(),
+    })
 }
 
 fn failures(survey: &Survey<'_>, blame: &Blame<'_>, abort: &Abort) -> String {
@@ -168,5 +178,6 @@ pub fn jit_is_off(survey: &Survey<'_>) -> Option<Finding> {
         place: None,
         related: Vec::new(),
         traces: Vec::new(),
+        settings: Vec::new(),
     })
 }

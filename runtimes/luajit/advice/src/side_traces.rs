@@ -97,6 +97,7 @@ fn too_many(
         place: Some(survey.source(start)),
         related: Vec::new(),
         traces: std::iter::once(root).chain(stake.traces()).collect(),
+        settings: Vec::new(),
     })
 }
 
@@ -166,5 +167,6 @@ fn wrong_path(
         place: Some(survey.source(start)),
         related: vec![(common, "the common path starts here".into())],
         traces: vec![root, *side],
+        settings: Vec::new(),
     })
 }

@@ -102,6 +102,7 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
             place: Some(sites.first()?.0),
             related: others.collect(),
             traces: stake.traces(),
+            settings: Vec::new(),
         })
     };
     let stakes = group(survey.open(), |spot| {

@@ -2,9 +2,9 @@
 
 pub use vmscope_advice::{LARGE, NOTABLE, SLIGHT, Spot, Stake, group, is_script};
 use vmscope_luajit_decode::inference;
-use vmscope_luajit_vm::protocol::RUNTIME;
 use vmscope_model::*;
 
+use super::LuaJitDialect;
 use super::loops::{Loops, is_entry};
 
 pub struct Survey<'a> {
@@ -22,7 +22,10 @@ impl<'a> std::ops::Deref for Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub fn new(profile: &'a Profile) -> Self {
-        Self { common: vmscope_advice::Survey::new(profile, RUNTIME), loops: Loops::new(profile) }
+        Self {
+            common: vmscope_advice::Survey::new(profile, &LuaJitDialect),
+            loops: Loops::new(profile),
+        }
     }
 
     pub fn body(&self, trace: TraceId) -> Option<&'a TraceBody> {

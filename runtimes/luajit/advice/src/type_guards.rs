@@ -55,6 +55,7 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
             place: Some(place),
             related: Vec::new(),
             traces: stake.traces(),
+            settings: Vec::new(),
         })
     };
     let compiled = survey.open().filter(|spot| spot.state() == State::Compiled);

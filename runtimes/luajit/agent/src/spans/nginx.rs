@@ -34,10 +34,10 @@ impl Text {
     /// # Safety
     /// It is one of nginx's.
     unsafe fn get<'a>(&self) -> &'a [u8] {
-        // SAFETY: by this function's contract.
         if self.length == 0 {
             &[]
         } else {
+            // SAFETY: by this function's contract.
             unsafe { std::slice::from_raw_parts(self.bytes, self.length) }
         }
     }

@@ -263,6 +263,7 @@ impl Counts {
                         site: None,
                         activity: None,
                         span: None,
+                        size: None,
                     },
                     out.metric(Metric::calls()),
                 );

@@ -106,7 +106,8 @@ impl Scene<'_> {
         if measure == Measure::WaitingNs {
             self.state.asleep = unwound;
         }
-        let context = Context { thread: self.thread(), stack, state, site, activity, span: None };
+        let context =
+            Context { thread: self.thread(), stack, state, site, activity, span: None, size: None };
         let metric = self.functions.out.metric(match measure {
             Measure::CpuNs | Measure::WaitingNs => Metric::time(Method::Sampled),
             Measure::WaitedNs => Metric::waited(Method::Sampled),
