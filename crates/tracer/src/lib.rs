@@ -11,6 +11,7 @@ mod arch;
 mod family;
 mod kernel_clock;
 mod pace;
+mod pause;
 mod ptrace;
 mod thread;
 mod tracer;
@@ -18,6 +19,7 @@ mod waking;
 
 pub use family::*;
 pub use pace::Pace;
+pub use pause::{Pause, while_paused};
 pub use thread::{Moment, Tick, Timing};
 pub use tracer::*;
 pub use waking::become_tracer;

@@ -35,7 +35,8 @@ pub enum Order {
     Continue(c_int),
     /// Stay stopped, as job control has it, until SIGCONT.
     Listen,
-    Detach,
+    /// With this signal, or zero.
+    Detach(c_int),
 }
 
 /// Fails only for a thread that has been killed meanwhile, which is then reported.
@@ -44,7 +45,7 @@ pub fn order(thread: Tid, order: Order) {
         Order::Interrupt => (libc::PTRACE_INTERRUPT, 0),
         Order::Continue(signal) => (libc::PTRACE_CONT, signal),
         Order::Listen => (libc::PTRACE_LISTEN, 0),
-        Order::Detach => (libc::PTRACE_DETACH, 0),
+        Order::Detach(signal) => (libc::PTRACE_DETACH, signal),
     };
     // SAFETY: none of these takes a pointer.
     let _is_dying = unsafe { request(number as _, thread, 0, signal as usize) };
@@ -75,6 +76,7 @@ pub fn signal_origin(thread: Tid) -> Option<(c_int, c_int)> {
     Some((info[2], info[6]))
 }
 
+#[derive(Clone, Copy)]
 pub enum Change {
     Signal(c_int),
     /// Job control has stopped the process.
@@ -87,11 +89,20 @@ pub enum Change {
 
 /// Never blocks. A stop stays unreaped, so that the thread still gets its signal if we die.
 pub fn next_change() -> Option<(Tid, Change)> {
+    change_among(libc::P_ALL, 0)
+}
+
+/// As [`next_change`], for one thread.
+pub fn change_of(thread: Tid) -> Option<Change> {
+    change_among(libc::P_PID, thread.0 as _).map(|(_, change)| change)
+}
+
+fn change_among(kind: libc::idtype_t, id: libc::id_t) -> Option<(Tid, Change)> {
     const ANY: c_int = libc::WEXITED | libc::WSTOPPED | libc::__WALL | libc::WNOHANG;
     // SAFETY: `info` is a valid place for the result, and that is a child's.
     let (thread, status) = unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
-        libc::waitid(libc::P_ALL, 0, &mut info, ANY | libc::WNOWAIT);
+        libc::waitid(kind, id, &mut info, ANY | libc::WNOWAIT);
         let thread = Some(Tid(info.si_pid())).filter(|thread| thread.0 != 0)?;
         if ![libc::CLD_TRAPPED, libc::CLD_STOPPED].contains(&info.si_code) {
             // Only now does its own parent learn of it.

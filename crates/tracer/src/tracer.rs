@@ -222,7 +222,7 @@ impl Tracer {
                 }
                 (Change::Exec, _) => {
                     self.forget(id.0 as u32);
-                    Order::Detach
+                    Order::Detach(0)
                 }
                 (Change::Ended, _) => {
                     self.threads.remove(&id);

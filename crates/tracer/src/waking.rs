@@ -78,3 +78,10 @@ impl Waking {
             rustix::io::read(&self.signals, &mut [0u8; 4 * size_of::<libc::signalfd_siginfo>()]);
     }
 }
+
+impl Drop for Waking {
+    fn drop(&mut self) {
+        // SAFETY: the timers are ours, and are not used again.
+        self.timers.iter().for_each(|timer| _ = unsafe { libc::timer_delete(*timer) });
+    }
+}

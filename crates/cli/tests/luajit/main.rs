@@ -11,6 +11,7 @@ mod events;
 mod exact;
 mod hosts;
 mod jdump;
+mod memory;
 mod modules;
 mod names;
 mod native;

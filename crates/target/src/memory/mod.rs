@@ -3,12 +3,16 @@
 mod cached;
 mod fixture;
 #[cfg(target_os = "linux")]
+mod image;
+#[cfg(target_os = "linux")]
 mod own;
 
 use std::mem::MaybeUninit;
 
 pub use self::cached::Cached;
 pub use self::fixture::Fixture;
+#[cfg(target_os = "linux")]
+pub use self::image::Image;
 #[cfg(target_os = "linux")]
 pub use self::own::*;
 use crate::arch::ADDRESS_BITS;

@@ -84,6 +84,16 @@ impl Runtime for LuaJit {
         Some(vmscope_luajit_remote::follow(job))
     }
 
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    fn heap_of_processes(
+        &self,
+        pids: &[u32],
+        request: &vmscope_collect::Request,
+        out: &mut vmscope_model::Builder,
+    ) -> Option<Result<(), RuntimeError>> {
+        Some(vmscope_luajit_remote::take_census(pids, request, out))
+    }
+
     fn interpreter(&self, script: &OsStr, launch: &mut Launch<'_>) -> Option<OsString> {
         if Path::new(script).extension()? != "lua" {
             return None;

@@ -92,16 +92,16 @@ fn helpers(memory: Heap<'_>, space: &Space, layout: &Layout) -> Option<Vec<u64>>
     })
 }
 
+pub fn version(registry: Table<'_>) -> String {
+    let field = || registry.loaded_modules()?.table("jit")?.field("version");
+    let version = field().and_then(|value| text(Text::at(registry.memory, value.address())?));
+    version.unwrap_or_else(|| "LuaJIT 2.1".into())
+}
+
 pub fn greeting(space: &Space, layout: &Layout, registry: Table<'_>) -> Greeting {
     let memory = registry.memory;
-    let version = || {
-        text(Text::at(
-            memory,
-            registry.loaded_modules()?.table("jit")?.field("version")?.address(),
-        )?)
-    };
     Greeting {
-        version: version().unwrap_or_else(|| "LuaJIT 2.1".into()),
+        version: version(registry),
         builtins: String::new(),
         helpers: layout.jit.and_then(|_| helpers(memory, space, layout)).unwrap_or_default(),
         last_ir_opcode: match memory.shape {

@@ -5,6 +5,7 @@
 #![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 #![forbid(unsafe_code)]
 
+mod census;
 mod discovery;
 mod follow;
 mod greeting;
@@ -16,4 +17,5 @@ mod survey;
 mod target;
 mod ticks;
 
+pub use census::take_census;
 pub use follow::follow;

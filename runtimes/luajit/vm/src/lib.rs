@@ -9,4 +9,5 @@ pub mod describe;
 pub mod protocol;
 pub mod raw;
 pub mod structures;
+pub mod variables;
 pub mod walk;

@@ -1,6 +1,6 @@
 //! `record --pid`, and the outside reader as the fallback of `record -- COMMAND`.
 
-mod builds;
+pub mod builds;
 mod harm;
 mod reading;
 

@@ -3,6 +3,7 @@
 use vmscope_journal::Cursor;
 use vmscope_luajit_vm::protocol::{NONE, constant};
 use vmscope_luajit_vm::raw::{Bytecode, opcode};
+use vmscope_luajit_vm::variables::{Variable, read_variables};
 
 pub enum Object {
     /// The start of a string, and its whole length.
@@ -11,13 +12,6 @@ pub enum Object {
         first_line: u32,
     },
     Other,
-}
-
-pub struct Variable {
-    /// Empty for the hidden variables of a `for`.
-    pub name: String,
-    pub start: u32,
-    pub end: u32,
 }
 
 pub struct Prototype {
@@ -166,25 +160,4 @@ fn unpatched(instruction: Bytecode, funcf: u8) -> Bytecode {
     let has_variant =
         [opcode::FORI, opcode::FORL, opcode::ITERL, opcode::LOOP, funcf, funcf.wrapping_add(3)];
     if has_variant.contains(&before) { instruction.with_opcode(before) } else { instruction }
-}
-
-fn read_variables(mut cursor: Cursor<'_>) -> Vec<Variable> {
-    /// Lower first bytes are not names: they end the list, or stand for a hidden variable.
-    const FIRST_LETTER: u8 = 7;
-    fn number(cursor: &mut Cursor<'_>) -> Option<u32> {
-        let length = cursor.0.iter().position(|byte| *byte < 0x80)? + 1;
-        Some(
-            cursor.take(length)?.iter().rfold(0, |value, byte| value << 7 | u32::from(byte & 0x7f)),
-        )
-    }
-    let mut start = 0u32;
-    let next = || {
-        let first = *cursor.0.first().filter(|first| **first != 0)?;
-        let length =
-            if first < FIRST_LETTER { 0 } else { cursor.0.iter().position(|byte| *byte == 0)? };
-        let name = text(&cursor.take(length + 1)?[..length]);
-        start = start.saturating_add(number(&mut cursor)?);
-        Some(Variable { name, start, end: start.saturating_add(number(&mut cursor)?) })
-    };
-    std::iter::from_fn(next).collect()
 }

@@ -51,6 +51,16 @@ fn chain<'a>(
     std::iter::successors(find(id), move |outer| find(outer.info as u16)).take(MOST_NESTING)
 }
 
+pub fn type_name(layout: &Layout, global: Global<'_>, id: u16) -> Option<String> {
+    spell(chain(layout, global, id))
+}
+
+/// What an object of this type holds, unless its length is its own.
+pub fn type_bytes(layout: &Layout, global: Global<'_>, id: u16) -> Option<usize> {
+    let own = chain(layout, global, id).find(|part| part.kind() != ATTRIBUTE)?;
+    Some(if own.kind() <= ENUM { own.entry.bytes()? as usize } else { size_of::<usize>() })
+}
+
 pub fn describe(layout: &Layout, global: Global<'_>, address: usize) -> Option<String> {
     let data = CData { address, memory: global.memory };
     let types = chain(layout, global, data.type_id()?);

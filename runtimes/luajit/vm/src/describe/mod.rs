@@ -12,7 +12,8 @@ mod sent;
 mod trace;
 
 pub use coroutines::{Coroutines, NO_SEGMENTS};
+pub use ctype::{type_bytes, type_name};
 pub use describer::*;
 pub use sample::Sampler;
-pub use sent::Sent;
+pub use sent::{Sent, hash};
 pub use trace::Fresh;

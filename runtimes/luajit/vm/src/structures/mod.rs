@@ -23,10 +23,12 @@ macro_rules! view {
 
 #[macro_use]
 mod heap;
+mod collector;
 mod layout;
 mod objects;
 mod state;
 
+pub use collector::*;
 pub use heap::*;
 pub use layout::*;
 pub use objects::*;

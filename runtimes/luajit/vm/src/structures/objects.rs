@@ -11,6 +11,7 @@ view!(
     Function {
         builtin_id "ffid": u8 = [10, 6];
         upvalue_count "nupvalues": u8 = [11, 7];
+        environment "env": Ref = [16, 8];
         first_bytecode "pc": Ref = [32, 16];
         native_address "f": usize = [40, 24];
         first_upvalue "upvalue[0]": u64 = [48, 32];
@@ -20,12 +21,14 @@ view!(
     /// `GCproto`
     Prototype {
         parameters "numparams": u8 = [10, 6];
+        frame_slots "framesize": u8 = [11, 7];
         instructions "sizebc": u32 = [12, 8];
         constants "k": Ref = [32, 16];
         object_count "sizekgc": u32 = [48, 24];
         number_count "sizekn": u32 = [52, 28];
         bytes "sizept": u32 = [56, 32];
         flags "flags": u8 = [61, 37];
+        first_trace "trace": u16 = [62, 38];
         chunk_name "chunkname": Ref = [64, 40];
         first_line "firstline": u32 = [72, 44];
         lines "numline": u32 = [76, 48];
@@ -37,7 +40,17 @@ view!(
 view!(CData { type_id "ctypeid": u16 = [10, 6]; payload "what follows GCcdata": u64 = [16, 8]; });
 view!(CType { info "info": u32 = [0, 0]; bytes "size": u32 = [4, 4]; name "name": Ref = [16, 12]; });
 view!(Text { old_length "GCstr.len": u32 = [16, 12]; new_length "GCstr.len": u32 = [20, 16]; });
-view!(Table { metatable "GCtab.metatable": Ref = [32, 16]; nodes "GCtab.node": Ref = [40, 20]; node_mask "GCtab.hmask": u32 = [52, 28]; });
+view!(
+    /// `GCtab`
+    Table {
+        colocated "colo": u8 = [11, 7];
+        array "array": Ref = [16, 8];
+        metatable "metatable": Ref = [32, 16];
+        nodes "node": Ref = [40, 20];
+        array_slots "asize": u32 = [48, 24];
+        node_mask "hmask": u32 = [52, 28];
+    }
+);
 view!(
     /// `GCtrace`
     Trace {
@@ -57,6 +70,8 @@ view!(
         stack_adjustment "spadjust": u16 = [102, 78];
         number "traceno": u16 = [104, 80];
         link "link": u16 = [106, 82];
+        next_root "nextroot": u16 = [110, 86];
+        next_side "nextside": u16 = [112, 88];
         new_link_type "linktype": u8 = [116, 92];
         old_link_type "linktype, before 2019": u8 = [11, 7];
         old_snapshot_count "nsnap, before 2019": u16 = [44, 28];
@@ -67,11 +82,18 @@ view!(
 /// The type byte of collectable objects, which is also the complement of their values' tag.
 pub mod object {
     pub const STRING: u8 = 4;
+    pub const UPVALUE: u8 = 5;
     pub const THREAD: u8 = 6;
     pub const PROTOTYPE: u8 = 7;
     pub const FUNCTION: u8 = 8;
+    pub const TRACE: u8 = 9;
+    pub const CDATA: u8 = 10;
     pub const TABLE: u8 = 11;
+    pub const USERDATA: u8 = 12;
 }
+
+/// `sizeof(Node)`
+pub const NODE_BYTES: usize = 24;
 
 /// `gct`
 #[inline(always)]
@@ -123,6 +145,19 @@ impl Value {
 
     pub fn object(self, kind: u8) -> Option<usize> {
         (self.tag() == u32::from(kind)).then(|| self.address())
+    }
+
+    /// The address of an object of any type.
+    #[inline(always)]
+    pub fn collectable(self) -> Option<usize> {
+        (object::STRING.into()..=object::USERDATA.into())
+            .contains(&self.tag())
+            .then(|| self.address())
+    }
+
+    #[inline(always)]
+    pub fn is_nil(self) -> bool {
+        self.tag() == 0
     }
 
     #[inline(always)]
@@ -241,7 +276,6 @@ impl<'a> Text<'a> {
 impl<'a> Table<'a> {
     /// The address of each entry's value in the hash part, its key and that value.
     pub fn entries(self, most: u32) -> impl Iterator<Item = (usize, Value, Value)> {
-        const NODE_BYTES: usize = 24;
         let nodes = self.nodes().unwrap_or(0);
         let count = self.node_mask().map_or(0, |mask| mask.saturating_add(1).min(most));
         (0..count as usize).filter_map(move |index| {

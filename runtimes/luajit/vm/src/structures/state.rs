@@ -22,6 +22,7 @@ view!(
         base "base": usize = [32, 16];
         top "top": usize = [40, 24];
         stack "stack": Ref = [56, 36];
+        open_upvalues "openupval": Ref = [64, 40];
         globals "env": Ref = [72, 44];
         tagged_c_frame "cframe": usize = [80, 48];
         slots "stacksize": u32 = [88, 56];
@@ -106,12 +107,17 @@ impl<'a> Global<'a> {
     }
 
     pub fn has_opened_ffi(self, layout: &Layout) -> bool {
-        self.after_current_thread(layout, 2) != Some(0)
+        self.ffi_state(layout) != Some(0)
+    }
+
+    /// `ctype_state`, which is zero until the FFI has been loaded.
+    pub fn ffi_state(self, layout: &Layout) -> Option<usize> {
+        self.after_current_thread(layout, 2)
     }
 
     /// An entry of the FFI's table of types.
     pub fn c_type(self, layout: &Layout, id: u16) -> Option<CType<'a>> {
-        let types: usize = self.memory.read(self.after_current_thread(layout, 2)?)?;
+        let types: usize = self.memory.read(self.ffi_state(layout)?)?;
         Some(CType {
             address: types.wrapping_add(usize::from(id) * self.memory.shape.pick([24, 16])),
             memory: self.memory,

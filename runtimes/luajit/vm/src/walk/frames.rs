@@ -41,7 +41,7 @@ pub struct Walker<'a, 'b> {
     pub frames: &'b mut Vec<Frame>,
 }
 
-fn c_frames(thread: Thread<'_>) -> impl Iterator<Item = (CFrame<'_>, bool)> {
+pub fn c_frames(thread: Thread<'_>) -> impl Iterator<Item = (CFrame<'_>, bool)> {
     std::iter::successors(thread.c_frame(), |(frame, _)| frame.previous()).take(MOST_C_FRAMES)
 }
 
@@ -184,7 +184,7 @@ impl<'a> Walker<'a, '_> {
 }
 
 /// The base and position of the frame that a link leads to.
-fn follow(
+pub fn follow(
     thread: Thread<'_>,
     base: usize,
     link: FrameLink,

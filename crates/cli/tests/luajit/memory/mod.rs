@@ -1,0 +1,4 @@
+//! `vmscope heap` and `record --heap`.
+
+mod census;
+mod pausing;

@@ -1,0 +1,144 @@
+//! `vmscope heap`: finds the states of each process, copies its memory in one short pause, and
+//! counts the copy at leisure.
+
+mod copying;
+mod room;
+mod states;
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use vmscope_collect::{Request, RuntimeError};
+use vmscope_luajit_census::{Frames, Vm, count};
+use vmscope_luajit_vm::protocol::RUNTIME;
+use vmscope_model::*;
+use vmscope_modules::Modules;
+use vmscope_tracer::{Family, Status};
+
+use self::states::LuaState;
+use crate::greeting::version;
+use crate::problem;
+
+/// Less of the VM's own figure is worth a warning.
+const LEAST_ACCOUNTED: f64 = 0.99;
+
+struct Census<'a> {
+    keeps_keys: bool,
+    modules: Modules,
+    frames: Frames,
+    started: Instant,
+    out: &'a mut Builder,
+}
+
+/// One process after the other, so that a server's other workers go on.
+pub fn take_census(pids: &[u32], request: &Request, out: &mut Builder) -> Result<(), RuntimeError> {
+    let (modules, frames, started) = (Modules::default(), Frames::default(), Instant::now());
+    let mut census = Census { keeps_keys: !request.no_keys, modules, frames, started, out };
+    if let Some(pid) = pids.iter().find(|pid| Status::of(pid).is_err()) {
+        return Err(problem::of_access(*pid, &std::io::ErrorKind::NotFound.into()));
+    }
+    room::be_killed_first();
+    let mut counted = BTreeSet::new();
+    for root in pids {
+        let descendants = Family::new(&[*root]).refresh().into_iter().map(|(pid, _)| pid);
+        let family = Vec::from_iter([*root].into_iter().chain(BTreeSet::from_iter(descendants)));
+        let mut problems = Vec::new();
+        for pid in family.iter().filter(|pid| !counted.contains(*pid)).copied().collect::<Vec<_>>()
+        {
+            match census.add_process(pid, pid == *root) {
+                Ok(has_vm) => counted.extend(has_vm.then_some(pid)),
+                // A descendant may well have ended meanwhile.
+                Err(_) if pid != *root && !states::has_memory(pid) => {}
+                Err(problem) => problems.push(problem),
+            }
+        }
+        if !family.iter().any(|pid| counted.contains(pid)) {
+            return Err(problems.into_iter().next().unwrap_or_else(|| problem::no_vm(*root)));
+        }
+        for RuntimeError { message, help } in problems {
+            census.out.warn("lost-process", format!("A process is left out: {message}; {help}."));
+        }
+    }
+    Ok(())
+}
+
+impl Census<'_> {
+    /// False if it has no VM.
+    fn add_process(&mut self, pid: u32, is_named: bool) -> Result<bool, RuntimeError> {
+        let (states, space) = states::find(pid, is_named, &mut self.modules)?;
+        if states.is_empty() {
+            return Ok(false);
+        }
+        let process = definition(pid);
+        let at_ns = self.started.elapsed().as_nanos() as u64;
+        let copy = copying::copy(pid, &states, &space)?;
+        let vms = states.iter().map(|LuaState { global, build }| Vm {
+            image: &copy.image,
+            layout: &build.layout,
+            shape: build.shape,
+            global: *global,
+            registry: build.registry,
+            registers: &copy.registers,
+        });
+        let vms = Vec::from_iter(vms.filter_map(|vm| Some((vm, vm.collector()?.total()? as u64))));
+        let Some((first, _)) = vms.first() else {
+            let reason = "it has been closed, or its collector has an unknown layout";
+            return Err(problem::unknown_build(pid, reason));
+        };
+        let version = version(first.table(first.registry));
+        let process = self.out.process(Process { version, ..process });
+        let (mut samples, mut heap_bytes, mut accounted_bytes) = (Vec::new(), 0, 0);
+        for (number, (vm, total)) in (1..).zip(vms) {
+            heap_bytes += total;
+            let Some(paths) = count(vm, self.keeps_keys) else { continue };
+            let thread = self.out.thread(Thread::named(process, format!("Lua state {number}")));
+            samples.extend(self.frames.samples(&paths, thread, self.out));
+            accounted_bytes += paths.bytes();
+        }
+
+        let (out, name) = (&mut *self.out, Gauge::HEAP.into());
+        let metric = out.metric(Metric::retained());
+        samples.iter_mut().for_each(|sample| sample.at_ns = at_ns);
+        out.push(Fact::Inventory(Inventory { at_ns, process, metric, samples }));
+        out.push(Fact::Gauge(Gauge { at_ns, process, thread: None, name, value: heap_bytes }));
+        out.advance(self.started.elapsed().as_nanos() as u64);
+        let mebibytes = |bytes: u64| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
+        let settings = [
+            ("paused for", format!("{:.1} ms", copy.pause.as_secs_f64() * 1e3)),
+            ("resident", mebibytes(copy.resident_bytes)),
+            ("resident, not Lua's", mebibytes(copy.resident_bytes.saturating_sub(heap_bytes))),
+        ];
+        for (key, value) in settings {
+            out.push(Fact::Setting { process, key: key.into(), value });
+        }
+        let share = accounted_bytes as f64 / heap_bytes as f64;
+        if share < LEAST_ACCOUNTED {
+            let message = format!(
+                "Only {:.1}% of the heap of process {pid} was found. It may have been paused while \
+                 it moved a table or its strings: take the census again.",
+                (1e3 * share).floor() / 10.0
+            );
+            out.warn("incomplete-census", message);
+        }
+        Ok(true)
+    }
+}
+
+fn definition(pid: u32) -> Process {
+    let read =
+        |path: &str| String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned();
+    let command = read(&format!("/proc/{pid}/cmdline"));
+    Process {
+        host: read("/proc/sys/kernel/hostname").trim_end().into(),
+        pid: Some(pid),
+        runtime: RUNTIME.into(),
+        version: String::new(),
+        command: command
+            .trim_end_matches(['\0', ' '])
+            .split_terminator('\0')
+            .map(Into::into)
+            .collect(),
+        settings: Vec::new(),
+        ended: None,
+    }
+}
