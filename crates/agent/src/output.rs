@@ -221,6 +221,11 @@ pub fn emit(kind: u16, fill: Fill<'_>) -> Option<()> {
     emit_to_all(Measure::CpuNs, kind, Priority::Event, fill)
 }
 
+/// As [`emit`], to the journals that want this measure.
+pub fn emit_for(measure: Measure, kind: u16, fill: Fill<'_>) -> Option<()> {
+    emit_to_all(measure, kind, Priority::Event, fill)
+}
+
 /// As [`emit`], to the journals that want this measure and are not paused.
 pub fn emit_sample(measure: Measure, kind: u16, fill: Fill<'_>) -> Option<()> {
     emit_to_all(measure, kind, Priority::Sample, fill)

@@ -21,6 +21,7 @@ pub struct Settings {
     pub is_rate_chosen: bool,
     pub wall: bool,
     pub alloc: bool,
+    pub heap: bool,
     pub native: bool,
     /// Off only to measure their cost.
     pub activities: bool,
@@ -43,6 +44,7 @@ impl Default for Settings {
             is_rate_chosen: false,
             wall: false,
             alloc: false,
+            heap: false,
             native: false,
             activities: true,
             count_exits: false,
@@ -62,15 +64,18 @@ pub enum Measure {
     AllocatedBytes,
     /// Of a suspended coroutine. Spans go with it.
     WaitedNs,
+    /// Of a block that is followed until it is freed.
+    LiveBytes,
 }
 
 impl Measure {
-    pub const ALL: [Self; 4] = [Self::CpuNs, Self::WaitingNs, Self::AllocatedBytes, Self::WaitedNs];
+    pub const ALL: [Self; 5] =
+        [Self::CpuNs, Self::WaitingNs, Self::AllocatedBytes, Self::WaitedNs, Self::LiveBytes];
 }
 
 impl Settings {
     pub fn wants(&self, measure: Measure) -> bool {
-        [true, self.wall, self.alloc, self.wall][measure as usize]
+        [true, self.wall, self.alloc, self.wall, self.heap][measure as usize]
     }
 
     /// The environment variable that holds [`Settings::encode`].
@@ -83,12 +88,13 @@ impl Settings {
     /// Words of the form `key=value`, with spaces between them.
     pub fn encode(&self) -> String {
         let mut text = format!(
-            "exact={} rate={} chosen={} wall={} alloc={} native={} activities={} exits={} log={} source={} paused={}",
+            "exact={} rate={} chosen={} wall={} alloc={} heap={} native={} activities={} exits={} log={} source={} paused={}",
             self.exact,
             self.rate_hz,
             self.is_rate_chosen,
             self.wall,
             self.alloc,
+            self.heap,
             self.native,
             self.activities,
             self.count_exits,
@@ -123,6 +129,7 @@ impl Settings {
             is_rate_chosen: value(text, "chosen").unwrap_or(true),
             wall: value(text, "wall")?,
             alloc: value(text, "alloc")?,
+            heap: value(text, "heap").unwrap_or(false),
             native: value(text, "native").unwrap_or(false),
             activities: value(text, "activities").unwrap_or(true),
             count_exits: value(text, "exits")?,

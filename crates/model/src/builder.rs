@@ -191,6 +191,14 @@ impl Builder {
         self.duration_ns = self.duration_ns.max(duration_ns);
     }
 
+    pub fn duration_ns(&self) -> u64 {
+        self.duration_ns
+    }
+
+    pub fn period_start_ns(&self) -> u64 {
+        self.period_start_ns
+    }
+
     /// Makes intervals as fine again as at the start of a run.
     pub fn begin_period(&mut self, start_ns: u64) {
         self.period_start_ns = start_ns;

@@ -11,7 +11,7 @@ use super::harness::Bench;
 use crate::shell;
 
 /// Killed when it is dropped.
-struct Running(Child);
+pub struct Running(pub Child);
 
 impl Drop for Running {
     fn drop(&mut self) {
@@ -20,13 +20,13 @@ impl Drop for Running {
 }
 
 impl Running {
-    fn start(command: &mut Command) -> Result<Self> {
+    pub fn start(command: &mut Command) -> Result<Self> {
         Ok(Self(
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?,
         ))
     }
 
-    fn line(&mut self) -> Result<String> {
+    pub fn line(&mut self) -> Result<String> {
         let mut line = String::new();
         BufReader::new(self.0.stdout.as_mut().context("no pipe")?).read_line(&mut line)?;
         Ok(line.trim().into())

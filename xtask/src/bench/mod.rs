@@ -5,6 +5,7 @@ mod beam_exact;
 mod beam_sampling;
 mod flame_graph;
 mod harness;
+mod heap;
 mod html;
 mod luajit;
 mod memory;
@@ -28,6 +29,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("luajit-native", luajit::native),
     ("attach", attach::run),
     ("requests", requests::run),
+    ("luajit-heap", heap::recording),
+    ("census", heap::census),
     ("luajit-dump", luajit::dump),
     ("luajit-exact", luajit::exact),
     ("luajit-loom", luajit::loom),

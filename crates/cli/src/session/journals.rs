@@ -43,6 +43,7 @@ impl Journals {
             is_rate_chosen: request.is_rate_chosen,
             wall: request.wall,
             alloc: request.alloc,
+            heap: request.heap,
             native: request.native,
             activities: std::env::var_os("VMSCOPE_ACTIVITIES").is_none_or(|it| it != "off"),
             count_exits: request.count_exits,

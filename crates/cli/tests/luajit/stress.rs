@@ -39,7 +39,7 @@ fn sampling_neither_crashes_nor_changes_the_output() {
         command.arg(file("programs/turmoil.lua"));
         command
     });
-    stress(commands, &[&[], &["--native", "--alloc", "--wall", "--count-exits"]]);
+    stress(commands, &[&[], &["--native", "--alloc", "--heap", "--wall", "--count-exits"]]);
 }
 
 #[test]
@@ -48,9 +48,9 @@ fn a_host_that_does_everything_at_once_is_unharmed() {
     let plugin = host.plugin(1, &shared_library());
     let options: [&[&str]; 4] = [
         &[],
-        &["--native", "--alloc", "--wall", "--count-exits"],
-        &["--alloc", "--count-exits", "-d", "250ms"],
-        &["--mode", "exact", "-d", "250ms"],
+        &["--native", "--alloc", "--heap", "--wall", "--count-exits"],
+        &["--alloc", "--heap", "--count-exits", "-d", "250ms"],
+        &["--mode", "exact", "--heap", "-d", "250ms"],
     ];
     stress(host.commands(&["4", &plugin]), &options);
 }

@@ -12,6 +12,7 @@ use vmscope_luajit_vm::walk::{Machine, MachineStack};
 use vmscope_target::memory::ReadablePages;
 
 use crate::jit::stack_limit;
+use crate::live;
 use crate::state::tap::{FULL_BYTES, Need, Resize, Tap};
 use crate::state::{self, Allocations, Journals, Running};
 
@@ -37,7 +38,7 @@ impl Allocations {
 pub fn watch(tap: &Tap, resize: Resize, carry_out: &dyn Fn() -> *mut c_void) -> *mut c_void {
     let (Resize { block, old, new }, pointer) = (resize, arch::stack_pointer());
     let is_due = tap.bytes_to_go.load(Relaxed) < 0;
-    if is_due || (new == 0 && !block.is_null()) {
+    if is_due || (new == 0 && !block.is_null() && tap.watches_all()) {
         shielded(|| {
             let state = running(tap)?;
             let overshoot = is_due.then(|| tap.bytes_to_go.swap(i64::MAX, Relaxed).unsigned_abs());
@@ -55,7 +56,7 @@ pub fn watch(tap: &Tap, resize: Resize, carry_out: &dyn Fn() -> *mut c_void) -> 
         Some((thread.address, thread.global()?))
     };
     let owner = (is_full != (old >= FULL_BYTES)).then(|| shielded(owner)).flatten();
-    let resized = carry_out();
+    let resized = live::watch(tap, resize, pointer, carry_out);
     if let Some((thread, global)) = owner.filter(|_| new == 0 || !resized.is_null()) {
         // SAFETY: a stack is resized only by the thread that runs its state.
         shielded(|| stack_limit::note(unsafe { Running::in_state(global) }?, thread, is_full));

@@ -11,7 +11,7 @@ use crate::agent::Agent;
 use crate::api::{Lua, REGISTRY, TYPE_TABLE};
 use crate::spans::calls;
 use crate::state::{self, Running, State, view};
-use crate::{allocator, exact, jit, sampling};
+use crate::{allocator, exact, jit, live, sampling};
 
 /// Does what is left to do, which is nothing after the first few calls for a state.
 ///
@@ -62,6 +62,7 @@ unsafe extern "C-unwind" fn join(lua: Lua) -> c_int {
         let Some(state) = Running::on(lua) else { return 0 };
         state.has_left.store(false, Relaxed);
         shielded(|| allocator::join(state));
+        shielded(|| live::join(state));
         (api.get_field)(lua, REGISTRY, c"_LOADED".as_ptr());
         if (api.type_of)(lua, -1) != TYPE_TABLE {
             return 0;
@@ -88,6 +89,7 @@ unsafe extern "C-unwind" fn leave(lua: Lua) -> c_int {
     // SAFETY: the VM runs this finaliser on the thread that closes it.
     shielded(|| unsafe {
         let state = Running::on(lua)?;
+        live::report(&state, true);
         state.remove_tap();
         finish(&state);
         state.counters.stop(state.agent.layout(), state.tracked.global);
@@ -103,6 +105,7 @@ pub fn finish(state: &State) {
     {
         return;
     }
+    live::report(state, true);
     if timer::is_obstructed() {
         let message = "the program took over or blocked the timers' signal, so samples are missing from then on";
         output::warn("timer-obstructed", message);

@@ -21,6 +21,8 @@ mod spans;
 mod exact;
 mod jit;
 
+mod live;
+
 mod allocator;
 mod detach;
 

@@ -14,7 +14,7 @@ use crate::agent::Agent;
 use crate::sampling::{Context, Own};
 use crate::spans::capture;
 use crate::state::{self, Journals, Running, State, Visit, last_entry};
-use crate::{detach, exact};
+use crate::{detach, exact, live};
 
 /// CPU time between two checks of the counts and parameters that no event reports.
 const HOUSEKEEPING_NS: u64 = 100_000_000;
@@ -109,6 +109,7 @@ pub fn take_sample(tick: &Tick<'_>) {
                 let is_held = scene.holds(&state);
                 let memory = if is_held { scene.checked } else { scene.copied };
                 state.sample(&mut own.sampler, memory, &scene.machine(&state));
+                is_held.then(|| live::report(&state, false));
                 own.until_housekeeping_ns =
                     own.until_housekeeping_ns.saturating_sub(tick.weight_ns);
                 if is_held && (capture::is_eager(&state) || own.until_housekeeping_ns == 0) {

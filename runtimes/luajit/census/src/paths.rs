@@ -59,7 +59,7 @@ fixed_labels! {
     SMALL = Other "[small]",
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Path(pub u32);
 
 impl Path {

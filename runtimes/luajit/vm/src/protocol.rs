@@ -61,6 +61,13 @@ pub mod kind {
     pub const SPAN: u16 = 21;
     /// state, time u64, how long u64 its thread has been ready to run since the last such record
     pub const RUNNABLE: u16 = 22;
+    /// state, number u64, the collections u32 that have marked. The state's last `SAMPLE` of live
+    /// bytes was of this block.
+    pub const BLOCK: u16 = 30;
+    /// state, a block's number u64, by the collector u8, the number u64 of its successor or zero
+    pub const FREED: u16 = 31;
+    /// state, time u64, the collections u32 that have swept, the heap's bytes u64
+    pub const HEAP: u16 = 32;
 }
 
 /// About a sample.

@@ -1,4 +1,5 @@
 //! `vmscope heap` and `record --heap`.
 
 mod census;
+mod live;
 mod pausing;

@@ -9,6 +9,7 @@ mod exits;
 mod flush_loop;
 pub mod last_entry;
 mod listeners;
+pub mod live;
 mod registry;
 mod running;
 mod shared;

@@ -74,11 +74,17 @@ impl Drop for Visit {
     }
 }
 
+fn visit_slot(slot: &'static Slot) -> Option<Visit> {
+    slot.visitors.fetch_add(1, SeqCst);
+    Some(Visit(slot, slot.state.load(SeqCst))).filter(|visit| !visit.1.is_null())
+}
+
 pub fn visit_all() -> impl Iterator<Item = Visit> {
-    slots().iter().filter(|slot| slot.global.load(Relaxed) != 0).filter_map(|slot| {
-        slot.visitors.fetch_add(1, SeqCst);
-        Some(Visit(slot, slot.state.load(SeqCst))).filter(|visit| !visit.1.is_null())
-    })
+    slots().iter().filter(|slot| slot.global.load(Relaxed) != 0).filter_map(visit_slot)
+}
+
+pub fn visit(global: usize) -> Option<Visit> {
+    visit_slot(slot_of(global)?).filter(|state| state.tracked.global == global)
 }
 
 pub fn add(agent: &'static Agent, global: usize, registry: usize) -> Option<()> {

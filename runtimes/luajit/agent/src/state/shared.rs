@@ -14,7 +14,8 @@ use super::attempt::Attempt;
 use super::counters::Counters;
 use super::exits::ExitCounts;
 use super::listeners::Listeners;
-use super::tap::Tapped;
+use super::live::Live;
+use super::tap::{Need, Tapped};
 use super::thunks::Thunks;
 use crate::agent::Agent;
 use crate::patches::SEES_ENTRIES;
@@ -36,6 +37,7 @@ pub struct State {
     pub request: AtomicU64,
     pub has_requests: AtomicBool,
     pub capture: Capture,
+    pub live: Live,
     pub listeners: Listeners,
     pub exits: ExitCounts,
     pub thunks: Thunks,
@@ -88,6 +90,7 @@ impl State {
             request,
             has_requests,
             capture,
+            live: Live::default(),
             listeners,
             exits,
             thunks,
@@ -114,6 +117,12 @@ impl State {
     /// Whether a thread may be running it while another, which has run it before, takes a sample.
     pub fn is_shared(&self) -> bool {
         self.has_moved.load(SeqCst) || !SEES_ENTRIES.load(Relaxed)
+    }
+
+    /// Whether `--heap` follows its blocks.
+    #[inline]
+    pub fn is_tracked(&self) -> bool {
+        self.tapped.has(Need::Tracking)
     }
 
     /// Sends the counts that have been held back. Safe in a signal handler.

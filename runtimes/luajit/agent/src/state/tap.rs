@@ -5,8 +5,9 @@
 use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU8, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicUsize};
 
+use super::live::may_be_sampled;
 use crate::api::{Allocator, Api, Lua};
 use crate::arch::ALLOCATOR_STUB_BYTES;
 
@@ -22,6 +23,8 @@ pub enum Need {
     Sampling = 2,
     /// To learn in time that a stack has its full size.
     FullStacks = 4,
+    /// To follow sampled blocks until they are freed.
+    Tracking = 8,
 }
 
 /// A call of an allocator.
@@ -43,6 +46,9 @@ pub struct Tap {
     /// When this falls below zero, the allocation is sampled.
     pub bytes_to_go: AtomicI64,
     least_watched_bytes: AtomicUsize,
+    pub is_tracking: AtomicBool,
+    /// The same for `--heap`, to which a block that is resized is a new one.
+    pub bytes_to_candidate: AtomicI64,
 }
 
 // SAFETY: all zeros is a free tap.
@@ -63,9 +69,14 @@ unsafe extern "C" fn allocate(
     let tap = &TAPS[number % MOST_TAPS];
     let to_go = tap.bytes_to_go.load(Relaxed).wrapping_sub(new.saturating_sub(old) as i64);
     tap.bytes_to_go.store(to_go, Relaxed);
+    let is_tracked = tap.is_tracking.load(Relaxed) && {
+        let to_candidate = tap.bytes_to_candidate.load(Relaxed).wrapping_sub(new as i64);
+        tap.bytes_to_candidate.store(to_candidate, Relaxed);
+        to_candidate < 0 || (old != 0 && may_be_sampled(block as usize))
+    };
     // SAFETY: we pass on the VM's own arguments.
     unsafe {
-        if to_go < 0 || old | new >= tap.least_watched_bytes.load(Relaxed) {
+        if is_tracked || to_go < 0 || old | new >= tap.least_watched_bytes.load(Relaxed) {
             return watch(data, block, old, new, tap);
         }
         tap.inner()(data, block, old, new)
@@ -92,6 +103,11 @@ impl Tap {
     unsafe fn inner(&self) -> Allocator {
         // SAFETY: by this function's contract, it came from an allocator.
         unsafe { std::mem::transmute::<usize, Allocator>(self.inner.load(Relaxed)) }
+    }
+
+    /// For [`Need::Compiling`].
+    pub fn watches_all(&self) -> bool {
+        self.least_watched_bytes.load(Relaxed) == 0
     }
 
     fn claim(&self, inner: usize, global: usize) -> bool {
@@ -154,6 +170,7 @@ impl Tapped {
             let tap = &TAPS[number];
             let least = if self.has(Need::Compiling) { 0 } else { FULL_BYTES };
             tap.least_watched_bytes.store(least, Relaxed);
+            tap.is_tracking.store(self.has(Need::Tracking), Relaxed);
             if matches!(need, Need::Sampling) {
                 tap.bytes_to_go.store(if is_on { 0 } else { i64::MAX }, Relaxed);
             }

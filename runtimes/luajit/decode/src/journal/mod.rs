@@ -8,6 +8,7 @@ mod budget;
 mod execution;
 mod functions;
 mod keeper;
+mod live;
 mod native;
 mod origins;
 mod raw_body;
@@ -73,6 +74,7 @@ struct ProcessRow {
     settings: Vec<(String, String)>,
     id: Option<ProcessId>,
     span_names: FxHashMap<u16, Name>,
+    heaps: live::Heaps,
 }
 
 impl ProcessRow {
@@ -241,6 +243,7 @@ impl Journal {
                 let number = record.u32()?;
                 self.report(Some(number), out);
                 self.close_state(number);
+                self.process.heaps.close_state(number);
             }
             _ => self.scene(record.u32()?, shared, out)?.decode(kind, record)?,
         }
@@ -289,6 +292,9 @@ impl Scene<'_> {
             kind::COUNTED_EXIT => self.counted_exit(record),
             kind::EDGES => self.edges(record),
             kind::SAMPLE => self.sample(record),
+            kind::BLOCK => self.block(record),
+            kind::FREED => self.freed(record),
+            kind::HEAP => self.heap_size(record),
             kind::SPAN => self.span(record),
             kind::RUNNABLE => self.runnable(record),
             _ => None,
@@ -322,8 +328,8 @@ impl LuaJitDecoder {
 impl Decoder for LuaJitDecoder {
     fn open(&mut self, journal: JournalId, origin: JournalOrigin) {
         self.shared.captured = origin.capture.as_ref().map(|capture| capture.function.clone());
-        let (version, settings, span_names) = Default::default();
-        let process = ProcessRow { origin, version, settings, id: None, span_names };
+        let (version, settings, span_names, heaps) = Default::default();
+        let process = ProcessRow { origin, version, settings, id: None, span_names, heaps };
         let (sources, libraries, states, closed) = Default::default();
         self.journals.insert(
             journal,
@@ -352,6 +358,7 @@ impl Decoder for LuaJitDecoder {
 
     fn flush(&mut self, out: &mut Builder) {
         self.journals.values_mut().for_each(|journal| journal.report(None, out));
+        self.journals.values_mut().for_each(|journal| journal.process.heaps.flush(out));
         self.shared.keeper.flush(out);
     }
 
@@ -370,6 +377,8 @@ impl Decoder for LuaJitDecoder {
     fn close(&mut self, journal: JournalId, out: &mut Builder) {
         if let Some(mut journal) = self.journals.remove(&journal) {
             journal.report(None, out);
+            journal.process.heaps.finish(out);
+            journal.process.heaps.warn_of_few_collections(out);
         }
     }
 
@@ -381,6 +390,7 @@ impl Decoder for LuaJitDecoder {
         held.extend(functions.map(Definition::from).chain(sources.map(Definition::from)));
         for journal in self.journals.values() {
             held.extend(journal.process.id.map(Definition::from));
+            journal.process.heaps.held(&mut held);
             journal.functions.iter().for_each(|functions| functions.held(&mut held));
             journal.states.values().for_each(|state| state.held(&mut held));
         }

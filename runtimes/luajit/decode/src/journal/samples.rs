@@ -80,7 +80,9 @@ impl Scene<'_> {
             let frame = self.names.kernel_frame(self.functions.out);
             stack = Some(self.functions.out.stack(stack, frame));
         }
-        if measure == Measure::AllocatedBytes && state == State::Compiling {
+        if matches!(measure, Measure::AllocatedBytes | Measure::LiveBytes)
+            && state == State::Compiling
+        {
             stack = Some(self.marker(stack, COMPILER));
         }
         let activity = match state {
@@ -112,9 +114,13 @@ impl Scene<'_> {
             Measure::CpuNs | Measure::WaitingNs => Metric::time(Method::Sampled),
             Measure::WaitedNs => Metric::waited(Method::Sampled),
             Measure::AllocatedBytes => Metric::allocated(Method::Sampled),
+            Measure::LiveBytes => Metric::live(),
         });
         let sample = Sample { at_ns, context, metric, count: 1, amount: weight as f64 };
-        self.charge(sample, &spans);
+        match measure {
+            Measure::LiveBytes => self.keep_for_block(sample),
+            _ => self.charge(sample, &spans),
+        }
         if matches!(measure, Measure::CpuNs | Measure::WaitingNs) {
             self.state.latest = Some((sample, spans));
         }
