@@ -17,6 +17,8 @@ pub struct Gauge {
 impl Gauge {
     /// The bytes that the VM says it holds.
     pub const HEAP: &str = "heap";
+    /// The bytes that a process has allocated so far.
+    pub const ALLOCATED: &str = "allocated";
     /// The messages that wait for a thread.
     pub const MAILBOX: &str = "mailbox";
 }

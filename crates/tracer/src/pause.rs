@@ -58,6 +58,15 @@ impl Pause {
         self.threads.keys().filter_map(of).collect()
     }
 
+    /// Whether a thread has stopped at a system call that an allocator makes.
+    pub fn is_allocating(&self, thread: Tid) -> bool {
+        use libc::{SYS_brk, SYS_madvise, SYS_mmap, SYS_mremap, SYS_munmap};
+        let call = ptrace::registers(thread).map(|it| arch::system_call(&it));
+        call.is_some_and(|it| {
+            [SYS_mmap, SYS_mremap, SYS_munmap, SYS_brk, SYS_madvise].contains(&it)
+        })
+    }
+
     /// Lets one thread go on for a moment. False if job control has stopped it.
     pub fn let_run(&mut self, thread: Tid, time: Duration) -> bool {
         let signal = match self.threads.get(&thread.0) {

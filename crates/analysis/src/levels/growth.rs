@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use vmscope_model::*;
 
 use super::holders::{FOLDED, with_held};
-use super::is_census;
 use super::rise::{Point, is_steady};
+use super::{Series, is_census};
 use crate::{Hot, OwnLines, Position, Tally};
 
 /// More inventories of one process show no more of a trend.
@@ -132,10 +132,16 @@ fn moments(profile: &Profile, inventories: &[&Inventory]) -> Vec<Point> {
         }
     }
     let has_work = work[1..inventories.len()].iter().any(|ns| *ns > 0.0);
+    let mut allocated = Series::all(profile, Gauge::ALLOCATED).into_iter();
+    let allocated = allocated.find(|it| it.process == inventories[0].process).map(|it| it.points);
     let points = inventories.iter().zip(work).scan(0.0, |so_far, (inventory, work)| {
         *so_far += work;
         let at_ns = inventory.at_ns as f64;
-        Some(Point { at_ns, work: if has_work { *so_far } else { at_ns }, level: Tally::default() })
+        let work = if has_work { *so_far } else { at_ns };
+        let allocated = allocated.as_ref().map_or(work, |points| {
+            points[points.partition_point(|it| it.0 <= inventory.at_ns).saturating_sub(1)].1 as f64
+        });
+        Some(Point { at_ns, work, allocated, level: Tally::default() })
     });
     points.collect()
 }

@@ -22,6 +22,8 @@ pub struct Point {
     pub at_ns: f64,
     /// The CPU time so far where that is known, since an idle program leaks nothing. Else `at_ns`.
     pub work: f64,
+    /// The bytes allocated so far where those are known. Else `work`.
+    pub allocated: f64,
     pub level: Tally,
 }
 
@@ -44,19 +46,21 @@ pub fn is_steady(points: &[Point], is_sampled: bool) -> bool {
     // What came before the first step may have been a wait for the work to begin.
     let pauses = highs[1..].windows(2).rev().take(RECENT_PAUSES).map(|it| it[1].work - it[0].work);
     let fewest_steps = if is_sampled { FEWEST_SAMPLED_STEPS } else { FEWEST_COUNTED_STEPS };
+    // A leak slows its program down, and so rises more evenly with allocation than with time.
+    let halfway = halfway(points, |it| it.work).min(halfway(points, |it| it.allocated));
     highs.len() > fewest_steps
         && last.work - high.work <= LONGEST_PAUSE * pauses.fold(0.0, f64::max)
         && high.at_ns >= first.at_ns.midpoint(last.at_ns)
         && high.level.amount - last.level.amount <= MOST_FALL * rise
-        && last.level.amount - halfway(points) >= LEAST_IN_SECOND_HALF * rise
+        && last.level.amount - halfway >= LEAST_IN_SECOND_HALF * rise
 }
 
 /// The level when half of the work was done.
-fn halfway(points: &[Point]) -> f64 {
-    let middle = points[0].work.midpoint(points[points.len() - 1].work);
-    let after = points.partition_point(|point| point.work <= middle).clamp(1, points.len() - 1);
+fn halfway(points: &[Point], work: fn(&Point) -> f64) -> f64 {
+    let middle = work(&points[0]).midpoint(work(&points[points.len() - 1]));
+    let after = points.partition_point(|point| work(point) <= middle).clamp(1, points.len() - 1);
     let [before, after] = [points[after - 1], points[after]];
-    let part = (middle - before.work) / (after.work - before.work).max(1.0);
+    let part = (middle - work(&before)) / (work(&after) - work(&before)).max(1.0);
     before.level.amount + part * (after.level.amount - before.level.amount)
 }
 
@@ -66,11 +70,24 @@ mod tests {
 
     /// `megabytes` and `work` are of the part of the run that has passed.
     fn rises(megabytes: impl Fn(f64) -> f64, work: impl Fn(f64) -> f64) -> bool {
+        rises_with(megabytes, &work, &work)
+    }
+
+    fn rises_with(
+        megabytes: impl Fn(f64) -> f64,
+        work: impl Fn(f64) -> f64,
+        allocated: impl Fn(f64) -> f64,
+    ) -> bool {
         let points = (0..=40).map(|step| {
             let part = f64::from(step) / 40.0;
             let count = (megabytes(part) * 16.0) as u64;
             let level = Tally { amount: count as f64 * 65536.0, count };
-            Point { at_ns: part * 1e10, work: work(part) * 1e10, level }
+            Point {
+                at_ns: part * 1e10,
+                work: work(part) * 1e10,
+                allocated: allocated(part) * 1e9,
+                level,
+            }
         });
         is_steady(&points.collect::<Vec<_>>(), true)
     }
@@ -81,6 +98,13 @@ mod tests {
         assert!(rises(|part| 2f64.powf((1.0 + 90.0 * part).log2().floor()), |part| part));
         assert!(rises(|part| 5.0 * part.min(0.7), |part| part.min(0.7)));
         assert!(rises(|part| 5.0 * (part - 0.4).max(0.0), |part| part));
+    }
+
+    #[test]
+    fn a_leak_may_slow_its_program_down() {
+        assert!(rises_with(|part| 5.0 * part.cbrt(), |part| part, f64::cbrt));
+        assert!(!rises_with(|part| 5.0 * part.cbrt(), |part| part, |part| part));
+        assert!(!rises_with(|part| 100.0 * part.min(0.6), |part| part, |part| part.min(0.6)));
     }
 
     #[test]

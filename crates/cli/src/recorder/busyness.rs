@@ -34,6 +34,8 @@ impl Busyness {
             Fact::Sample(sample) if Some(sample.metric) == self.metric => {
                 self.cpu_ns += sample.amount;
             }
+            // A census takes no time samples.
+            Fact::Metric(_, metric) if metric.name == Metric::RETAINED => self.samples_cpu = false,
             // Then the sum says nothing.
             Fact::LostSamples(_) => self.samples_cpu = false,
             Fact::Progress { duration_ns, .. } => self.duration_ns = *duration_ns as f64,

@@ -17,9 +17,14 @@ pub fn from_perf(words: [u64; PERF_REGISTERS.count_ones() as usize]) -> Register
     Registers { pc: words[8] as usize, general: ORDER.map(|place| words[place] as usize) }
 }
 
+/// The system call that the thread is in or has just made, or a negative number.
+pub fn system_call(it: &Stopped) -> libc::c_long {
+    it.orig_rax as libc::c_long
+}
+
 /// The system call that has just failed with `EINTR`, and its fourth argument.
 pub fn interrupted_call(it: &Stopped) -> Option<(libc::c_long, i32)> {
-    let call = it.orig_rax as libc::c_long;
+    let call = system_call(it);
     (call >= 0 && it.rax as i64 == -i64::from(libc::EINTR)).then_some((call, it.r10 as i32))
 }
 

@@ -28,9 +28,11 @@ pub fn join(state: Running<'_>) -> Option<()> {
         return None;
     }
     let (sampler, odds) = (Sampler::new(state.tracked.id), Odds::new(now_ns()));
-    let (blocks, latest, unsent) = Default::default();
+    let (distance, blocks, latest, unsent) = Default::default();
     let mut tracker = state.live.tracker.try_lock().ok()?;
-    tracker.get_or_insert_with(|| Box::new(Tracker { sampler, odds, blocks, latest, unsent }));
+    tracker.get_or_insert_with(|| {
+        Box::new(Tracker { sampler, odds, distance, blocks, latest, unsent })
+    });
     state.set_tap(Need::Tracking, true)?;
     report(&state, true)
 }
@@ -56,7 +58,10 @@ pub fn report(state: &State, is_urgent: bool) -> Option<()> {
     let (collector, collections, at_ns) = (collector(state), &state.live.collections, now_ns());
     let (swept, bytes) = (collections.swept(collector)?, collector.total()? as u64);
     (collections.take_turn(swept, at_ns) || is_urgent).then_some(())?;
-    emit(kind::HEAP, &|out| out.u32(state.tracked.id).u64(at_ns).u32(swept).u64(bytes).end())
+    let allocated = state.live.allocated_bytes.load(Relaxed);
+    emit(kind::HEAP, &|out| {
+        out.u32(state.tracked.id).u64(at_ns).u32(swept).u64(bytes).u64(allocated).end()
+    })
 }
 
 /// Carries out a call of the allocator. `pointer` is the machine's stack pointer.
@@ -122,8 +127,10 @@ impl Tracker {
             let marked = state.live.collections.marked(collector(state))?;
             Some((site, marked, self.odds.choose(site, bytes, now_ns)?))
         });
-        let distance = self.odds.distance();
-        tap.bytes_to_candidate.store(distance, Relaxed);
+        let allocated = self.distance.abs_diff(tap.bytes_to_candidate.load(Relaxed));
+        state.live.allocated_bytes.fetch_add(allocated, Relaxed);
+        self.distance = self.odds.distance();
+        tap.bytes_to_candidate.store(self.distance, Relaxed);
         let (site, marked, weight) = chosen??;
         self.send_freed(state)?;
         report(state, false);
@@ -137,7 +144,7 @@ impl Tracker {
         self.sampler.send(&Journals, Measure::LiveBytes, weight, &[])?;
         let number = self.latest.0 + 1;
         emit(kind::BLOCK, &|out| out.u32(state.tracked.id).u64(number).u32(marked).end())?;
-        self.latest = (number, distance);
+        self.latest = (number, self.distance);
         self.odds.count_block(site, 1);
         Some(Block { number, site })
     }

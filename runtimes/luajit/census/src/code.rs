@@ -37,10 +37,15 @@ impl Walk<'_> {
             let upvalue = Upvalue { address: memory.reference(at)?, memory };
             if self.unreached.take(upvalue.address).is_some() {
                 let label = self.names.upvalue(prototype, index, &mut self.paths);
-                let path = self.paths.after(path, label);
-                self.paths.charge(path, upvalue.bytes(), 1);
-                let value = upvalue.slot().and_then(|slot| Value::at(memory, slot)?.collectable());
-                value.and_then(|held| self.reach(path, held));
+                let own = self.paths.after(path, label);
+                self.paths.charge(own, upvalue.bytes(), 1);
+                let held = upvalue.slot().and_then(|slot| Value::at(memory, slot)?.collectable());
+                // The upvalues of a module's local functions are the module's variables too.
+                let is_helper = self.paths.node(path).is_module
+                    && held
+                        .and_then(|it| prototype_of(memory, it))
+                        .is_some_and(|it| self.unreached.has(it.address));
+                held.and_then(|held| self.reach(if is_helper { path } else { own }, held));
             }
         }
         Some(())

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use vmscope_journal::Cursor;
 use vmscope_luajit_vm::describe::{type_bytes, type_name};
 use vmscope_luajit_vm::structures::*;
-use vmscope_luajit_vm::variables::read_variables;
+use vmscope_luajit_vm::variables::{Variable, read_variables};
 
 use crate::paths::{Label, Paths, Role};
 use crate::vm::Vm;
@@ -41,6 +41,24 @@ pub fn indexing(key: &str) -> String {
 
 pub fn global(key: &str) -> String {
     if is_identifier(key) { format!("global {key}") } else { format!("_G{}", indexing(key)) }
+}
+
+fn is_alive(variable: &Variable, pc: u32) -> bool {
+    (variable.start..variable.end).contains(&pc)
+}
+
+/// For each slot, the variable that has it, unless several do in turn.
+fn sole_variables(all: &[Variable]) -> Vec<Option<&Variable>> {
+    let (mut slots, mut alive) = (Vec::new(), Vec::<&Variable>::new());
+    for variable in all {
+        alive.retain(|earlier| is_alive(earlier, variable.start));
+        match slots.get_mut(alive.len()) {
+            Some(shared) => *shared = None,
+            None => slots.push(Some(variable)),
+        }
+        alive.push(variable);
+    }
+    slots
 }
 
 impl<'a> Names<'a> {
@@ -101,7 +119,7 @@ impl<'a> Names<'a> {
         *self.upvalues.entry((prototype.address, index)).or_insert(label)
     }
 
-    /// The variable in each slot of a frame. Without a pc, only the parameters are known.
+    /// The variable in each slot of a frame. Without a pc, it is known where a slot has only one.
     pub fn locals(
         &mut self,
         prototype: Prototype<'_>,
@@ -114,15 +132,17 @@ impl<'a> Names<'a> {
         let end = prototype.address + prototype.bytes().unwrap_or(0) as usize;
         let all =
             read_variables(Cursor(self.vm.image.slice(prototype.variables().unwrap_or(0)..end)));
-        let alive = all.iter().filter(|it| (it.start..it.end).contains(&pc.unwrap_or(0)));
-        let labels = alive.map(|variable| match &*variable.name {
-            "" => Label::TEMPORARY,
-            name => {
-                let place = self.place(prototype, variable.start.saturating_sub(1));
+        let alive = match pc {
+            Some(pc) => all.iter().filter(|it| is_alive(it, pc)).map(Some).collect(),
+            None => sole_variables(&all),
+        };
+        let labels = Rc::from_iter(alive.into_iter().map(|variable| match variable {
+            Some(Variable { name, start, .. }) if !name.is_empty() => {
+                let place = self.place(prototype, start.saturating_sub(1));
                 paths.label(Role::Other, format!("local {name}"), place)
             }
-        });
-        let labels = Rc::from_iter(labels);
+            _ => Label::TEMPORARY,
+        }));
         if self.locals.len() >= MOST_REMEMBERED {
             self.locals.clear();
         }

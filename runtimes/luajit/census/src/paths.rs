@@ -76,6 +76,15 @@ pub struct Node {
     keys: u32,
     /// It leads through a key of a collection, which will probably be folded.
     pub is_in_collection: bool,
+    /// It is that of an entry of `package.loaded`.
+    pub is_module: bool,
+}
+
+impl Node {
+    fn new(parent: Path, label: Label) -> Self {
+        let (bytes, count, keys, is_in_collection, is_module) = Default::default();
+        Self { parent, label, bytes, count, keys, is_in_collection, is_module }
+    }
 }
 
 #[derive(Clone)]
@@ -90,7 +99,7 @@ pub struct Paths {
 impl Paths {
     pub(crate) fn new() -> Self {
         let (parent, label) = (Path::ROOT, Label::SMALL);
-        let root = Node { parent, label, bytes: 0, count: 0, keys: 0, is_in_collection: false };
+        let root = Node::new(parent, label);
         let (steps, labels, children) = Default::default();
         let mut paths = Self { steps, labels, nodes: vec![root], children };
         FIXED_STEPS.iter().for_each(|(role, text)| _ = paths.label(*role, *text, None));
@@ -167,7 +176,7 @@ impl Paths {
             parent
         } else {
             let is_in_collection = node(parent).is_in_collection;
-            self.nodes.push(Node { parent, label, bytes: 0, count: 0, keys: 0, is_in_collection });
+            self.nodes.push(Node { is_in_collection, ..Node::new(parent, label) });
             Path(self.nodes.len() as u32 - 1)
         };
         self.node(parent).keys += u32::from(role == Role::Key);

@@ -16,8 +16,8 @@ const VM: &str = "[VM]";
 pub fn count(vm: Vm<'_>, keeps_keys: bool) -> Option<Paths> {
     let (unreached, mut paths) = (Unreached::list(vm, vm.collector()?)?, Paths::new());
     let names = Names::new(vm, keeps_keys, &mut paths);
-    let (waiting, keys, modes, modules) = Default::default();
-    let mut walk = Walk { vm, unreached, paths, names, waiting, keys, modes, modules };
+    let (waiting, keys, modes) = Default::default();
+    let mut walk = Walk { vm, unreached, paths, names, waiting, keys, modes };
 
     // These two are reached late, but by no other path.
     let main = vm.global().main_thread()?;
@@ -53,10 +53,8 @@ impl Walk<'_> {
             table.and_then(|table| self.reach(path, table));
         }
         let module = |key: &str| format!("package.loaded{}", indexing(key));
-        for (value, path) in
-            self.reach_fields(loaded.map(|it| it.address), LONGEST_MODULE_BYTES, module)
-        {
-            self.modules.insert(value, path);
+        for path in self.reach_fields(loaded.map(|it| it.address), LONGEST_MODULE_BYTES, module) {
+            self.paths.node(path).is_module = true;
         }
         self.reach_fields(Some(globals), LONGEST_KEY_BYTES, global);
         // The FFI keeps these in its module, under the empty string.
@@ -71,7 +69,7 @@ impl Walk<'_> {
         table: Option<usize>,
         most_bytes: usize,
         spell: fn(&str) -> String,
-    ) -> Vec<(usize, Path)> {
+    ) -> Vec<Path> {
         let [_, nodes] = table.and_then(|it| self.vm.table(it).parts()).unwrap_or_default();
         let field = |(key, value): (_, Value)| {
             Some((self.names.longer_key(key, most_bytes)?, value.collectable()?))
@@ -85,7 +83,7 @@ impl Walk<'_> {
         let reach = |(name, value)| {
             let path =
                 self.unreached.has(value).then(|| self.paths.named(Path::ROOT, spell(name)))?;
-            self.reach(path, value).map(|()| (value, path))
+            self.reach(path, value).map(|()| path)
         };
         fields.into_iter().filter_map(reach).collect()
     }

@@ -16,14 +16,19 @@ impl Walk<'_> {
     pub fn follow_table(&mut self, address: usize, path: Path) -> Option<()> {
         let (vm, table) = (self.vm, self.vm.table(address));
         let [array, nodes] = table.parts()?;
-        let hashed = vm.entries(nodes.clone()).count();
-        let keys = hashed + vm.values(array.clone()).filter(|value| !value.is_nil()).count();
+        // An object is counted where it is charged, and any other value as its key.
+        let count = |(keys, plain), value: Value| {
+            (keys + 1, plain + usize::from(value.collectable().is_none()))
+        };
+        let (hashed, plain) = vm.entries(nodes.clone()).map(|(_, value)| value).fold((0, 0), count);
+        let (keys, plain) =
+            vm.values(array.clone()).filter(|it| !it.is_nil()).fold((hashed, plain), count);
         let own = self.paths.after(path, Label::TABLE);
         let is_first = self.paths.node(own).count == 0;
         self.paths.charge(own, table.header_bytes()?, 1);
         if keys > FEW_KEYS {
             let folded = self.paths.after(path, Label::ANY_KEY);
-            self.paths.charge(folded, array.len() + nodes.len(), keys);
+            self.paths.charge(folded, array.len() + nodes.len(), plain);
         } else {
             self.paths.charge(own, array.len() + nodes.len(), 0);
         }
@@ -37,7 +42,7 @@ impl Walk<'_> {
         for value in vm.values(array) {
             self.reach_by(path, Label::ANY_KEY, value.collectable());
         }
-        let is_module = is_first && self.modules.get(&address) == Some(&path);
+        let is_module = is_first && self.paths.node(path).is_module;
         if is_first && hashed <= MOST_SEPARATE_KEYS {
             // Where two keys lead to one object, the same one must win in every process.
             let mut entries = Vec::from_iter(vm.entries(nodes));

@@ -31,8 +31,6 @@ pub struct Walk<'a> {
     pub keys: FxHashMap<(Path, usize), Path>,
     /// By the address of a metatable: whether keys are weak, and whether values are.
     pub modes: FxHashMap<usize, [bool; 2]>,
-    /// The paths of the tables in `package.loaded`.
-    pub modules: FxHashMap<usize, Path>,
 }
 
 impl Walk<'_> {

@@ -66,7 +66,8 @@ pub mod kind {
     pub const BLOCK: u16 = 30;
     /// state, a block's number u64, by the collector u8, the number u64 of its successor or zero
     pub const FREED: u16 = 31;
-    /// state, time u64, the collections u32 that have swept, the heap's bytes u64
+    /// state, time u64, the collections u32 that have swept, the heap's bytes u64, and all that it
+    /// has allocated u64
     pub const HEAP: u16 = 32;
 }
 

@@ -1,12 +1,12 @@
 //! What `vmscope heap` finds.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::Path;
 use std::process::Command;
 
 use tempfile::TempDir;
 use vmscope_model::*;
-use vmscope_testkit::{LuaJit, command};
+use vmscope_testkit::{LuaJit, command, stdout};
 
 use crate::attach::Running;
 use crate::attach::builds::*;
@@ -67,6 +67,12 @@ fn check_holders(mut command: Command) {
     let run = census(program.0.id(), &[]);
     assert_eq!(program.finish(), "1000 SECRET\n");
 
+    assert_eq!(run.profile.warnings, []);
+    assert!(
+        run.stderr.contains("paused for") && run.stderr.contains("not Lua's"),
+        "{}",
+        run.stderr
+    );
     let (figure, gauge) = (figure.parse::<f64>().unwrap(), run.profile.gauges[0].value as f64);
     assert!((gauge / figure - 1.0).abs() < 0.001, "{gauge} against {figure}");
     assert!((held(&run, "") / gauge - 1.0).abs() < 0.001, "{} of {gauge}", held(&run, ""));
@@ -90,7 +96,8 @@ fn check_holders(mut command: Command) {
         assert!((1.0..1.15).contains(&(found / expected)), "{path}: {found} MB");
     }
     assert!(held(&run, "global weak") + held(&run, "global orphans") < 1000.0);
-    assert_eq!(count(&run, "package.loaded.gateway > upvalue cache > [*]"), 1000);
+    assert_eq!(count(&run, "package.loaded.gateway > upvalue cache > [*] > string"), 1000);
+    assert_eq!(count(&run, "global numbers > [*]"), 5000);
     assert_eq!(count(&run, "global crowd > [*] > table"), 100);
     assert_eq!(count(&run, "global snippets > [*] > function"), 1000);
     assert_eq!(count(&run, "global chain > .next > .next > table"), 19998);
@@ -130,4 +137,19 @@ fn keys_can_be_left_out() {
         assert!(!everything(&run).contains(key), "{key}");
     }
     assert!(held(&run, "package.loaded > [*] > [*] > upvalue cache > [*] > string") > MEGABYTE);
+}
+
+#[test]
+fn two_censuses_show_what_has_grown() {
+    let grow = "local gateway = require('gateway') print() io.flush() io.read() \
+                for i = 1, 2000 do gateway.remember(i, ('x'):rep(1000) .. i) end \
+                collectgarbage() print() io.flush() io.read() os.exit()";
+    let (mut program, _) = start(LuaJit::upstream().command().args(["-e", grow]), "holders.lua");
+    let before = census(program.0.id(), &[]);
+    writeln!(program.0.stdin.as_mut().unwrap()).unwrap();
+    program.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let after = census(program.0.id(), &[]);
+    let [before, after] = [&before, &after].map(|run| run.folder.path().join("run.vmscope"));
+    let diff = stdout(vmscope().arg("diff").args([before, after]));
+    assert!(diff.contains("package.loaded.gateway > upvalue cache"), "{diff}");
 }

@@ -29,6 +29,8 @@ local function plant()
   snippets = {}
   for i = 1, 1000 do snippets[i] = loadstring("return '" .. secret() .. "'") end
   for _ = 1, 20000 do chain = { next = chain } end
+  numbers = {}
+  for i = 1, 5000 do numbers[-i] = i end
   crowd = { favourite = megabyte() }
   for i = 1, 100 do crowd["member" .. i] = {} end
   -- A value that refers to its weak key is never collected.

@@ -21,8 +21,4 @@ function leaky.handle(id)
   remember(id)
 end
 
-function leaky.sessions()
-  return #sessions
-end
-
 return leaky

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::process::Command;
 
 use tempfile::TempDir;
-use vmscope_analysis::Hot;
+use vmscope_analysis::{Hot, Series};
 use vmscope_model::*;
 use vmscope_recording::Bodies;
 use vmscope_testkit::{LuaJit, command, exactly, sampled, stdout, wrap};
@@ -26,31 +26,60 @@ fn lua(luajit: &LuaJit, script: &str) -> Command {
     command
 }
 
-fn leaked(profile: &Profile, metric: &str) -> f64 {
-    amount(profile, metric, |sample, _| line(profile, sample) == Some(Lines::single(LEAKING_LINE)))
+fn leaked(profile: &Profile) -> f64 {
+    amount(profile, Metric::LIVE, |sample, _| {
+        line(profile, sample) == Some(Lines::single(LEAKING_LINE))
+    })
 }
 
 fn check_leak(profile: &Profile, sessions: f64) {
-    let (leaked, all) =
-        (leaked(profile, Metric::LIVE), Hot::new(profile, profile.metric(Metric::LIVE)));
+    let (leaked, all) = (leaked(profile), Hot::new(profile, profile.metric(Metric::LIVE)));
     println!("{leaked} of {}, against {}", all.total().amount, sessions * SESSION_BYTES);
     assert!((0.75..1.25).contains(&(leaked / (sessions * SESSION_BYTES))));
     assert!(leaked > all.total().amount / 2.0);
 }
 
+fn check_finding(run: &Recorded) {
+    let first = &run.json()["findings"][0];
+    let place = (first["file"].as_str().unwrap_or_default(), first["line"].as_u64());
+    assert!(first["rule"] == Finding::LEAK, "{}", run.read("report"));
+    assert!(place.0.ends_with("leaky.lua") && place.1 == Some(LEAKING_LINE.into()), "{first}");
+}
+
+#[test]
+fn the_leak_is_under_a_hundredth_of_what_is_allocated() {
+    let script = "local leaky = require('leaky') for id = 1, 1000 do leaky.handle(id) end";
+    let profile = record(&["--alloc", "--heap"], &lua(&LuaJit::upstream(), script)).profile;
+    let sampled = amount(&profile, Metric::ALLOCATED, |_, _| true);
+    let allocated = Series::all(&profile, Gauge::ALLOCATED)[0].last() as f64;
+    assert!((0.8..1.25).contains(&(sampled / allocated)), "{sampled} against {allocated}");
+    assert!(1000.0 * SESSION_BYTES < 0.01 * allocated, "{allocated}");
+}
+
+#[test]
+fn a_large_stable_cache_is_no_leak() {
+    let filled = "local cache, leaky = {}, require('leaky') for i = 1, 1e5 do cache[i] = { i, 'v' .. i } end";
+    for turnover in ["", "for i = 1, 20 do cache[math.random(1e5)] = { i, 'w' .. id .. i } end"] {
+        let script = format!("{filled} for id = 1, 15000 do leaky.render(id) {turnover} end");
+        let run = record(&["--heap"], &lua(&LuaJit::upstream(), &script));
+        assert!(amount(&run.profile, Metric::LIVE, |_, _| true) > 5e6);
+        let findings = run.json()["findings"].as_array().unwrap().clone();
+        assert!(findings.iter().all(|it| it["rule"] != Finding::LEAK), "{}", run.read("report"));
+    }
+}
+
 #[test]
 fn a_small_leak_ranks_first_on_every_build() {
     for luajit in LuaJit::all() {
-        let run = || record(&["--heap", "--alloc"], &lua(&luajit, LEAK));
+        let run = || record(&["--heap"], &lua(&luajit, LEAK));
         sampled(run, |run| {
             let profile = &run.profile;
-            let allocated = amount(profile, Metric::ALLOCATED, |_, _| true);
             exactly(|| assert_eq!(run.status, Some(0)));
-            assert!(15000.0 * SESSION_BYTES < 0.01 * allocated, "{allocated}");
             check_leak(profile, 15000.0);
-            let sizes = Vec::from_iter(profile.gauges.iter().map(|gauge| gauge.value as f64));
+            check_finding(&run);
+            let sizes = &Series::all(profile, Gauge::HEAP)[0];
             assert!(
-                sizes[0] < 1e6 && sizes[sizes.len() - 1] > 15000.0 * SESSION_BYTES,
+                sizes.first() < 1 << 20 && sizes.last() as f64 > 15000.0 * SESSION_BYTES,
                 "{sizes:?}"
             );
         });
@@ -156,7 +185,11 @@ fn nginx_under_load_has_its_leak_found_from_inside_and_outside() {
         assert!(get(address, "/").contains("checksum"));
         drop(server);
         assert!(recording.wait().unwrap().success());
-        (read(home), requests)
+        let (profile, (stdout, stderr)) = (read(home), Default::default());
+        (Recorded { folder, status: Some(0), stdout, stderr, profile }, requests)
     };
-    sampled(serve, |(profile, requests)| check_leak(&profile, requests));
+    sampled(serve, |(run, requests)| {
+        check_leak(&run.profile, requests);
+        check_finding(&run);
+    });
 }

@@ -159,6 +159,7 @@ impl Tapped {
             if needs != 0 && self.installed.load(Relaxed) == 0 {
                 let number = TAPS.iter().position(|tap| tap.claim(current, global))?;
                 TAPS[number].bytes_to_go.store(i64::MAX, Relaxed);
+                TAPS[number].bytes_to_candidate.store(0, Relaxed);
                 self.installed.store(number + 1, Relaxed);
                 (api.set_allocator)(
                     lua,

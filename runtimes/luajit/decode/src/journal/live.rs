@@ -30,6 +30,7 @@ struct StateHeap {
     swept: u32,
     first_swept: Option<u32>,
     bytes: u64,
+    allocated_bytes: u64,
     /// The bytes that the collector has freed, by the stack that allocated them.
     collected: FxHashMap<Option<StackId>, f64>,
     closed_at_ns: Option<u64>,
@@ -68,6 +69,7 @@ pub struct Heaps {
     told_at_ns: u64,
     most_collections: u32,
     largest_bytes: u64,
+    allocated_bytes: u64,
 }
 
 impl StateHeap {
@@ -123,15 +125,12 @@ impl Heaps {
     fn tell(&mut self, at_ns: u64, is_last: bool, out: &mut Builder) {
         let (Some(process), at_ns) = (self.process, at_ns.max(self.told_at_ns)) else { return };
         self.told_at_ns = at_ns;
+        let gauge = |name: &str, value| {
+            Fact::Gauge(Gauge { at_ns, process, thread: None, name: name.into(), value })
+        };
         if self.gauges.take(at_ns, 10_000_000, 256, out) || is_last {
             let value = self.states.values().fold(0u64, |sum, heap| sum.saturating_add(heap.bytes));
-            out.push(Fact::Gauge(Gauge {
-                at_ns,
-                process,
-                thread: None,
-                name: Gauge::HEAP.into(),
-                value,
-            }));
+            out.push(gauge(Gauge::HEAP, value));
         }
         if self.inventories.take(at_ns, 50_000_000, 24, out) || is_last {
             let mut sums = FxHashMap::<Context, Sample>::default();
@@ -148,6 +147,7 @@ impl Heaps {
                 (out.metric(Metric::live()), Vec::from_iter(sums.into_values()));
             samples
                 .sort_unstable_by_key(|it| (it.context.thread, it.context.stack, it.context.state));
+            out.push(gauge(Gauge::ALLOCATED, self.allocated_bytes));
             out.push(Fact::Inventory(Inventory { at_ns, process, metric, samples }));
         }
     }
@@ -198,7 +198,9 @@ impl Scene<'_> {
 
     pub fn heap_size(&mut self, mut record: Cursor<'_>) -> Option<()> {
         let (at_ns, swept, bytes) = (self.read_time(&mut record)?, record.u32()?, record.u64()?);
-        let heap = self.heap();
+        let (allocated, heap) = (record.u64()?, self.heap());
+        let more =
+            allocated.saturating_sub(std::mem::replace(&mut heap.allocated_bytes, allocated));
         let opens = heap.first_swept.is_none();
         (heap.swept, heap.bytes) = (swept, bytes);
         let collections = swept.saturating_sub(*heap.first_swept.get_or_insert(swept));
@@ -206,6 +208,7 @@ impl Scene<'_> {
         let heaps = &mut self.process.heaps;
         (heaps.process, heaps.heard_at_ns) = (Some(process), at_ns.max(heaps.heard_at_ns));
         heaps.most_collections = heaps.most_collections.max(collections);
+        heaps.allocated_bytes = heaps.allocated_bytes.saturating_add(more);
         heaps.largest_bytes = heaps.largest_bytes.max(bytes);
         // A host that makes one state after the other holds only the latest.
         let is_gone = |closed_ns: u64| opens || at_ns > closed_ns.saturating_add(CLOSING_NS);

@@ -23,14 +23,14 @@ const SETTLING_STEP: Duration = Duration::from_micros(200);
 /// For the paths, and for what the process allocates until the pause.
 const SPARE_BYTES: usize = 32 << 20;
 
-pub struct Copy {
+pub struct Copied {
     pub image: Image,
     pub registers: Vec<Registers>,
     pub resident_bytes: u64,
     pub pause: Duration,
 }
 
-pub fn copy(pid: u32, states: &[LuaState], space: &Space) -> Result<Copy, RuntimeError> {
+pub fn copy(pid: u32, states: &[LuaState], space: &Space) -> Result<Copied, RuntimeError> {
     let no_access = |cause| problem::of_access(pid, &cause);
     let bytes: usize = used_pages(pid, &|| {}).map_err(no_access)?.iter().map(Range::len).sum();
     // The objects that wait to be followed take up to half as much again.
@@ -53,10 +53,11 @@ pub fn copy(pid: u32, states: &[LuaState], space: &Space) -> Result<Copy, Runtim
     };
     let (outcome, pause) = while_paused(pid, work).map_err(no_access)?;
     let (registers, resident_bytes) = outcome?;
-    Ok(Copy { image, registers, resident_bytes, pause })
+    Ok(Copied { image, registers, resident_bytes, pause })
 }
 
-/// In a routine of the VM, a table may be half moved, and its contents would look like garbage.
+/// In a routine of the VM or in its allocator, a table may be half moved, and its contents would
+/// look like garbage.
 fn settle(pid: u32, states: &[LuaState], space: &Space, pause: &mut Pause) {
     let (process, started) = (Process(pid as i32), Instant::now());
     let is_in_routine = |registers: &Registers, LuaState { global, build }: &LuaState| {
@@ -71,7 +72,8 @@ fn settle(pid: u32, states: &[LuaState], space: &Space, pause: &mut Pause) {
     let mut unsettled = pause.registers();
     while !unsettled.is_empty() && started.elapsed() < TIME_TO_SETTLE {
         unsettled.retain(|(thread, registers)| {
-            states.iter().any(|state| is_in_routine(registers, state).is_some())
+            (pause.is_allocating(*thread)
+                || states.iter().any(|state| is_in_routine(registers, state).is_some()))
                 && pause.let_run(*thread, SETTLING_STEP)
         });
         let has_run = |id: &_| unsettled.iter().any(|(thread, _)| thread == id);

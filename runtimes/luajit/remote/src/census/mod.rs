@@ -6,20 +6,21 @@ mod room;
 mod states;
 
 use std::collections::BTreeSet;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use vmscope_collect::{Request, RuntimeError};
-use vmscope_luajit_census::{Frames, Vm, count};
+use vmscope_luajit_census::{Frames, Paths, Vm, count};
 use vmscope_luajit_vm::protocol::RUNTIME;
 use vmscope_model::*;
-use vmscope_modules::Modules;
+use vmscope_modules::{Modules, Space};
 use vmscope_tracer::{Family, Status};
 
+use self::copying::Copied;
 use self::states::LuaState;
 use crate::greeting::version;
 use crate::problem;
 
-/// Less of the VM's own figure is worth a warning.
+/// Less of the VM's own figure is worth a second pause, and then a warning.
 const LEAST_ACCOUNTED: f64 = 0.99;
 
 struct Census<'a> {
@@ -62,6 +63,51 @@ pub fn take_census(pids: &[u32], request: &Request, out: &mut Builder) -> Result
     Ok(())
 }
 
+/// What one pause has shown.
+struct Count {
+    version: String,
+    states: Vec<Paths>,
+    /// The VM's own figure.
+    heap_bytes: u64,
+    resident_bytes: u64,
+    pause: Duration,
+}
+
+impl Count {
+    fn take(
+        pid: u32,
+        states: &[LuaState],
+        space: &Space,
+        keeps_keys: bool,
+    ) -> Result<Self, RuntimeError> {
+        let Copied { image, registers, resident_bytes, pause } = copying::copy(pid, states, space)?;
+        let vms = states.iter().map(|LuaState { global, build }| Vm {
+            image: &image,
+            layout: &build.layout,
+            shape: build.shape,
+            global: *global,
+            registry: build.registry,
+            registers: &registers,
+        });
+        let open = Vec::from_iter(vms.filter_map(|vm| Some((vm, vm.collector()?.total()? as u64))));
+        let Some((first, _)) = open.first() else {
+            let reason = "it has been closed, or its collector has an unknown layout";
+            return Err(problem::unknown_build(pid, reason));
+        };
+        Ok(Self {
+            version: version(first.table(first.registry)),
+            states: open.iter().filter_map(|(vm, _)| count(*vm, keeps_keys)).collect(),
+            heap_bytes: open.iter().map(|(_, total)| total).sum(),
+            resident_bytes,
+            pause,
+        })
+    }
+
+    fn accounted(&self) -> f64 {
+        self.states.iter().map(Paths::bytes).sum::<u64>() as f64 / self.heap_bytes as f64
+    }
+}
+
 impl Census<'_> {
     /// False if it has no VM.
     fn add_process(&mut self, pid: u32, is_named: bool) -> Result<bool, RuntimeError> {
@@ -69,57 +115,47 @@ impl Census<'_> {
         if states.is_empty() {
             return Ok(false);
         }
-        let process = definition(pid);
-        let at_ns = self.started.elapsed().as_nanos() as u64;
-        let copy = copying::copy(pid, &states, &space)?;
-        let vms = states.iter().map(|LuaState { global, build }| Vm {
-            image: &copy.image,
-            layout: &build.layout,
-            shape: build.shape,
-            global: *global,
-            registry: build.registry,
-            registers: &copy.registers,
-        });
-        let vms = Vec::from_iter(vms.filter_map(|vm| Some((vm, vm.collector()?.total()? as u64))));
-        let Some((first, _)) = vms.first() else {
-            let reason = "it has been closed, or its collector has an unknown layout";
-            return Err(problem::unknown_build(pid, reason));
-        };
-        let version = version(first.table(first.registry));
-        let process = self.out.process(Process { version, ..process });
-        let (mut samples, mut heap_bytes, mut accounted_bytes) = (Vec::new(), 0, 0);
-        for (number, (vm, total)) in (1..).zip(vms) {
-            heap_bytes += total;
-            let Some(paths) = count(vm, self.keeps_keys) else { continue };
-            let thread = self.out.thread(Thread::named(process, format!("Lua state {number}")));
-            samples.extend(self.frames.samples(&paths, thread, self.out));
-            accounted_bytes += paths.bytes();
+        let (definition, at_ns) = (definition(pid), self.started.elapsed().as_nanos() as u64);
+        let take = || Count::take(pid, &states, &space, self.keeps_keys);
+        let milliseconds = |it: &Count| format!("{:.1} ms", it.pause.as_secs_f64() * 1e3);
+        let mut count = take()?;
+        let mut pauses = milliseconds(&count);
+        if count.accounted() < LEAST_ACCOUNTED
+            && let Ok(second) = take()
+        {
+            pauses += &format!(", and again for {}", milliseconds(&second));
+            count = second;
         }
-
-        let (out, name) = (&mut *self.out, Gauge::HEAP.into());
-        let metric = out.metric(Metric::retained());
-        samples.iter_mut().for_each(|sample| sample.at_ns = at_ns);
-        out.push(Fact::Inventory(Inventory { at_ns, process, metric, samples }));
-        out.push(Fact::Gauge(Gauge { at_ns, process, thread: None, name, value: heap_bytes }));
-        out.advance(self.started.elapsed().as_nanos() as u64);
-        let mebibytes = |bytes: u64| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
-        let settings = [
-            ("paused for", format!("{:.1} ms", copy.pause.as_secs_f64() * 1e3)),
-            ("resident", mebibytes(copy.resident_bytes)),
-            ("resident, not Lua's", mebibytes(copy.resident_bytes.saturating_sub(heap_bytes))),
-        ];
-        for (key, value) in settings {
-            out.push(Fact::Setting { process, key: key.into(), value });
-        }
-        let share = accounted_bytes as f64 / heap_bytes as f64;
-        if share < LEAST_ACCOUNTED {
+        if count.accounted() < LEAST_ACCOUNTED {
             let message = format!(
                 "Only {:.1}% of the heap of process {pid} was found. It may have been paused while \
                  it moved a table or its strings: take the census again.",
-                (1e3 * share).floor() / 10.0
+                (1e3 * count.accounted()).floor() / 10.0
             );
-            out.warn("incomplete-census", message);
+            self.out.warn("incomplete-census", message);
         }
+
+        let Count { version, states, heap_bytes, resident_bytes, .. } = count;
+        let mebibytes = |bytes: u64| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
+        let others = mebibytes(resident_bytes.saturating_sub(heap_bytes));
+        let settings = vec![
+            ("paused for".into(), pauses),
+            (
+                "resident".into(),
+                format!("{}, of which {others} is not Lua's", mebibytes(resident_bytes)),
+            ),
+        ];
+        let process = self.out.process(Process { version, settings, ..definition });
+        let (out, mut samples) = (&mut *self.out, Vec::new());
+        for (number, paths) in (1..).zip(&states) {
+            let thread = out.thread(Thread::named(process, format!("Lua state {number}")));
+            let own = self.frames.samples(paths, thread, out);
+            samples.extend(own.into_iter().map(|sample| Sample { at_ns, ..sample }));
+        }
+        let (metric, name) = (out.metric(Metric::retained()), Gauge::HEAP.into());
+        out.push(Fact::Inventory(Inventory { at_ns, process, metric, samples }));
+        out.push(Fact::Gauge(Gauge { at_ns, process, thread: None, name, value: heap_bytes }));
+        out.advance(self.started.elapsed().as_nanos() as u64);
         Ok(true)
     }
 }

@@ -135,10 +135,6 @@ impl Value {
         !(self.0 as i64 >> 47) as u32
     }
 
-    pub fn is_nil(self) -> bool {
-        self.tag() == 0
-    }
-
     pub fn address(self) -> usize {
         self.0 as usize & ((1 << 47) - 1)
     }

@@ -6,6 +6,7 @@ mod collections;
 mod odds;
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
 
 use vmscope_luajit_vm::describe::Sampler;
 
@@ -16,6 +17,8 @@ pub use self::odds::{Odds, Site};
 #[derive(Default)]
 pub struct Live {
     pub collections: Collections,
+    /// Up to the latest candidate.
+    pub allocated_bytes: AtomicU64,
     /// Only ever tried. A host may have given this state's allocator to one on another thread.
     pub tracker: Mutex<Option<Box<Tracker>>>,
 }
@@ -23,6 +26,8 @@ pub struct Live {
 pub struct Tracker {
     pub sampler: Sampler,
     pub odds: Odds,
+    /// What the tap's count of bytes was last set to.
+    pub distance: i64,
     pub blocks: Blocks,
     /// The number of the latest block, and the tap's count of bytes just after it.
     pub latest: (u64, i64),
