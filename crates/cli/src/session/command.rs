@@ -101,7 +101,7 @@ impl Launched {
             out.warn(
                 "read-from-outside",
                 "vmscope's agent cannot enter a VM of this command, so it was read from outside, \
-                 as with --pid. That misses its first moments, and has no allocations.",
+                 as with --pid. That misses its first moments, and has nothing for --alloc or --heap.",
             );
         }
         let is_unclaimed = !self.has_joined && self.started.elapsed() >= TIME_TO_JOIN;

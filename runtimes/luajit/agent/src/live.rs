@@ -135,6 +135,8 @@ impl Tracker {
         self.send_freed(state)?;
         report(state, false);
         (output::control() == Control::On && !output::is_dormant()).then_some(())?;
+        // It would be charged to whichever line made the last string that fitted.
+        (!global(state).is_resizing_strings(bytes)?).then_some(())?;
         self.blocks.make_room()?;
 
         // The VM has saved its registers before it called a helper.

@@ -111,6 +111,15 @@ fn a_table_that_keeps_growing_keeps_its_age() {
 }
 
 #[test]
+fn the_table_of_strings_is_charged_to_no_line() {
+    let script = "local kept = ('x'):rep(2^23) for i = 1, 2e6 do last = 'garbage ' .. i end";
+    let profile = record(&["--heap"], &lua(&LuaJit::upstream(), script)).profile;
+    let live = amount(&profile, Metric::LIVE, |_, _| true);
+    let others = amount(&profile, Metric::LIVE, |_, names| !names.contains(&"string.rep"));
+    assert!(live > 8e6 && others < 2e5, "{live} {others}");
+}
+
+#[test]
 fn a_child_has_its_own_leak_although_it_is_killed() {
     let script = format!(
         "local ffi = require('ffi') ffi.cdef('int fork(void); int wait(int *); int raise(int);') \

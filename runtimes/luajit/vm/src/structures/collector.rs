@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::heap::{Heap, Ref};
 use super::objects::*;
-use super::state::{Global, SLOT_BYTES};
+use super::state::{Global, SLOT_BYTES, vm_state};
 
 view!(
     /// `GCState`
@@ -68,12 +68,26 @@ impl<'a> Collector<'a> {
 }
 
 impl Global<'_> {
-    /// `str.tab`, and how many chains it has.
-    pub fn string_chains(self) -> Option<(usize, usize)> {
+    /// The address of `str.tab`, which `str.mask` and `str.num` follow.
+    fn strings(self) -> usize {
         let shape = self.memory.shape;
         let behind_masks = (usize::from(shape.hook_mask) + 3).next_multiple_of(8);
-        let start = self.address + if shape.has_string_ids { behind_masks } else { 0 };
-        Some((self.memory.read(start)?, self.memory.read::<u32>(start + 8)? as usize + 1))
+        self.address + if shape.has_string_ids { behind_masks } else { 0 }
+    }
+
+    /// The table of strings, and how many chains it has.
+    pub fn string_chains(self) -> Option<(usize, usize)> {
+        let mask: u32 = self.memory.read(self.strings() + 8)?;
+        Some((self.memory.read(self.strings())?, mask as usize + 1))
+    }
+
+    /// Whether a block of this size is being allocated for a new table of strings. That doubles
+    /// when it is full, and the collector halves it.
+    pub fn is_resizing_strings(self, bytes: usize) -> Option<bool> {
+        let [mask, count] = self.memory.read::<[u32; 2]>(self.strings() + 8)?;
+        let old = (mask as usize + 1) * self.memory.shape.reference_bytes();
+        let is_halving = 2 * bytes == old && self.vm_state()? == vm_state::COLLECTOR;
+        Some(is_halving || (bytes == 2 * old && count > mask))
     }
 
     /// The size of `tmpbuf`.
