@@ -35,12 +35,19 @@ pub fn run(bench: &Bench) -> Result<()> {
             plain.arg("-pa").arg(bench.scratch()).arg("--erl");
             plain.args([&format!("-run workloads main {name} {times}"), "--no-halt"]);
         }
-        let [recorded, native] = [&[][..], &["--native"]].map(|it| bench.record(it, &plain));
-        let mut commands = [plain, recorded, native];
+        let options = [&[][..], &["--native"], &["--wall"], &["--alloc"]];
+        let [recorded, native, wall, alloc] = options.map(|it| bench.record(it, &plain));
+        let mut commands = [plain, recorded, native, wall, alloc];
         bench.figures(
             title,
             "seconds",
-            &["plain", "vmscope record", "vmscope record --native"],
+            &[
+                "plain",
+                "vmscope record",
+                "vmscope record --native",
+                "vmscope record --wall",
+                "vmscope record --alloc",
+            ],
             |variant| Ok(stdout(&mut commands[variant]).trim().parse()?),
         )?;
     }
@@ -61,6 +68,10 @@ pub fn stress(bench: &Bench) -> Result<()> {
     let kinds = [
         ("samples", &["--rate", "20000"][..]),
         ("native samples", &["--rate", "20000", "--native"]),
+        (
+            "samples beside --wall, --alloc and --heap",
+            &["--rate", "20000", "--wall", "--alloc", "--heap"],
+        ),
     ];
     for (otp, (kind, options)) in
         ["otp25", "otp28", "otp29"].into_iter().flat_map(|otp| kinds.map(|kind| (otp, kind)))

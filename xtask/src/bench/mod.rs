@@ -1,6 +1,7 @@
 //! Benchmarks: a file each. Every figure is a ratio to a variant that ran in turn with it.
 
 mod attach;
+mod beam_crowd;
 mod beam_exact;
 mod beam_sampling;
 mod flame_graph;
@@ -38,6 +39,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("zexus", sdk::zexus),
     ("memory", memory::run),
     ("beam-exact", beam_exact::run),
+    ("beam-crowd", beam_crowd::run),
     ("beam-sampling", beam_sampling::run),
     ("reading", reading::run),
     ("html", html::run),

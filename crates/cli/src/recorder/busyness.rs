@@ -69,7 +69,7 @@ fn the_remedy_is_that_of_the_runtime() {
     use vmscope_model::{Process, ProcessId, Run};
     for (runtime, ending) in [
         ("luajit", " s. Record with --wall to see where."),
-        ("beam", " s. Record with --mode exact to see where."),
+        ("beam", " s. Record with --wall to see where."),
         ("toy", " in 1.00 s."),
     ] {
         let (host, version, command, settings) = Default::default();

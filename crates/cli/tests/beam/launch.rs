@@ -138,7 +138,7 @@ fn rebar3_is_recorded_in_both_modes() {
 fn a_mistake_in_the_options_is_named_before_the_command_runs() {
     let folder = Folder::with(&[]);
     for (options, advice) in
-        [(&["--capture", "total"], "Shop.Cart.total/2"), (&["--modules", "shop"], "--mode exact")]
+        [(&["--capture", "total/2"], "Shop.Cart.total/2"), (&["--modules", "shop"], "--mode exact")]
     {
         let output = folder.record(options, Command::new("echo").arg("ran"));
         assert_eq!((output.status.code(), &output.stdout[..]), (Some(125), &b""[..]));

@@ -4,6 +4,7 @@
 mod attach;
 mod builtins;
 mod launch;
+mod memory;
 mod names;
 mod native;
 mod node;
@@ -11,3 +12,4 @@ mod pid;
 mod releases;
 mod sampling;
 mod support;
+mod waits;

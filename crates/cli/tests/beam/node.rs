@@ -45,7 +45,11 @@ pub struct Network {
 
 impl Network {
     pub fn new() -> Self {
-        let (folder, port) = (Folder::with(&["service.erl"]), free_port());
+        Self::with(&["service.erl"])
+    }
+
+    pub fn with(programs: &[&str]) -> Self {
+        let (folder, port) = (Folder::with(programs), free_port());
         let cookie = folder.join(".erlang.cookie");
         std::fs::write(&cookie, COOKIE).unwrap();
         std::fs::set_permissions(cookie, PermissionsExt::from_mode(0o400)).unwrap();
@@ -60,8 +64,7 @@ impl Network {
         Self { folder, port, _epmd: epmd }
     }
 
-    /// It loads no code on demand, as in a release.
-    pub fn node(&self, release: &str, name: &str) -> Node {
+    pub fn erl(&self, release: &str, name: &str) -> Command {
         let mut erl = self.folder.erl(release);
         erl.args([
             if name.contains('.') { "-name" } else { "-sname" },
@@ -70,9 +73,15 @@ impl Network {
             "false",
         ]);
         erl.args(["-kernel", "inet_dist_use_interface", "{127,0,0,1}", "logger_level", "none"]);
+        erl.env("ERL_EPMD_PORT", &self.port).env("TMPDIR", self.folder.join(""));
+        erl
+    }
+
+    /// It loads no code on demand, as in a release.
+    pub fn node(&self, release: &str, name: &str) -> Node {
+        let mut erl = self.erl(release, name);
         erl.args(["-mode", "embedded", "-pa", "."]);
         erl.args(["-s", "code", "atomic_load", "service", "-s", "service", "main"]);
-        erl.env("ERL_EPMD_PORT", &self.port).env("TMPDIR", self.folder.join(""));
         let mut node = Node::start(&mut erl);
         node.ask("untouched");
         node
@@ -117,6 +126,12 @@ impl Node {
     pub fn ask(&mut self, question: &str) -> String {
         writeln!(self.process.0.stdin.as_mut().unwrap(), "{question}").unwrap();
         self.answer()
+    }
+
+    /// Ends its input, at which it halts.
+    pub fn finish(mut self) {
+        drop(self.process.0.stdin.take());
+        assert!(self.process.0.wait().unwrap().success());
     }
 
     fn answer(&mut self) -> String {

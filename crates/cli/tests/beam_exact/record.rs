@@ -19,7 +19,7 @@ fn calls_are_counted_by_stack_and_process() {
         let threads = column(&report, "threads", "name");
         let has = |name| threads.iter().any(|thread| thread.ends_with(name));
         assert!(
-            has("> counter") && !has("> kernel_sup"),
+            has("> counter") && !has("> global_name_server"),
             "idle processes are left out: {threads:?}"
         );
     });
@@ -59,7 +59,8 @@ fn only_slow_calls_are_captured_even_one_that_never_ends() {
         let report = lab.report(FILE);
         let threads = column(&report, "threads", "name");
         let of_call = |call| threads.iter().filter(|name| name.ends_with(call)).count();
-        assert_eq!((of_call("(call 2)"), of_call("(call 5)"), threads.len()), (2, 2, 4));
+        assert_eq!(["(call 2)", "(call 5)", "quick calls", ""].map(of_call), [2, 2, 1, 5]);
+        assert_eq!(report["spans"][0]["count"], 5);
         let shortfall = "Captured 2 of 3 calls. Quicker than the limit: 3. \
                          Still running when the recording ended: 1.";
         assert!(column(&report, "warnings", "message").contains(&shortfall), "{report}");

@@ -3,6 +3,7 @@
 use rustler::Term;
 
 use crate::wire::Batch;
+use crate::wire::wait::Reason;
 
 pub enum Sampler {}
 
@@ -16,6 +17,41 @@ fn study(_specimen: Term<'_>) -> &'static str {
 #[rustler::nif]
 fn has_studied() -> bool {
     false
+}
+
+#[rustler::nif]
+fn knows_processes() -> bool {
+    false
+}
+
+#[rustler::nif]
+fn knows_heaps() -> bool {
+    false
+}
+
+#[derive(Default)]
+pub struct Subjects {}
+
+impl Subjects {
+    pub fn number(&mut self, _term: usize) -> u16 {
+        0
+    }
+
+    pub fn text(&self, _number: u16) -> &[u8] {
+        &[]
+    }
+}
+
+pub fn why_it_sleeps(_pid: usize) -> Option<(Reason, Option<usize>)> {
+    None
+}
+
+pub fn samples_allocations(_state: i64) -> bool {
+    false
+}
+
+pub fn note_collection(_state: i64, _pid: usize, _is_start: bool) -> Option<()> {
+    None
 }
 
 pub fn identify_running(_pid: usize) -> Option<Box<[u8]>> {
@@ -41,4 +77,12 @@ impl Sampler {
     pub fn set_paused(&self, _paused: bool) {}
 
     pub fn stop(&self) {}
+
+    pub fn is_paused(&self) -> bool {
+        false
+    }
+
+    pub fn take_crowded(&self) -> Vec<usize> {
+        Vec::new()
+    }
 }

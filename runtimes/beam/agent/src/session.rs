@@ -73,12 +73,12 @@ fn start_sampler(options: Term<'_>) -> Result<ResourceArc<Session>, String> {
 fn drain(env: Env<'_>, session: ResourceArc<Session>) -> Binary<'_> {
     let mut batch = Batch::default();
     session.drain(&mut batch);
-    binary(env, &batch)
+    binary(env, &batch.0)
 }
 
-fn binary<'a>(env: Env<'a>, batch: &Batch) -> Binary<'a> {
-    let mut binary = NewBinary::new(env, batch.0.len());
-    binary.copy_from_slice(&batch.0);
+pub(crate) fn binary<'a>(env: Env<'a>, bytes: &[u8]) -> Binary<'a> {
+    let mut binary = NewBinary::new(env, bytes.len());
+    binary.copy_from_slice(bytes);
     binary.into()
 }
 
@@ -89,13 +89,28 @@ fn identify<'a>(env: Env<'a>, pid: Term<'a>, traits: Term<'a>) -> (usize, Binary
     if let Some(bytes) = sampler::identify_described(traits) {
         batch.push(identity::KIND, &[&(number as u64).to_le_bytes(), &*bytes].concat());
     }
-    (number, binary(env, &batch))
+    (number, binary(env, &batch.0))
 }
 
 #[rustler::nif]
 fn set_paused(session: ResourceArc<Session>, paused: bool) -> Atom {
     session.set_paused(paused);
     rustler::types::atom::ok()
+}
+
+#[rustler::nif]
+fn is_paused(session: ResourceArc<Session>) -> bool {
+    match &session.0 {
+        Source::Sampler(sampler) => sampler.is_paused(),
+        Source::Tracer(run) => run.is_paused(),
+    }
+}
+
+#[rustler::nif]
+fn take_crowded(env: Env<'_>, session: ResourceArc<Session>) -> Vec<Term<'_>> {
+    let Source::Sampler(sampler) = &session.0 else { return Vec::new() };
+    // SAFETY: each is a local pid, which belongs to no environment.
+    sampler.take_crowded().into_iter().map(|pid| unsafe { Term::new(env, pid) }).collect()
 }
 
 #[rustler::nif(schedule = "DirtyIo")]

@@ -5,6 +5,7 @@ use vmscope_collect::Definition;
 use vmscope_model::*;
 
 use crate::names;
+use crate::natures::Nature;
 use crate::outline::Outline;
 use crate::sources::{self, Places};
 use crate::symbols::Symbols;
@@ -26,7 +27,8 @@ pub struct Functions {
     /// By label. Two versions of a module share their functions.
     functions: FxHashMap<String, FunctionId>,
     lines: FxHashMap<FunctionId, Lines>,
-    markers: FxHashMap<&'static str, FunctionId>,
+    markers: FxHashMap<String, FunctionId>,
+    natures: FxHashMap<FunctionId, Nature>,
     /// The names of sources, by module and `Sighting::file`.
     located: FxHashMap<(String, String), Option<String>>,
     sources: FxHashMap<String, (SourceId, Outline)>,
@@ -56,13 +58,20 @@ impl Functions {
         {
             (function.source, function.lines) = (Some(*source), lines(seen, outline));
         }
+        let nature = Nature::of(seen.module, seen.name, function.application.as_deref());
         let (lines, id) = (function.lines, out.function(function));
+        self.natures.insert(id, nature);
         self.lines.extend(lines.map(|lines| (id, lines)));
         *self.functions.entry(label).or_insert(id)
     }
 
     pub fn lines_of(&self, function: FunctionId) -> Option<Lines> {
         self.lines.get(&function).copied()
+    }
+
+    /// `None` for a marker.
+    pub fn nature(&self, function: FunctionId) -> Option<Nature> {
+        self.natures.get(&function).copied()
     }
 
     fn source(
@@ -96,9 +105,11 @@ impl Functions {
         self.sources.get(located.as_ref()?)
     }
 
-    pub fn marker(&mut self, name: &'static str, out: &mut Builder) -> FunctionId {
-        let define = || out.function(Function::named(name, FunctionKind::Marker));
-        *self.markers.entry(name).or_insert_with(define)
+    pub fn marker(&mut self, name: &str, out: &mut Builder) -> FunctionId {
+        self.markers.get(name).copied().unwrap_or_else(|| {
+            let id = out.function(Function::named(name, FunctionKind::Marker));
+            *self.markers.entry(name.into()).or_insert(id)
+        })
     }
 
     pub fn held(&self) -> impl Iterator<Item = Definition> {

@@ -11,7 +11,7 @@ pub type Leaders = FxHashMap<String, String>;
 
 /// All that has been read of one process. What a later reading lacks is kept, since a process
 /// loses its name before it exits, and cannot be read in the middle of a collection.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Who {
     pid: String,
     registered_name: Option<String>,
@@ -36,9 +36,9 @@ impl Who {
     }
 
     pub fn learn(&mut self, identity: Identity, leaders: &Leaders) {
+        let is_generic = identity.is_generic();
         let Identity { leader, registered_name, module, function, arity, label, .. } = identity;
         self.register(&registered_name);
-        let is_generic = ["erlang", "proc_lib"].contains(&module.as_str());
         if !module.is_empty() && (self.is_generic || !is_generic) {
             self.is_generic = is_generic;
             self.kind = Some(match module.as_str() {
@@ -49,6 +49,22 @@ impl Who {
         }
         self.label = Some(label).filter(|label| !label.is_empty()).or(self.label.take());
         self.application = leaders.get(&leader).cloned().or(self.application.take());
+    }
+
+    /// What the callers of a process wait for: its thread's name, or without a pid its label or
+    /// kind. The second name has no pid if it can do without, so that it is the same in every run.
+    pub fn as_called(identity: Identity) -> (String, String) {
+        let mut who = Self::new(&identity.pid, 0);
+        who.learn(identity, &Leaders::default());
+        let Thread { name, kind, label, .. } = who.thread(ProcessId(0));
+        let name = if who.pid.is_empty() { label.or(kind).unwrap_or_default() } else { name };
+        (name.clone(), who.registered_name.unwrap_or(name))
+    }
+
+    /// Its registered name, or else its pid and its label.
+    pub fn among_its_kind(&self) -> String {
+        let labelled = || self.label.as_ref().map(|label| format!("{} {label}", self.pid));
+        self.registered_name.clone().or_else(labelled).unwrap_or_else(|| self.pid.clone())
     }
 
     /// Named `<0.87.0>`, `<0.50.0> code_server`, `<0.91.0> shop:init/1` or `<0.87.0> (call 3)`.

@@ -4,7 +4,7 @@
 //! arrives a little after its first sample. So records wait until the notes have caught up.
 
 use vmscope_beam_agent::wire::note::{self, Note};
-use vmscope_beam_agent::wire::{Batch, identity, native, sample, tree};
+use vmscope_beam_agent::wire::{Batch, allocation, identity, native, sample, tree, wait};
 use vmscope_collect::{Definition, JournalOrigin, report_lost_samples, report_malformed};
 use vmscope_journal::Cursor;
 use vmscope_model::{Builder, Fact, Process, ProcessId, State};
@@ -12,6 +12,7 @@ use vmscope_model::{Builder, Fact, Process, ProcessId, State};
 use crate::RUNTIME;
 use crate::functions::Functions;
 use crate::identities::Leaders;
+use crate::levels::Levels;
 use crate::output::Output;
 use crate::samples::Samples;
 use crate::sources::Places;
@@ -31,6 +32,7 @@ pub struct Journal {
     notes_flow: bool,
     samples: Samples,
     trees: Trees,
+    pub levels: Levels,
 }
 
 impl Journal {
@@ -45,6 +47,7 @@ impl Journal {
             notes_flow: false,
             samples: Samples::default(),
             trees: Trees::default(),
+            levels: Levels::default(),
         }
     }
 
@@ -62,6 +65,8 @@ impl Journal {
             | native::LIBRARY
             | native::PLACE
             | identity::KIND
+            | wait::KIND
+            | allocation::KIND
             | tree::KIND => self.waiting.push(kind, payload),
             sample::LOST => report_lost_samples(Cursor(payload).u64()?, out),
             _ => return None,
@@ -100,8 +105,13 @@ impl Journal {
             Note::Leader { pid, application } => {
                 _ = self.leaders.insert(pid.into(), application.into())
             }
-            Note::Own(pid) => self.samples.leave_out(pid),
-            Note::Load { .. } => self.waiting.push(note::KIND, payload),
+            Note::Own(pid) => self.samples.threads.leave_out(pid),
+            Note::Load { .. }
+            | Note::Mailbox { .. }
+            | Note::Heap { .. }
+            | Note::Holder { .. }
+            | Note::Part { .. }
+            | Note::Inventory { .. } => self.waiting.push(note::KIND, payload),
             Note::Warning { code, message } => out.warn(code, message),
             Note::UpToDate => {
                 self.notes_flow = true;
@@ -128,7 +138,7 @@ impl Journal {
         if !std::mem::take(&mut self.notes_flow) {
             self.release(functions, out);
         }
-        self.samples.forget_idle_threads();
+        self.samples.threads.forget_quiet();
     }
 
     /// Decodes the records that have been waiting.
@@ -148,7 +158,12 @@ impl Journal {
                 native::LIBRARY => self.samples.native.library(payload, &out),
                 native::PLACE => self.samples.native.place(payload),
                 identity::KIND => self.samples.identity(payload, &mut out),
-                note::KIND => self.samples.load(payload, &mut out),
+                wait::KIND => self.samples.wait(payload, &mut out),
+                allocation::KIND => self.samples.allocation(payload, &mut out),
+                note::KIND => Note::read(payload).and_then(|note| match note {
+                    Note::Load { .. } => self.samples.load(note, &mut out),
+                    _ => self.levels.note(note, &mut self.samples.threads, &mut out),
+                }),
                 _ => self.trees.entries(payload, &mut out),
             };
             decoded.unwrap_or_else(|| report_malformed(out.builder));
@@ -160,7 +175,8 @@ impl Journal {
         self.process
             .map(Definition::from)
             .into_iter()
-            .chain(self.samples.held())
+            .chain(self.samples.threads.held())
+            .chain(self.levels.held().map(Definition::from))
             .chain(self.trees.held())
     }
 }

@@ -4,17 +4,22 @@
 #![forbid(unsafe_code)]
 
 mod activities;
+mod calls;
 mod functions;
 mod identities;
 mod journal;
+mod levels;
 mod names;
 mod native;
+mod natures;
 mod outline;
 mod output;
 mod samples;
 mod sources;
 mod symbols;
+mod threads;
 mod trees;
+mod waits;
 
 use rustc_hash::FxHashMap;
 use vmscope_beam_agent::wire::Batch;
@@ -24,8 +29,10 @@ use vmscope_model::Builder;
 
 use crate::functions::Functions;
 use crate::journal::Journal;
-pub use crate::samples::{SCHEDULER, SCHEDULERS};
+pub use crate::natures::is_platform;
+pub use crate::samples::SCHEDULER;
 pub use crate::symbols::{Library, Place, Symbols};
+pub use crate::threads::SCHEDULERS;
 
 /// [`Process::runtime`](vmscope_model::Process), and the name under which journals are handed in.
 pub const RUNTIME: &str = "beam";
@@ -34,6 +41,7 @@ pub const RUNTIME: &str = "beam";
 pub struct BeamDecoder {
     journals: FxHashMap<JournalId, Journal>,
     functions: Functions,
+    inventories: usize,
 }
 
 impl BeamDecoder {
@@ -42,6 +50,11 @@ impl BeamDecoder {
         let mut decoder = Self::default();
         decoder.functions.symbols = Some(symbols);
         decoder
+    }
+
+    /// How many the journals have had that are closed.
+    pub fn inventories(&self) -> usize {
+        self.inventories
     }
 
     /// Takes the records of a drained session.
@@ -79,6 +92,7 @@ impl Decoder for BeamDecoder {
     fn close(&mut self, journal: JournalId, out: &mut Builder) {
         if let Some(mut journal) = self.journals.remove(&journal) {
             journal.release(&mut self.functions, out);
+            self.inventories += journal.levels.inventories;
         }
     }
 

@@ -42,7 +42,7 @@ impl Output<'_> {
         id
     }
 
-    pub fn marker(&mut self, name: &'static str) -> FunctionId {
+    pub fn marker(&mut self, name: &str) -> FunctionId {
         self.functions.marker(name, self.builder)
     }
 }

@@ -1,27 +1,28 @@
 //! The sampler's records.
 
 use rustc_hash::FxHashMap;
-use vmscope_beam_agent::wire::identity::{Identity, KEPT_NS};
+use vmscope_beam_agent::wire::allocation::Allocation;
+use vmscope_beam_agent::wire::identity::Identity;
 use vmscope_beam_agent::wire::note::Note;
 use vmscope_beam_agent::wire::sample::{self as wire, Activity, Language};
 use vmscope_beam_agent::wire::tree::Marker;
-use vmscope_collect::{Definition, census};
+use vmscope_beam_agent::wire::wait::{Reason, Wait};
+use vmscope_collect::census;
 use vmscope_journal::Cursor;
 use vmscope_model::*;
 
 use crate::activities;
 use crate::functions::Sighting;
-use crate::identities::Who;
 use crate::native::NativePlaces;
+use crate::natures::Nature;
 use crate::output::Output;
+use crate::threads::Threads;
+use crate::waits::Standing;
 
-/// The thread of the schedulers while they run no process.
-pub const SCHEDULERS: &str = "schedulers";
 /// The frame of a scheduler's own work.
 pub const SCHEDULER: &str = "scheduler";
-/// A server can spawn without end. Past this many, the processes that have gone quiet are forgotten.
-const MANY_THREADS: usize = 1 << 14;
-const QUIET_NS: u64 = 2 * KEPT_NS;
+/// The frame of a process whose scheduler is ready to run, and has no CPU.
+const DISPLACED: &str = "waiting for a CPU";
 
 #[derive(Default)]
 pub struct Samples {
@@ -29,17 +30,8 @@ pub struct Samples {
     /// What the BIFs among them do.
     builtins: FxHashMap<u64, &'static str>,
     pub native: NativePlaces,
-    threads: FxHashMap<u64, Known>,
-    /// The pids of vmscope's own processes.
-    left_out: Vec<String>,
+    pub threads: Threads,
     time: Option<MetricId>,
-    latest_ns: u64,
-}
-
-struct Known {
-    id: ThreadId,
-    who: Who,
-    latest_ns: u64,
 }
 
 impl Samples {
@@ -77,7 +69,7 @@ impl Samples {
     pub fn sample(&mut self, payload: &[u8], out: &mut Output<'_>) -> Option<()> {
         let (sample, frames) = wire::Sample::read(payload)?;
         let pid = String::from_utf8_lossy(sample.pid);
-        if self.is_left_out(&pid) {
+        if self.threads.is_left_out(&pid) {
             return Some(());
         }
         let (state, markers): (_, &[_]) = match sample.activity {
@@ -110,14 +102,15 @@ impl Samples {
         }
         let phrase = activities::phrase(&sample, builtin).map(Name::from);
         let activity = phrase.or_else(|| self.native.activity(sample.leaf, out));
-        self.latest_ns = self.latest_ns.max(sample.at_ns);
+        self.threads.advance(sample.at_ns);
         // What is left of a process late in its exit no longer says who it was.
         let is_gone =
-            sample.activity == Activity::Exit && !self.threads.contains_key(&sample.process);
-        let thread =
-            self.thread(if is_gone { wire::NO_PROCESS } else { sample.process }, &pid, out);
-        let context =
-            Context { thread, stack, state, site: None, activity, span: None, size: None };
+            sample.activity == Activity::Exit && self.threads.find(sample.process).is_none();
+        let process = if is_gone { wire::NO_PROCESS } else { sample.process };
+        let known = self.threads.with_pid(process, &pid, out);
+        known.stack = stack;
+        let thread = known.id;
+        let context = Context { activity, ..Context::new(thread, stack, state) };
         let metric =
             *self.time.get_or_insert_with(|| out.builder.metric(Metric::time(Method::Sampled)));
         let (at_ns, amount) = (out.since_start_ns(sample.at_ns), sample.weight_ns as f64);
@@ -140,67 +133,90 @@ impl Samples {
         Some(frames.iter().fold(stack, |stack, &frame| Some(out.builder.stack(stack, frame))))
     }
 
-    pub fn identity(&mut self, payload: &[u8], out: &mut Output<'_>) -> Option<()> {
-        let mut from = Cursor(payload);
-        let (process, identity) = (from.u64()?, Identity::read(from.0)?);
-        if self.is_left_out(&identity.pid) || identity.module.is_empty() {
-            return Some(());
+    /// From ids that are innermost first, and have no C frames.
+    fn stack(
+        &mut self,
+        ids: impl DoubleEndedIterator<Item = u64>,
+        out: &mut Output<'_>,
+    ) -> Option<(Option<StackId>, Standing)> {
+        let (mut stack, mut standing) = (None, Standing::default());
+        for id in ids.rev() {
+            stack = self.push(stack, id, out)?;
+            // What was cut may be anyone's.
+            let nature = self
+                .frames
+                .get(&id)
+                .map_or(Some(Nature::Own), |it| out.functions.nature(it.function));
+            standing = standing.within(nature);
         }
-        let known = self.threads.remove(&process);
-        let mut who =
-            known.as_ref().map_or_else(|| Who::new(&identity.pid, 0), |it| it.who.clone());
-        who.learn(identity, out.leaders);
-        let id = out.thread(known.as_ref().map(|known| (known.id, &known.who)), &who);
-        self.threads.insert(process, Known { id, who, latest_ns: self.latest_ns });
+        Some((stack, standing))
+    }
+
+    pub fn wait(&mut self, payload: &[u8], out: &mut Output<'_>) -> Option<()> {
+        let (wait, frames) = Wait::read(payload)?;
+        let identity = Identity::read(wait.identity)?;
+        self.threads.advance(wait.at_ns);
+        let found = match wait.process {
+            Some(process) => {
+                self.threads.identify(process, identity, out).map(|it| (it.id, it.stack))
+            }
+            None if self.threads.is_left_out(&identity.pid) => None,
+            None => Some((self.threads.pool(identity, out).0, None)),
+        };
+        let (stack, standing) = self.stack(frames, out)?;
+        let Some((thread, running)) = found.filter(|_| !standing.is_ours) else { return Some(()) };
+        let (context, metric) = match wait.reason {
+            Reason::Runnable | Reason::Displaced => {
+                let (stack, marker) = match wait.reason {
+                    Reason::Runnable => (stack, Marker::Preempted.name()),
+                    _ => (running, DISPLACED),
+                };
+                let marker = Frame::of(out.marker(marker));
+                let stack = out.builder.stack(stack, marker);
+                (Context::new(thread, Some(stack), State::Runnable), Metric::time(Method::Sampled))
+            }
+            reason => {
+                let (activity, stack) = standing.wait(stack, reason, wait.subject, out);
+                let context = Context::new(thread, Some(stack), State::Waiting);
+                (Context { activity: Some(activity), ..context }, Metric::waited(Method::Sampled))
+            }
+        };
+        let (at_ns, metric) = (out.since_start_ns(wait.at_ns), out.builder.metric(metric));
+        let (count, amount) = (wait.looks.into(), wait.weight_ns as f64);
+        out.builder.sample(Sample { at_ns, context, metric, count, amount });
         Some(())
     }
 
-    pub fn load(&mut self, payload: &[u8], out: &mut Output<'_>) -> Option<()> {
-        let Note::Load { process, at_ns, amounts } = Note::read(payload)? else { return None };
-        self.latest_ns = self.latest_ns.max(at_ns);
-        let Some(known) = self.threads.get(&process) else { return Some(()) };
-        let context = Context {
-            thread: known.id,
-            stack: None,
-            state: State::Unknown,
-            site: None,
-            activity: None,
-            span: None,
-            size: None,
-        };
-        let at_ns = out.since_start_ns(at_ns);
+    pub fn allocation(&mut self, payload: &[u8], out: &mut Output<'_>) -> Option<()> {
+        let (Allocation { at_ns, bytes, process, pid }, frames) = Allocation::read(payload)?;
+        let pid = String::from_utf8_lossy(pid);
+        if !self.threads.is_left_out(&pid) {
+            self.threads.advance(at_ns);
+            let thread = self.threads.with_pid(process, &pid, out).id;
+            let context = Context::new(thread, self.stack(frames, out)?.0, out.running);
+            let metric = out.builder.metric(Metric::allocated(Method::Sampled));
+            let (at_ns, amount) = (out.since_start_ns(at_ns), bytes as f64);
+            out.builder.sample(Sample { at_ns, context, metric, count: 1, amount });
+        }
+        Some(())
+    }
+
+    pub fn identity(&mut self, payload: &[u8], out: &mut Output<'_>) -> Option<()> {
+        let mut from = Cursor(payload);
+        self.threads.identify(from.u64()?, Identity::read(from.0)?, out);
+        Some(())
+    }
+
+    pub fn load(&mut self, note: Note<'_>, out: &mut Output<'_>) -> Option<()> {
+        let Note::Load { process, at_ns, amounts } = note else { return None };
+        self.threads.advance(at_ns);
+        let Some(thread) = self.threads.find(process) else { return Some(()) };
+        let (context, at_ns) =
+            (Context::new(thread, None, State::Unknown), out.since_start_ns(at_ns));
         for (metric, amount) in census::metrics().into_iter().zip(amounts) {
             let (metric, amount) = (out.builder.metric(metric), amount as f64);
             out.builder.sample(Sample { at_ns, context, metric, count: 0, amount });
         }
         Some(())
-    }
-
-    pub fn leave_out(&mut self, pid: &str) {
-        self.left_out.push(pid.into());
-    }
-
-    fn is_left_out(&self, pid: &str) -> bool {
-        self.left_out.iter().any(|own| own == pid)
-    }
-
-    fn thread(&mut self, process: u64, pid: &str, out: &mut Output<'_>) -> ThreadId {
-        let known = self.threads.entry(process).or_insert_with(|| {
-            let who = Who::new(if process == wire::NO_PROCESS { SCHEDULERS } else { pid }, 0);
-            Known { id: out.thread(None, &who), who, latest_ns: 0 }
-        });
-        known.latest_ns = self.latest_ns;
-        known.id
-    }
-
-    pub fn forget_idle_threads(&mut self) {
-        if self.threads.len() > MANY_THREADS {
-            self.threads
-                .retain(|_, known| self.latest_ns.saturating_sub(known.latest_ns) < QUIET_NS);
-        }
-    }
-
-    pub fn held(&self) -> impl Iterator<Item = Definition> {
-        self.threads.values().map(|known| known.id.into())
     }
 }

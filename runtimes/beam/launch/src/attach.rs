@@ -12,7 +12,8 @@ use vmscope_model::Builder;
 use crate::erl::Erl;
 use crate::process::Process;
 use crate::relay::{Event, Order, Relay};
-use crate::{error, request, symbols};
+use crate::request::Encoded;
+use crate::{error, symbols};
 
 /// The relay gives up on a node sooner than this. It is for a relay that hangs.
 const PATIENCE_TO_START: Duration = Duration::from_secs(90);
@@ -32,13 +33,12 @@ pub struct Attached {
 }
 
 impl Attached {
-    pub fn start(nodes: &Nodes<'_>) -> Result<Self, RuntimeError> {
+    pub fn start(nodes: &Nodes<'_>, mut common: Encoded) -> Result<Self, RuntimeError> {
         let processes: Vec<_> =
             nodes.pids.iter().map(|pid| Process::read(*pid)).collect::<Result<_, _>>()?;
         let found: Vec<_> = processes.iter().map(Process::node_name).collect::<Result<_, _>>()?;
         let names = [nodes.names, &found].concat();
         names.iter().try_for_each(|name| check_name(name))?;
-        let mut common = request::encode(nodes.request)?;
         for (key, is_set) in [("cluster", nodes.cluster), ("paused", nodes.request.paused)] {
             if is_set {
                 common.put(key, true);
@@ -78,6 +78,14 @@ impl Attached {
             started: Instant::now(),
             keep_source: nodes.request.keep_source,
         })
+    }
+
+    /// Each node ends its recording by itself when it has sent one.
+    pub fn await_inventories(mut self, out: &mut Builder) -> Result<(), RuntimeError> {
+        while self.receive(Duration::from_millis(50), out)? {}
+        let help = "check that it still runs, and that it was not started with +Mea min";
+        let failure = || error("the node did not say what holds its memory", help);
+        (self.decoder.inventories() > 0).then_some(()).ok_or_else(failure)
     }
 
     fn handle(

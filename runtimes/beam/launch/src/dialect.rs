@@ -1,16 +1,7 @@
 //! Which of a node's code came with Erlang or Elixir.
 
-use vmscope_beam_decode::RUNTIME;
+use vmscope_beam_decode::{RUNTIME, is_platform};
 use vmscope_model::{Dialect, Finding, FunctionId, Profile};
-
-#[rustfmt::skip]
-const PLATFORM_APPLICATIONS: &[&str] = &[
-    "asn1", "common_test", "compiler", "crypto", "debugger", "dialyzer", "diameter", "edoc", "eldap",
-    "erts", "et", "eunit", "ftp", "inets", "kernel", "megaco", "mnesia", "observer", "odbc", "os_mon",
-    "parsetools", "public_key", "reltool", "runtime_tools", "sasl", "snmp", "ssh", "ssl", "stdlib",
-    "syntax_tools", "tftp", "tools", "wx", "xmerl",
-    "eex", "elixir", "ex_unit", "iex", "logger", "mix",
-];
 
 pub struct BeamDialect;
 
@@ -31,7 +22,7 @@ impl Dialect for BeamDialect {
     fn is_library(&self, profile: &Profile, function: FunctionId) -> bool {
         let application = profile.functions[function].application.as_deref();
         let application = application.or_else(|| application_of(profile.file(function)?));
-        application.is_some_and(|name| PLATFORM_APPLICATIONS.contains(&name))
+        application.is_some_and(is_platform)
     }
 }
 

@@ -18,6 +18,9 @@ use std::path::Path;
 
 use vmscope_beam_decode::RUNTIME;
 use vmscope_collect::{Attachment, Decoder, DropIn, Launch, Nodes, Runtime, RuntimeError};
+use vmscope_model::Builder;
+
+use crate::attach::Attached;
 
 /// In the bundle.
 const FOLDER: &str = "erlang";
@@ -44,11 +47,11 @@ impl Runtime for Beam {
     }
 
     fn waiting_option(&self) -> Option<&'static str> {
-        Some("--mode exact")
+        Some("--wall")
     }
 
     fn prepare(&self, launch: &mut Launch<'_>) -> Result<(), RuntimeError> {
-        launch.set("VMSCOPE_BEAM", request::encode(launch.request)?.text);
+        launch.set("VMSCOPE_BEAM", request::encode_for_launch(launch.request)?.text);
         launch.set("VMSCOPE_BEAM_LAUNCH", launch.files.join(FOLDER));
         // The dashes keep the command's first words from being read as part of the expression.
         let flags = format!("-eval '{}' --", BOOT.trim());
@@ -76,7 +79,17 @@ impl Runtime for Beam {
     }
 
     fn attach(&self, nodes: &Nodes<'_>) -> Option<Result<Box<dyn Attachment>, RuntimeError>> {
-        Some(attach::Attached::start(nodes).map(|attached| Box::new(attached) as _))
+        let start = |request| Attached::start(nodes, request);
+        Some(request::encode(nodes.request).and_then(start).map(|it| Box::new(it) as _))
+    }
+
+    fn heap_of_nodes(
+        &self,
+        nodes: &Nodes<'_>,
+        out: &mut Builder,
+    ) -> Option<Result<(), RuntimeError>> {
+        let attached = Attached::start(nodes, request::encode_inventory(nodes.request));
+        Some(attached.and_then(|attached| attached.await_inventories(out)))
     }
 
     fn drop_in(&self) -> Option<DropIn> {

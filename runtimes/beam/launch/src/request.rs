@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use vmscope_collect::{Request, RuntimeError};
+use vmscope_collect::{Capture, Request, RuntimeError};
 use vmscope_model::Mode;
 
 use crate::error;
@@ -21,6 +21,32 @@ impl Encoded {
     }
 }
 
+/// For a command, which may start no BEAM. One that it does start refuses the name of a Lua function.
+pub fn encode_for_launch(request: &Request) -> Result<Encoded, RuntimeError> {
+    let Some(capture) = request.capture.as_ref().filter(|it| !it.has_arity()) else {
+        return encode(request);
+    };
+    let (mut encoded, RuntimeError { message, help }) = (Encoded::default(), no_function(capture));
+    encoded.put("refusal", message);
+    encoded.put("help", help);
+    Ok(encoded)
+}
+
+pub fn encode_inventory(request: &Request) -> Encoded {
+    let mut encoded = Encoded::default();
+    encoded.put("mode", "inventory");
+    if !request.no_keys {
+        encoded.put("labels", true);
+    }
+    encoded
+}
+
+fn no_function(capture: &Capture) -> RuntimeError {
+    let message =
+        format!("--capture {} names no function of Erlang's or Elixir's", capture.function);
+    error(message, "write it as in shop_cart:total/2, or Shop.Cart.total/2")
+}
+
 pub fn encode(request: &Request) -> Result<Encoded, RuntimeError> {
     let mut encoded = Encoded::default();
     let is_exact = request.mode == Mode::Exact;
@@ -33,11 +59,9 @@ pub fn encode(request: &Request) -> Result<Encoded, RuntimeError> {
     for glob in request.modules.iter().flat_map(|globs| globs.split(',')) {
         encoded.put("module", module_name(glob.trim()));
     }
-    if let Some(capture) = request.capture.as_ref().filter(|_| is_exact) {
-        let (module, name, arity) = function(&capture.function).ok_or_else(|| {
-            let message = format!("--capture {} names no function", capture.function);
-            error(message, "write it as in shop_cart:total/2, or Shop.Cart.total/2")
-        })?;
+    if let Some(capture) = &request.capture {
+        let (module, name, arity) =
+            function(&capture.function).ok_or_else(|| no_function(capture))?;
         encoded.put("capture", &capture.function);
         encoded.put("capture_module", module);
         encoded.put("capture_function", name);
@@ -45,22 +69,21 @@ pub fn encode(request: &Request) -> Result<Encoded, RuntimeError> {
         encoded.put("calls", capture.calls.unwrap_or(1));
         encoded.put("slower_than_ns", capture.slower_than.unwrap_or_default().as_nanos());
     }
-    if request.native && is_exact {
-        encoded.put("warning", "On the BEAM, --native has no effect in the exact mode.");
-    } else if request.native {
-        encoded.put("native", true);
+    let Request { native, alloc, heap, .. } = *request;
+    for (key, _) in [("native", native), ("alloc", alloc), ("heap", heap)].iter().filter(|it| it.1)
+    {
+        match is_exact {
+            true => encoded
+                .put("warning", format!("On the BEAM, --{key} has no effect in the exact mode.")),
+            false => encoded.put(key, true),
+        }
+    }
+    // The exact mode always measures waiting.
+    if request.wall && !is_exact {
+        encoded.put("wall", true);
     }
     if request.census {
         encoded.put("census", true);
-    }
-    if request.wall && !is_exact {
-        let warning = "On the BEAM, --wall has no effect: these are samples of CPU time. \
-                       --mode exact and --capture measure waiting.";
-        encoded.put("warning", warning);
-    }
-    if request.alloc {
-        encoded
-            .put("warning", "On the BEAM, --alloc has no effect. See the time in garbage_collect.");
     }
     Ok(encoded)
 }

@@ -34,16 +34,25 @@ struct Engine {
     schedulers: usize,
 }
 
-/// True if the timers are the fallback, whose rate the kernel's tick limits.
-pub fn subscribe(sink: &Arc<Sink>, caller: &Caller) -> Result<bool, Rejected> {
+pub fn check(caller: &Caller) -> Result<&'static Vm, Rejected> {
     let mut engine = lock();
-    if VM.get().is_none() {
-        let vm = Vm::check(caller)?;
-        check_signal_stack()?;
-        VM.get_or_init(|| vm);
-        timer::install(Handlers { control, tick, after_end: |_| false });
-    }
     engine.schedulers = caller.schedulers;
+    if let Some(vm) = VM.get() {
+        return Ok(vm);
+    }
+    let vm = Vm::check(caller)?;
+    check_signal_stack()?;
+    timer::install(Handlers { control, tick, after_end: |_| false });
+    Ok(VM.get_or_init(|| vm))
+}
+
+pub fn checked() -> Option<&'static Vm> {
+    VM.get()
+}
+
+/// After [`check`]. True if the timers are the fallback, whose rate the kernel's tick limits.
+pub fn subscribe(sink: &Arc<Sink>) -> Result<bool, Rejected> {
+    let mut engine = lock();
     timer::reclaim();
     if timer::is_obstructed() {
         return Err(Rejected::SignalTaken);

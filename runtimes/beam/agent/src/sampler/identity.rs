@@ -16,6 +16,8 @@ use crate::wire::identity::{MOST_BYTES, SEPARATOR};
 const PROCESS_WORDS: usize = 96;
 /// How far into a `RegProc`.
 const REGISTRATION_WORDS: usize = 6;
+/// `sizeMask`, `usedSlots`, `arraySize`, `splitPosition` and `numElements`.
+const DICTIONARY_HEADER_BYTES: usize = 24;
 const NAME_BYTES: usize = 255;
 const LABEL_BYTES: usize = 160;
 
@@ -90,6 +92,12 @@ impl Identities {
         })
     }
 
+    /// The address and the number of the terms that hold a dictionary's entries.
+    pub fn buckets(&self, process: &[usize]) -> Option<(usize, usize)> {
+        let dictionary = process[self.dictionary];
+        Some((dictionary + DICTIONARY_HEADER_BYTES, read_word(dictionary)? >> 32))
+    }
+
     /// As [`Identity::read`](crate::wire::identity::Identity::read) takes it.
     pub fn write<'a>(
         &self,
@@ -144,13 +152,11 @@ fn registration_of(process: usize, field: usize) -> Option<[usize; REGISTRATION_
 
 /// Looks an atom up in a `ProcDict`, a table with linear hashing.
 fn get(dictionary: usize, key: Term) -> Option<Term> {
-    /// `sizeMask`, `usedSlots`, `arraySize`, `splitPosition` and `numElements`.
-    const HEADER_BYTES: usize = 24;
     let sizes = read_word(Some(dictionary).filter(|&address| address != 0)?)?;
     let (mask, used) = (sizes as u32 as usize, sizes >> 32);
     let slot = key >> TAG_BITS & mask;
     let slot = if slot < used { slot } else { slot & mask >> 1 };
-    let bucket = read_word(dictionary.wrapping_add(HEADER_BYTES + slot * WORD))?;
+    let bucket = read_word(dictionary.wrapping_add(DICTIONARY_HEADER_BYTES + slot * WORD))?;
     let mut entries =
         [bucket].into_iter().chain(terms::list_items(bucket)).filter_map(terms::tuple);
     entries.find_map(|[found, value]| (found == key).then_some(value))

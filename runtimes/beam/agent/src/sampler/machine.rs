@@ -22,6 +22,14 @@ pub fn saved_stack(memory: &Mapped, return_address: usize) -> Option<SavedStack>
     })
 }
 
+/// Whether `erts_schedule` returns to this address: `mov r13, rax`.
+pub fn takes_next_process(return_address: usize) -> bool {
+    matches!(
+        Mapped::NOTHING.bytes(return_address, &mut [0; 3]),
+        [0x49, 0x89, 0xc5] | [0x4c, 0x8b, 0xe8]
+    )
+}
+
 /// After a NIF, shared code reads `the_active_code_index`: `mov rdi, ADDRESS; mov edi, [rdi]`.
 pub fn code_index_address(nif_return: usize) -> Option<usize> {
     let mut code = [0; 512];

@@ -3,7 +3,9 @@
 //! `specimen` and `layout` check what is assumed of the VM, once. On each tick, `observe` finds out what
 //! the scheduler is doing, `walk` reads the Erlang stack, and `sink` writes it down. None of these
 //! three allocates or takes a lock, and they copy what may have been freed with guarded reads.
+//! `sweep` and `allocations` take samples of other kinds, with the same walker and sink.
 
+mod allocations;
 mod bifs;
 mod copies;
 mod engine;
@@ -24,6 +26,7 @@ mod module;
 mod naming;
 mod nifs;
 mod observe;
+mod processes;
 mod ranges;
 mod root;
 mod routines;
@@ -31,6 +34,7 @@ mod sink;
 mod specimen;
 mod state;
 mod study;
+mod sweep;
 mod terms;
 mod threads;
 mod unwind;
@@ -45,10 +49,13 @@ use rustler::{Atom, Decoder, Term};
 use vmscope_agent::timer;
 use vmscope_journal::{Control, Priority, Reader, Writer, local_journal};
 
+pub use self::allocations::{note_collection, samples_allocations};
 use self::layout::Caller;
 pub use self::naming::{identify_described, identify_running};
 pub use self::nifs::rehearse;
+pub use self::processes::{Subjects, why_it_sleeps};
 use self::sink::Sink;
+use self::sweep::Sweep;
 use crate::wire::{Batch, native, note, sample};
 
 const JOURNAL_BYTES_PER_CORE: usize = 1 << 20;
@@ -64,6 +71,7 @@ pub struct Sampler {
     sink: Arc<Sink>,
     /// `None` where the journal is that of `vmscope record`.
     reader: Option<Mutex<Reader>>,
+    sweep: Mutex<Option<Sweep>>,
 }
 
 impl Sampler {
@@ -84,7 +92,11 @@ impl Sampler {
         });
         let is_native = option(options, "native") == Some(true);
         let sink = Arc::new(Sink::new(journal, option(options, "rate").unwrap_or(1000), is_native));
-        let is_fallback = engine::subscribe(&sink, &caller).map_err(|why| why.to_string())?;
+        let sweeps = option(options, "wall") == Some(true);
+        let (sweep, is_fallback) = begin(&sink, &caller, sweeps).map_err(|why| why.to_string())?;
+        if let Some(state) = option(options, "allocation_tracer") {
+            allocations::subscribe(state, &sink);
+        }
         let message = "perf_event_open is not allowed here, so the kernel's tick limits the \
                        sample rate. Shares are right, but need a longer run.";
         let slow_timer = is_fallback.then_some(("slow-timer", message));
@@ -97,7 +109,7 @@ impl Sampler {
             let warning = note::payload(&["warning", code, message]);
             sink.journal.write(note::KIND, Priority::Event, &[&warning]);
         }
-        Ok(Self { sink, reader })
+        Ok(Self { sink, reader, sweep: Mutex::new(sweep) })
     }
 
     pub fn drain(&self, out: &mut Batch) {
@@ -122,6 +134,18 @@ impl Sampler {
     /// May be called more than once. What was sampled can still be drained.
     pub fn stop(&self) {
         engine::unsubscribe(&self.sink);
+        allocations::unsubscribe(&self.sink);
+        *self.sweep.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.sink.journal.control() != Control::On
+    }
+
+    /// The pids of the processes whose mailbox may have been long since the last call.
+    pub fn take_crowded(&self) -> Vec<usize> {
+        let sweep = self.sweep.try_lock().ok();
+        sweep.and_then(|sweep| sweep.as_ref().map(Sweep::take_crowded)).unwrap_or_default()
     }
 
     fn with_reader(&self, work: impl FnOnce(&mut Reader)) {
@@ -129,6 +153,21 @@ impl Sampler {
             work(&mut reader.lock().unwrap_or_else(PoisonError::into_inner));
         }
     }
+}
+
+/// With whether the timers are the fallback.
+fn begin(
+    sink: &Arc<Sink>,
+    caller: &Caller,
+    sweeps: bool,
+) -> Result<(Option<Sweep>, bool), Rejected> {
+    let vm = engine::check(caller)?;
+    let sweep = processes::known().filter(|_| sweeps).map(|processes| {
+        let schedulers = threads::schedulers(caller.schedulers)?.into_iter();
+        let normal = schedulers.filter(|&(_, dirty)| !dirty).map(|(thread, _)| thread);
+        Sweep::start(vm, processes, sink.clone(), normal.collect()).map_err(Rejected::Timer)
+    });
+    Ok((sweep.transpose()?, engine::subscribe(sink)?))
 }
 
 struct Md5Bytes(module::Md5);

@@ -14,6 +14,7 @@ use super::observe::Vm;
 use super::terms::{Term, read_string};
 use super::unwind::{CFrame, MOST_C_FRAMES};
 use super::walk::{Frame, MOST_FRAMES};
+use crate::wire::allocation::Allocation;
 use crate::wire::routine::Routine;
 use crate::wire::sample::{self, Activity, CUT, Language, NO_PROCESS, Sample};
 use crate::wire::{identity, native};
@@ -139,6 +140,27 @@ impl Sink {
         Some(())
     }
 
+    pub fn write_allocation(
+        &self,
+        vm: &Vm,
+        Draft { ids, .. }: &mut Draft,
+        process: &Process,
+        frames: &[Frame],
+        at_ns: u64,
+        bytes: u64,
+    ) -> Option<()> {
+        ids.clear();
+        for frame in frames {
+            ids.push(self.define(vm.erts, frame)?);
+        }
+        // The collection has not begun to move anything.
+        self.identify(vm, process, Activity::Native, at_ns);
+        let text = &mut [0; 48];
+        let pid = vm.erts.pid_text(process.pid, text);
+        Allocation { at_ns, bytes, process: process.pid as u64, pid }.write(ids, &self.journal);
+        Some(())
+    }
+
     /// Has `write` write the record with this id, unless that has been done.
     fn once(&self, id: u64, write: impl FnOnce() -> Option<bool>) -> Option<u64> {
         let slot = &self.written[id as usize % FRAME_SLOTS];
@@ -186,7 +208,7 @@ impl Sink {
     }
 
     /// An address means something else once its module is purged, so an id is a hash of names.
-    fn define(&self, erts: &Erts, frame: &Frame) -> Option<u64> {
+    pub fn define(&self, erts: &Erts, frame: &Frame) -> Option<u64> {
         let (mfa, language, lines, code) = match *frame {
             Frame::Erlang(code, other) => {
                 (code.mfa, Language::Erlang, [code.line, other], Some(code))

@@ -12,6 +12,10 @@ pub fn is_local_pid(term: Term) -> bool {
     term & 0xf == 0b0011
 }
 
+pub fn is_local_port(term: Term) -> bool {
+    term & 0xf == 0b0111
+}
+
 pub fn small_integer(term: Term) -> Option<isize> {
     (term & 0xf == 0xf).then_some(term as isize >> 4)
 }

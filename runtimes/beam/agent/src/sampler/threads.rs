@@ -10,6 +10,9 @@ use vmscope_target::clock::Tid;
 use super::Rejected;
 use super::state::ThreadState;
 
+/// The name of the threads that vmscope starts.
+pub const OURS: &str = "vmscope";
+
 /// Is sampled until it is dropped.
 pub struct Thread {
     /// Dropped first, which waits for the handler.

@@ -31,7 +31,7 @@ impl Watcher {
     pub fn start(schedulers: Vec<Tid>, rate_hz: u32) -> io::Result<Self> {
         let (copies, is_stopped) = (Arc::<Copies>::default(), Arc::<AtomicBool>::default());
         let shared = (copies.clone(), is_stopped.clone());
-        let thread = thread::Builder::new().name("vmscope".into()).spawn(move || {
+        let thread = thread::Builder::new().name(threads::OURS.into()).spawn(move || {
             let native = Native { copies: shared.0, watcher: thread::current() };
             watch(&native, &schedulers, rate_hz, &shared.1);
         })?;
@@ -55,7 +55,8 @@ impl Drop for Watcher {
 fn watch(native: &Native, schedulers: &[Tid], rate_hz: u32, is_stopped: &AtomicBool) {
     let is_other = |thread: &Tid| !schedulers.contains(thread);
     let start = |thread: Tid| {
-        let name = format!("thread {} ({})", thread.0, threads::name(thread)?);
+        let name = threads::name(thread).filter(|name| name != threads::OURS)?;
+        let name = format!("thread {} ({name})", thread.0);
         Thread::start(thread, rate_hz, ThreadState::other(thread, name, native.clone())).ok()
     };
     // A thread that cannot have a timer is not tried again, and this one gets none.

@@ -2,7 +2,8 @@
 //!
 //! The tracer's state is 0 for a traced process, a run's id for a capture's meta pattern,
 //! [`LOADING`] for the one on the loader, [`REHEARSING`] for a process that shows the sampler
-//! around, and -1 for a meta pattern that only has side effects.
+//! around, [`ALLOCATING`] for one whose allocations are sampled, and -1 for a meta pattern that
+//! only has side effects.
 
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -26,6 +27,8 @@ use crate::{beam_file, sampler};
 const LOADING: i64 = -2;
 /// As in `vmscope_rehearsal`.
 const REHEARSING: i64 = -3;
+/// As in `vmscope_allocations`: this state and every lower one names a sampler.
+const ALLOCATING: i64 = -4;
 
 // These run several times for each traced call. `rustler::nif` would allocate each time.
 inventory::submit!(Nif { name: c"enabled".as_ptr(), arity: 3, flags: 0, raw_func: enabled });
@@ -61,6 +64,10 @@ impl<'a> Event<'a> {
     #[inline]
     fn is_wanted(&self) -> Atom {
         if self.is(atoms::trace_status()) {
+            // Flags that a killed recording has left go away by themselves.
+            if self.allocation_sampler().is_some_and(|it| !sampler::samples_allocations(it)) {
+                return atoms::remove();
+            }
             let is_dismissed = tracees::any_retired()
                 // Such a capture would miss the process's next call.
                 && !run::any_captures_locally()
@@ -77,6 +84,11 @@ impl<'a> Event<'a> {
         } else if self.argument(1).decode().is_ok_and(|state: i64| state == REHEARSING) {
             sampler::rehearse(self.argument(0));
             false
+        } else if let Some(state) = self.allocation_sampler() {
+            if let Some(is_start) = self.collecting() {
+                sampler::note_collection(state, self.pid.number(), is_start);
+            }
+            false
         } else if let Some(is_collecting) = self.collecting() {
             // Handled here, so that the VM builds no statistics: from OTP 27 on, it hands a
             // second session the ones that it has freed after the first.
@@ -86,6 +98,11 @@ impl<'a> Event<'a> {
             true
         };
         if is_wanted { atoms::trace() } else { atoms::discard() }
+    }
+
+    #[inline]
+    fn allocation_sampler(&self) -> Option<i64> {
+        self.argument(1).decode().ok().filter(|&state| state <= ALLOCATING)
     }
 
     #[inline]

@@ -38,7 +38,8 @@ pub struct Calls {
 }
 
 pub struct Call {
-    began_ns: u64,
+    pub began_ns: u64,
+    pub caller: Word,
     /// The processes that are still followed.
     pub members: FxHashSet<Word>,
     pub closed: Vec<Increment>,
@@ -54,7 +55,9 @@ impl Capture {
         }
         calls.begun = calls.begun.checked_add(1).unwrap_or(1);
         let (number, members) = (calls.begun, [pid].into_iter().collect());
-        calls.open.insert(number, Call { began_ns: now_ns, members, closed: Vec::new() });
+        calls
+            .open
+            .insert(number, Call { began_ns: now_ns, caller: pid, members, closed: Vec::new() });
         Some(number)
     }
 
@@ -89,23 +92,26 @@ impl Capture {
         calls.delivered == self.wanted
     }
 
+    pub fn is_slow(&self, call: &Call, now_ns: u64) -> bool {
+        now_ns.saturating_sub(call.began_ns) >= self.slower_than_ns
+    }
+
     /// Counts the call if it is to be kept.
     fn keeps(&self, kept: &mut u32, call: &Call, now_ns: u64) -> bool {
-        let is_slow = now_ns.saturating_sub(call.began_ns) >= self.slower_than_ns;
-        let is_kept = is_slow && *kept < self.wanted;
+        let is_kept = self.is_slow(call, now_ns) && *kept < self.wanted;
         *kept += u32::from(is_kept);
         is_kept
     }
 
     /// The calls that are still under way, as far as they have come. The one that never returns
     /// may be the very one that was wanted.
-    pub fn cut_short(&self, now_ns: u64) -> Vec<Increment> {
+    pub fn cut_short(&self, now_ns: u64) -> Vec<Call> {
         let calls = &mut *lock(&self.calls);
         let mut open: Vec<Call> = calls.open.drain().map(|(_, call)| call).collect();
         open.sort_by_key(|call| call.began_ns);
         open.retain(|call| self.keeps(&mut calls.kept, call, now_ns));
         calls.unfinished += open.len();
-        open.into_iter().flat_map(|call| call.closed).collect()
+        open
     }
 
     /// Tells the user why there is less than was asked for, if there is.

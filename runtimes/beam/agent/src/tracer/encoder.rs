@@ -1,11 +1,15 @@
 //! Turns increments into records, and names each function once.
 
+use std::sync::Mutex;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustler::{Env, OwnedEnv};
 
 use super::increment::Increment;
+use super::lock;
 use super::terms::Mfa;
 use super::tree::{Frame, Row};
+use crate::sampler::Subjects;
 use crate::wire::Batch;
 use crate::wire::tree::{self, Entry, Marker, Packer};
 
@@ -26,15 +30,28 @@ impl Encoder {
         self.warnings.push((code, message));
     }
 
-    pub fn encode(&mut self, increments: Vec<Increment>, out: &mut Batch) {
+    pub fn encode(
+        &mut self,
+        captured: Option<Mfa>,
+        increments: Vec<Increment>,
+        calls: Vec<Entry<'_>>,
+        subjects: &Mutex<Subjects>,
+        out: &mut Batch,
+    ) {
         let rows = increments.iter().flat_map(|increment| &increment.growth.rows);
         let step_ns = (rows.map(|row| row.time_ns).sum::<u64>() / MOST_PIECES).max(FINEST_STEP_NS);
         let mut out = Packer::new(out);
         OwnedEnv::new().run(|env| {
+            let has_news = !increments.is_empty() || !calls.is_empty();
+            if let Some(function) = captured.filter(|_| has_news) {
+                let number = self.number(env, function, &mut out);
+                out.push(Entry::Capture(number));
+            }
             for increment in increments {
-                self.increment(env, increment, step_ns, &mut out);
+                self.increment(env, increment, step_ns, subjects, &mut out);
             }
         });
+        calls.into_iter().for_each(|call| out.push(call));
         for (code, message) in self.warnings.drain(..) {
             out.push(Entry::Warning { code: &code, message: &message });
         }
@@ -45,6 +62,7 @@ impl Encoder {
         env: Env<'_>,
         increment: Increment,
         step_ns: u64,
+        subjects: &Mutex<Subjects>,
         out: &mut Packer<'_>,
     ) {
         let Increment { identity, description, growth, is_last } = increment;
@@ -62,7 +80,12 @@ impl Encoder {
         let mut is_truncated = false;
         for (parent, frame) in growth.nodes {
             is_truncated |= frame == Frame::Marker(Marker::Truncated);
+            let subject: Box<[u8]>;
             let frame = match frame {
+                Frame::Sleep(reason, number) => {
+                    subject = lock(subjects).text(number).into();
+                    tree::Frame::Sleep(reason, &subject)
+                }
                 Frame::Function(function) => tree::Frame::Function(self.number(env, function, out)),
                 Frame::Marker(marker) => tree::Frame::Marker(marker),
             };

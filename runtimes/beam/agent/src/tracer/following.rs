@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use rustler::{Encoder, Env, Term};
 use vmscope_target::clock::now_ns;
 
+use super::capture::Call;
 use super::filter::Filter;
+use super::increment::Increment;
 use super::lock;
 use super::run::{Run, change_runs};
 use super::terms::{Word, atoms};
@@ -45,6 +47,17 @@ impl Run {
         }
     }
 
+    /// `last` are the increments of the processes that were in it until its end.
+    fn keep_call(&self, call: Call, mut last: Vec<Increment>, now_ns: u64) {
+        last.extend(call.closed);
+        let caller = last.iter().find(|increment| increment.identity.pid == call.caller);
+        let mut durations = lock(&self.progress.durations);
+        if let Some(caller) = caller.filter(|_| !self.timeline) {
+            durations.keep(caller.identity, call.began_ns, now_ns);
+        }
+        self.keep(last);
+    }
+
     /// A captured call shows once it has ended, since it may turn out too quick to keep.
     pub fn drain(&self, out: &mut Batch) {
         let mut encoder = lock(&self.progress.encoder);
@@ -55,9 +68,14 @@ impl Run {
                 increments.extend(views.filter_map(|view| view.take(now_ns)));
             }
         }
+        let mut durations = lock(&self.progress.durations);
         increments.append(&mut lock(&self.progress.closed));
+        let (quick, calls) = durations.take();
+        drop(durations);
+        increments.extend(quick);
         out.0.append(&mut lock(&self.progress.notes).0);
-        encoder.encode(increments, out);
+        let captured = self.capture.as_ref().map(|capture| capture.function);
+        encoder.encode(captured, increments, calls, &self.progress.subjects, out);
     }
 
     pub fn set_paused(&self, is_paused: bool) {
@@ -78,7 +96,9 @@ impl Run {
             }
         }
         if let Some(capture) = &self.capture {
-            self.keep(capture.cut_short(now_ns));
+            for call in capture.cut_short(now_ns) {
+                self.keep_call(call, Vec::new(), now_ns);
+            }
             if let Some(message) = capture.shortfall().filter(|_| !was_stopped) {
                 self.warn("capture-incomplete".into(), message);
             }
@@ -109,9 +129,19 @@ pub fn end_call<'a>(env: Env<'a>, view: View, outcome: Term<'a>, now_ns: u64) {
     let spawned = call.members.iter().filter_map(|&pid| tracees::shard(pid).remove(pid, is_member));
     let views: Vec<View> = [view].into_iter().chain(spawned).collect();
     if !is_kept {
+        // Nobody drains a timeline.
+        if !run.timeline {
+            let mut durations = lock(&run.progress.durations);
+            durations.pass(call.began_ns, now_ns);
+            if !capture.is_slow(&call, now_ns) {
+                let last = views.into_iter().map(|view| view.into_growth(now_ns));
+                let growths = last.chain(call.closed.into_iter().map(|it| it.growth));
+                growths.for_each(|growth| durations.add_quick(identity, growth));
+            }
+        }
         return;
     }
-    run.keep(views.into_iter().map(|view| view.close(now_ns)).chain(call.closed));
+    run.keep_call(call, views.into_iter().map(|view| view.close(now_ns)).collect(), now_ns);
     // A receiver that has died has stopped the run, or is about to.
     if let Some(to) = &capture.report_to {
         let outcome = if capture.with_result { outcome } else { atoms::unknown().encode(env) };

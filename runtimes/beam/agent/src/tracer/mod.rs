@@ -9,6 +9,7 @@
 
 mod callbacks;
 mod capture;
+mod durations;
 mod encoder;
 mod event;
 mod filter;

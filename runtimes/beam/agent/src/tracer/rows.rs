@@ -5,6 +5,7 @@ use rustler::{Atom, Encoder, Env, NifResult, Term};
 
 use super::increment::Increment;
 use super::tree::{Frame, Row};
+use crate::wire::tree::Marker;
 
 /// `[{Pid, Stack, Microseconds}]`: process by process, each in time order. A stack is innermost
 /// first, and shares its tail with its caller's.
@@ -20,6 +21,7 @@ pub fn encode<'a>(env: Env<'a>, mut increments: Vec<Increment>) -> NifResult<Ter
                     *frames.entry(function).or_insert_with(|| function.encode(env))
                 }
                 Frame::Marker(marker) => Atom::from_str(env, marker.name())?.encode(env),
+                Frame::Sleep(..) => Atom::from_str(env, Marker::Sleep.name())?.encode(env),
             };
             stacks.push(stacks[parent as usize].list_prepend(term));
         }

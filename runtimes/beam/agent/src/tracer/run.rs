@@ -7,11 +7,13 @@ use std::sync::{Arc, Mutex};
 use rustler::LocalPid;
 
 use super::capture::Capture;
+use super::durations::Durations;
 use super::encoder::Encoder;
 use super::filter::Filter;
 use super::increment::Increment;
 use super::lock;
 use super::terms::Mfa;
+use crate::sampler::Subjects;
 use crate::wire::{Batch, note};
 
 static RUNS: Mutex<Vec<Arc<Run>>> = Mutex::new(Vec::new());
@@ -50,6 +52,9 @@ pub(super) struct Progress {
     pub closed: Mutex<Vec<Increment>>,
     pub encoder: Mutex<Encoder>,
     pub notes: Mutex<Batch>,
+    pub subjects: Mutex<Subjects>,
+    /// Held while a call's increments are kept, so that a drain has both or neither.
+    pub durations: Mutex<Durations>,
 }
 
 pub fn find(which: impl Fn(&Run) -> bool) -> Vec<Arc<Run>> {
@@ -86,7 +91,7 @@ impl Run {
     }
 
     #[inline]
-    pub(super) fn is_paused(&self) -> bool {
+    pub(crate) fn is_paused(&self) -> bool {
         self.progress.is_paused.load(Relaxed)
     }
 

@@ -3,7 +3,7 @@
 //! Tail callers stay on it, since they explain how a function was reached. Direct recursion is
 //! one frame, and a cycle of tail calls goes back to where it began.
 
-use super::terms::Mfa;
+use super::terms::{Mfa, atoms};
 use super::tree::{Frame, Tree};
 
 /// Where on the real stack an event happened.
@@ -41,6 +41,14 @@ impl Stack {
 
     pub fn is_empty(&self) -> bool {
         self.activations.is_empty()
+    }
+
+    /// Whether the running function returns to nothing but the start of its process.
+    pub fn is_outermost(&self, tree: &Tree) -> bool {
+        self.activations.last().is_none_or(|top| match tree.frame(top.resume) {
+            Frame::Function(caller) => caller.module == atoms::proc_lib().into(),
+            _ => true,
+        })
     }
 
     /// A hidden function takes its place on the stack, but gets no node.

@@ -11,7 +11,7 @@ pub mod atoms {
         call, return_to, return_from, exception_from, in_ = "in", out, spawned, exit, register,
         gc_minor_start, gc_minor_end, gc_major_start, gc_major_end,
         trace_status, trace, discard, remove, match_spec_result, extra, trace_ts, cp,
-        vmscope_nif, vmscope_event, vmscope_call, captured, returned, raised, unknown,
+        vmscope_nif, vmscope_event, vmscope_call, captured, returned, raised, unknown, proc_lib,
     }
 }
 

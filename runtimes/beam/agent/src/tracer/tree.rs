@@ -2,6 +2,7 @@
 
 use super::terms::Mfa;
 use crate::wire::tree::{Marker, ROOT};
+use crate::wire::wait::Reason;
 
 /// Beyond these, calls are charged to [`Marker::Truncated`].
 const MOST_DEPTH: u16 = 1024;
@@ -15,6 +16,8 @@ const NONE: u32 = 0;
 pub enum Frame {
     Function(Mfa),
     Marker(Marker),
+    /// [`Marker::Sleep`], with its reason and the number of that one's subject.
+    Sleep(Reason, u16),
 }
 
 struct Node {
@@ -149,7 +152,7 @@ impl Tree {
                 if row.node == amounts.node
                     && (is_last || (row.at_ns ^ amounts.at_ns) >> self.window_bits == 0) =>
             {
-                row.end_ns = amounts.end_ns;
+                row.end_ns = row.end_ns.max(amounts.end_ns);
                 row.time_ns += amounts.time_ns;
                 row.calls += amounts.calls;
             }
@@ -169,6 +172,17 @@ impl Tree {
             for row in std::mem::take(&mut self.rows) {
                 self.merge(row);
             }
+        }
+    }
+
+    /// Adds all that another tree has had.
+    pub fn absorb(&mut self, Growth { nodes, rows }: Growth) {
+        let mut own = vec![ROOT];
+        for (parent, frame) in nodes {
+            own.push(self.child(own[parent as usize], frame));
+        }
+        for row in rows {
+            self.charge(Row { node: own[row.node as usize], ..row });
         }
     }
 

@@ -6,13 +6,15 @@ use rustc_hash::FxHashMap;
 use rustler::Env;
 
 use super::increment::{Identity, Increment};
+use super::lock;
 use super::run::Run;
 use super::stack::{Position, Stack};
 use super::terms::{Mfa, Word, atoms};
-use super::tree::{Frame, Row, Tree};
+use super::tree::{Frame, Growth, Row, Tree};
 use crate::sampler;
 use crate::wire::identity;
 use crate::wire::tree::{Marker, ROOT};
+use crate::wire::wait::Reason;
 
 /// How a run came to follow a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +51,7 @@ pub struct View {
     /// Where time goes while the stack is empty. Nowhere, if it is the root.
     outside: u32,
     /// Why it is not running.
-    absence: Option<Marker>,
+    absence: Option<Frame>,
     is_collecting: bool,
     since_ns: u64,
     /// Calls of the current node that are in no row yet.
@@ -70,7 +72,7 @@ impl View {
             tree: Tree::new(run.timeline),
             stack: Stack::new(ROOT),
             outside: ROOT,
-            absence: (role == Role::Spawned).then_some(Marker::Preempted),
+            absence: (role == Role::Spawned).then_some(Frame::Marker(Marker::Preempted)),
             is_collecting: false,
             since_ns: now_ns,
             calls: 0,
@@ -134,11 +136,28 @@ impl View {
                     self.describe();
                 }
                 self.pauses = self.pauses.wrapping_add(1);
-                self.absence = Some(why);
+                self.absence = Some(self.explain(why));
                 self.stack.unwind_to(depth.unwrap_or(u32::MAX));
                 self.locate(at);
             }
             Step::Collecting(is_collecting) => self.is_collecting = is_collecting,
+        }
+    }
+
+    fn explain(&self, why: Marker) -> Frame {
+        let is_wanted = why == Marker::Sleep && !self.run.timeline;
+        match is_wanted.then(|| sampler::why_it_sleeps(self.identity.pid.number())).flatten() {
+            // The decoder cannot tell this from the stack, which has the tail callers too.
+            Some((Reason::Message, _))
+                if self.identity.call == 0 && self.stack.is_outermost(&self.tree) =>
+            {
+                Frame::Sleep(Reason::Nothing, 0)
+            }
+            Some((reason, called)) => {
+                let number = |term| lock(&self.run.progress.subjects).number(term);
+                Frame::Sleep(reason, called.map_or(0, number))
+            }
+            None => Frame::Marker(why),
         }
     }
 
@@ -192,10 +211,10 @@ impl View {
         if node == ROOT || self.role == Role::Dormant || self.run.is_paused() {
             return;
         }
-        match if self.is_collecting { Some(Marker::Gc) } else { self.absence } {
+        match if self.is_collecting { Some(Frame::Marker(Marker::Gc)) } else { self.absence } {
             None => self.tree.charge(Row { node, at_ns, end_ns, time_ns, calls }),
             Some(marker) => {
-                let node = self.tree.child(node, Frame::Marker(marker));
+                let node = self.tree.child(node, marker);
                 self.tree.charge(Row { node, at_ns, end_ns, time_ns, calls: 0 });
             }
         }
@@ -215,6 +234,12 @@ impl View {
             growth,
             is_last: false,
         })
+    }
+
+    /// Without the cost of finding out who the process is.
+    pub fn into_growth(mut self, now_ns: u64) -> Growth {
+        self.settle(now_ns);
+        self.tree.take()
     }
 
     pub fn close(mut self, now_ns: u64) -> Increment {

@@ -35,6 +35,17 @@ impl Identity {
             label: text()?,
         })
     }
+
+    pub fn to_bytes(&self) -> Box<[u8]> {
+        let Self { pid, leader, registered_name, module, function, arity, label } = self;
+        let texts = [pid, leader, registered_name, module, function, &arity.to_string(), label];
+        texts.iter().flat_map(|text| text.bytes().chain([SEPARATOR])).collect()
+    }
+
+    /// Whether its initial call is one that all sorts of processes share.
+    pub fn is_generic(&self) -> bool {
+        ["erlang", "proc_lib"].contains(&self.module.as_str())
+    }
 }
 
 /// A process is read again after 1, 2, 4 and so on of its samples or pauses, since it may have

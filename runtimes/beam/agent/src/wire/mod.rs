@@ -1,11 +1,13 @@
 //! The records that the agent writes and the decoder reads.
 
+pub mod allocation;
 pub mod identity;
 pub mod native;
 pub mod note;
 pub mod routine;
 pub mod sample;
 pub mod tree;
+pub mod wait;
 
 use vmscope_journal::Cursor;
 

@@ -3,11 +3,14 @@
 use vmscope_journal::Cursor;
 
 use super::Batch;
+use super::wait::Reason;
 
 /// The kind of a record whose payload is a row of [`Entry`]. The sampler's kinds are others.
 pub const KIND: u16 = 100;
 /// The parent of a thread's outermost frames.
 pub const ROOT: u32 = 0;
+/// In place of a call's number, for the one thread that has the stacks of all calls that were too quick.
+pub const QUICK_CALLS: u32 = u32::MAX;
 
 /// Whatever an entry refers to was defined by an earlier one of the same session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +35,7 @@ pub enum Entry<'a> {
     /// A thread's nodes are numbered from 1, in the order of their entries.
     Node {
         parent: u32,
-        frame: Frame,
+        frame: Frame<'a>,
     },
     /// More of a node's own wall time and calls, from around `at_ns`.
     Cost {
@@ -47,12 +50,29 @@ pub enum Entry<'a> {
         code: &'a str,
         message: &'a str,
     },
+    /// The number of the function that is captured. It comes before any thread.
+    Capture(u32),
+    /// A kept call, after the threads that belong to it. `thread` has made it.
+    Call {
+        call: u32,
+        thread: u32,
+        at_ns: u64,
+        total_ns: u64,
+    },
+    /// Calls that were not kept, and that ended at about one time after about the same time.
+    Passed {
+        count: u32,
+        end_ns: u64,
+        sum_ns: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Frame {
+pub enum Frame<'a> {
     Function(u32),
     Marker(Marker),
+    /// [`Marker::Sleep`], with its reason and that one's subject.
+    Sleep(Reason, &'a [u8]),
 }
 
 /// A frame that is no function. It is always innermost.
@@ -92,6 +112,10 @@ const MARKER_NODE: u8 = 3;
 const COST: u8 = 4;
 const THREAD_END: u8 = 5;
 const WARNING: u8 = 6;
+const SLEEP_NODE: u8 = 7;
+const CAPTURE: u8 = 8;
+const CALL: u8 = 9;
+const PASSED: u8 = 10;
 
 impl<'a> Entry<'a> {
     /// `None` for bytes that are no entry.
@@ -113,6 +137,18 @@ impl<'a> Entry<'a> {
                 parent: from.u32()?,
                 frame: Frame::Marker(*Marker::ALL.get(from.u32()? as usize)?),
             },
+            SLEEP_NODE => Self::Node {
+                parent: from.u32()?,
+                frame: Frame::Sleep(*Reason::ALL.get(from.u8()? as usize)?, from.bytes()?),
+            },
+            CAPTURE => Self::Capture(from.u32()?),
+            CALL => Self::Call {
+                call: from.u32()?,
+                thread: from.u32()?,
+                at_ns: from.u64()?,
+                total_ns: from.u64()?,
+            },
+            PASSED => Self::Passed { count: from.u32()?, end_ns: from.u64()?, sum_ns: from.u64()? },
             COST => Self::Cost {
                 node: from.u32()?,
                 at_ns: from.u64()?,
@@ -148,13 +184,28 @@ impl<'a> Entry<'a> {
                 to.extend(call.to_le_bytes());
                 text(to, identity);
             }
-            Self::Node { parent, frame } => {
-                let (tag, number) = match frame {
-                    Frame::Function(function) => (CALL_NODE, function),
-                    Frame::Marker(marker) => (MARKER_NODE, marker as u32),
-                };
-                head(to, tag, parent);
-                to.extend(number.to_le_bytes());
+            Self::Node { parent, frame: Frame::Function(function) } => {
+                head(to, CALL_NODE, parent);
+                to.extend(function.to_le_bytes());
+            }
+            Self::Node { parent, frame: Frame::Marker(marker) } => {
+                head(to, MARKER_NODE, parent);
+                to.extend((marker as u32).to_le_bytes());
+            }
+            Self::Node { parent, frame: Frame::Sleep(reason, subject) } => {
+                head(to, SLEEP_NODE, parent);
+                to.push(reason as u8);
+                text(to, subject);
+            }
+            Self::Capture(function) => head(to, CAPTURE, function),
+            Self::Call { call, thread, at_ns, total_ns } => {
+                head(to, CALL, call);
+                to.extend(thread.to_le_bytes());
+                [at_ns, total_ns].iter().for_each(|amount| to.extend(amount.to_le_bytes()));
+            }
+            Self::Passed { count, end_ns, sum_ns } => {
+                head(to, PASSED, count);
+                [end_ns, sum_ns].iter().for_each(|amount| to.extend(amount.to_le_bytes()));
             }
             Self::Cost { node, at_ns, time_ns, calls } => {
                 head(to, COST, node);

@@ -62,7 +62,7 @@ profile(Fun, Given) when is_function(Fun, 0) ->
     Options = maps:merge(#{mode => sample}, Given),
     case [Option || Option <- maps:to_list(Options), not is_option(Option, Options)] of
         [] ->
-            ok = load([vmscope_instructions, vmscope_notes, vmscope_sampler, vmscope_specimen]),
+            ok = load([vmscope_exhibits, vmscope_instructions, vmscope_notes, vmscope_sampler, vmscope_specimen]),
             run(Fun, Options);
         [Bad | _] ->
             {error, {bad_option, Bad}}

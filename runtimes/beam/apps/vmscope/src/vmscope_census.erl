@@ -4,11 +4,7 @@
 %% It has a process of its own, since asking a process waits for as long as that is in a NIF.
 -module(vmscope_census).
 
--export([start/1, take/1]).
-
--export_type([census/0]).
-
--opaque census() :: pid() | none.
+-export([start/0]).
 
 -define(INTERVAL_MS, 1000).
 %% With many processes it rests for longer: this many times as long as it has worked.
@@ -23,22 +19,11 @@
     identities = #{} :: #{pid() => {non_neg_integer(), binary()}}
 }).
 
-%% @doc Starts one if the request asks for it. It ends with the caller.
--spec start(vmscope_request:request()) -> census().
-start(Request) ->
+%% @doc It sends its records to the caller, and ends with that.
+-spec start() -> pid().
+start() ->
     Owner = self(),
-    case vmscope_request:values(census, Request) of
-        [] -> none;
-        _ -> spawn_opt(fun() -> run(Owner) end, [{priority, high}])
-    end.
-
-%% @doc The records that it has sent since the last call.
--spec take(census()) -> iodata().
-take(Census) ->
-    receive
-        {Census, Records} when is_binary(Records) -> [Records | take(Census)]
-    after 0 -> []
-    end.
+    spawn_opt(fun() -> run(Owner) end, [{priority, high}]).
 
 run(Owner) ->
     Owner ! {self(), vmscope_notes:own()},
@@ -61,7 +46,7 @@ report(Owner, Last) ->
     Identities = maps:from_list([{Pid, identity(Pid, Last)} || {Pid, _, _, _} <- Shown]),
     Records = [
         [
-            [Identity, vmscope_notes:load([Number, AtNs, Reductions, Messages, Bytes])]
+            [Identity, vmscope_notes:note(["load", Number, AtNs, Reductions, Messages, Bytes])]
          || {Pid, Reductions, Messages, Bytes} <- Shown, {Number, Identity} <- [map_get(Pid, Identities)]
         ],
         vmscope_notes:setting("thread count", integer_to_list(length(Rows))),

@@ -10,7 +10,7 @@
 %% Loading a module takes milliseconds, so a sampled VM gets only these.
 -define(FOR_SAMPLING, [
     vmscope_request, vmscope_nif, vmscope_notes, vmscope_specimen, vmscope_rehearsal, vmscope_sampler,
-    vmscope_session, vmscope_census, vmscope_instructions
+    vmscope_session, vmscope_observers, vmscope_instructions
 ]).
 
 %% @doc Returns once the session has started, or failed to. Throws the reason if that cannot go
@@ -29,14 +29,16 @@ start(Loader) ->
 run(Boot, #{load := Load} = Loader) ->
     try
         lists:foreach(Load, ?FOR_SAMPLING),
-        connect(),
         Request = vmscope_request:parse(variable("VMSCOPE_BEAM")),
+        _ = [throw({error, Why, vmscope_request:values(help, Request)}) || Why <- vmscope_request:values(refusal, Request)],
+        connect(),
+        lists:foreach(Load, vmscope_observers:modules(Request)),
         Options = vmscope_request:options(Request),
         _ = [load_the_rest(Loader) || #{mode := exact} <- [Options]],
         %% Samples go straight to the journal, and must not come before the VM's version.
         {Opening, Notes} = vmscope_notes:opening(Options),
         _ = vmscope_nif:forward(nil, Opening),
-        record(vmscope_session:start(Options#{recorder => true}), Notes, Request, Boot)
+        record(vmscope_session:start(Options#{recorder => true}), Notes, {Request, Options}, Boot)
     catch
         throw:{error, _, _} = Failure ->
             exit(Failure);
@@ -63,30 +65,31 @@ connect() ->
 variable(Name) ->
     unicode:characters_to_binary(os:getenv(Name, ""), unicode, file:native_name_encoding()).
 
-record({ok, Session}, Opened, Request, Boot) ->
+record({ok, Session}, Opened, {Request, Options}, Boot) ->
     {First, Notes} = vmscope_notes:take(Session, Opened),
-    Wish = vmscope_nif:forward(Session, <<First/binary, (vmscope_request:notes(Request))/binary>>),
+    {Observers, Warnings} = vmscope_observers:start(Request, Options, Session),
+    Wish = vmscope_nif:forward(Session, iolist_to_binary([First, vmscope_request:notes(Request), Warnings])),
     obey(Wish, Session),
     Boot ! {self(), started},
-    loop(Wish, Session, vmscope_census:start(Request), Notes);
+    loop(Wish, Session, Observers, Notes);
 record({error, Reason}, _Notes, _Request, _Boot) ->
     {Code, What, Help} = vmscope_request:explain(Reason),
     vmscope_nif:forward(nil, vmscope_notes:warning(Code, [What, "; ", Help])).
 
-loop(off, _Session, _Census, _Notes) ->
-    ok;
-loop(Wish, Session, Census, Notes) ->
+loop(off, _Session, Observers, _Notes) ->
+    vmscope_observers:stop(Observers);
+loop(Wish, Session, Observers, Notes) ->
     receive
         {vmscope_captured, Session} -> vmscope_session:stop(Session)
     after ?INTERVAL_MS -> ok
     end,
     {Records, Next} = vmscope_notes:take(Session, Notes),
-    case vmscope_nif:forward(Session, iolist_to_binary([vmscope_census:take(Census), Records])) of
+    case vmscope_nif:forward(Session, iolist_to_binary([vmscope_observers:take(Observers), Records])) of
         Wish ->
-            loop(Wish, Session, Census, Next);
+            loop(Wish, Session, Observers, Next);
         Changed ->
             obey(Changed, Session),
-            loop(Changed, Session, Census, Next)
+            loop(Changed, Session, Observers, Next)
     end.
 
 obey(off, Session) -> vmscope_session:stop(Session);

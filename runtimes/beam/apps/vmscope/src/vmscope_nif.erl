@@ -4,6 +4,8 @@
 -export([load/0, load/1]).
 -export([start_sampler/1, drain/1, set_paused/2, stop/1, now_ns/0]).
 -export([study/1, has_studied/0, has_symbols/0, rehearse_dirty_nif/0, identify/2]).
+-export([study_exhibits/1, knows_processes/0, knows_heaps/0, identity/1]).
+-export([weigh_dictionary/1, weigh_message/1, take_crowded/1, is_paused/1]).
 -export([connect/0, forward/2]).
 -export([enabled/3, trace/5, start_tracer/2, follow/3, enter/1, leave/1, shows/2, take_strays/1]).
 -export([needs_source/2, source_in/2, warn/3, take_rows/2, event_count/0, forget_retired/0]).
@@ -140,6 +142,34 @@ rehearse_dirty_nif() -> ?NATIVE.
     pid(), {pid(), Name :: [atom()], mfa(), Declared :: [term()], Label :: [term()], Leader :: pid()}
 ) -> {non_neg_integer(), binary()}.
 identify(_Pid, _Traits) -> ?NATIVE.
+
+%% @doc Gives `nil', or the check that has failed.
+-spec study_exhibits(Exhibits :: map()) -> nil | binary().
+study_exhibits(_Exhibits) -> ?NATIVE.
+
+-spec knows_processes() -> boolean().
+knows_processes() -> ?NATIVE.
+
+-spec knows_heaps() -> boolean().
+knows_heaps() -> ?NATIVE.
+
+%% @doc A process's number and who it is, without waking it. Empty if it has gone.
+-spec identity(pid()) -> {non_neg_integer(), binary()}.
+identity(_Pid) -> ?NATIVE.
+
+-spec weigh_dictionary(pid()) -> Bytes :: non_neg_integer().
+weigh_dictionary(_Pid) -> ?NATIVE.
+
+%% @doc The mean size of a process's messages, and of the binaries that only they refer to.
+-spec weigh_message(pid()) -> {Bytes :: non_neg_integer(), Binaries :: non_neg_integer()}.
+weigh_message(_Pid) -> ?NATIVE.
+
+%% @doc The processes whose mailbox may have been long since the last call.
+-spec take_crowded(handle()) -> [pid()].
+take_crowded(_Handle) -> ?NATIVE.
+
+-spec is_paused(handle()) -> boolean().
+is_paused(_Handle) -> ?NATIVE.
 
 -spec connect() -> boolean().
 connect() -> ?NATIVE.

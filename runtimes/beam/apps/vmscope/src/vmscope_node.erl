@@ -1,4 +1,5 @@
-%% @private The process that profiles a running node for `vmscope record --node'.
+%% @private The process that profiles a running node for `vmscope record --node', or takes its
+%% inventory for `vmscope heap'.
 %%
 %% It sends records only when its client asks, and stops when the client dies, falls silent
 %% or has had its time.
@@ -14,7 +15,7 @@
     client :: pid(),
     session :: vmscope_session:session(),
     notes :: vmscope_notes:notes(),
-    census :: vmscope_census:census(),
+    observers :: vmscope_observers:observers(),
     limit :: vmscope_load_limit:limit(),
     heard_ms :: integer(),
     end_ms :: integer() | never
@@ -44,22 +45,40 @@ load_library(Parent, Bytes) ->
 serve(Client, Request) ->
     true = group_leader(whereis(init), self()),
     _ = monitor(process, Client),
+    case vmscope_request:values(mode, Request) of
+        [<<"inventory">>] -> take_inventory(Client, Request);
+        _ -> record(Client, Request)
+    end.
+
+take_inventory(Client, Request) ->
+    %% Where these fail, processes go by what `process_info' says, and their heaps are in one piece.
+    _ = vmscope_specimen:show(),
+    _ = vmscope_exhibits:show(),
+    {Opening, _} = vmscope_notes:opening(#{mode => sample}),
+    announce(Client),
+    send(Client, {records, [Opening, vmscope_inventory:take([], vmscope_request:has(labels, Request))]}).
+
+announce(Client) ->
+    {ok, Host} = inet:gethostname(),
+    send(Client, {started, vmscope_nif:now_ns(), list_to_integer(os:getpid()), Host}).
+
+record(Client, Request) ->
     Options = vmscope_request:options(Request),
     %% It must be able to stop a trace that has overloaded the node.
     _ = [process_flag(priority, high) || #{mode := exact} <- [Options]],
     {Opening, Opened} = vmscope_notes:opening(Options),
     case vmscope_session:start(Options) of
         {ok, Session} ->
-            ok = vmscope_session:set_paused(Session, vmscope_request:values(paused, Request) =/= []),
-            {ok, Host} = inet:gethostname(),
-            send(Client, {started, vmscope_nif:now_ns(), list_to_integer(os:getpid()), Host}),
+            ok = vmscope_session:set_paused(Session, vmscope_request:has(paused, Request)),
+            announce(Client),
+            {Observers, Warnings} = vmscope_observers:start(Request, Options, Session),
             {First, Notes} = vmscope_notes:take(Session, Opened),
-            send(Client, {records, [Opening, First, vmscope_request:notes(Request)]}),
+            send(Client, {records, [Opening, First, vmscope_request:notes(Request), Warnings]}),
             loop(#state{
                 client = Client,
                 session = Session,
                 notes = Notes,
-                census = vmscope_census:start(Request),
+                observers = Observers,
                 limit = vmscope_load_limit:new(Request),
                 heard_ms = now_ms(),
                 end_ms = end_ms(Request)
@@ -86,7 +105,7 @@ loop(#state{session = Session} = State) ->
         {vmscope_captured, Session} ->
             finish(State);
         {'DOWN', _, process, _, _} ->
-            vmscope_session:stop(Session)
+            stop(State)
     after ?TICK_MS -> check(State)
     end.
 
@@ -101,20 +120,24 @@ check(#state{limit = Limit, heard_ms = Heard, end_ms = End} = State) ->
 
 now_ms() -> erlang:monotonic_time(millisecond).
 
-finish(Warning, #state{client = Client, session = Session} = State) ->
-    ok = vmscope_session:stop(Session),
+stop(#state{session = Session, observers = Observers}) ->
+    ok = vmscope_observers:stop(Observers),
+    vmscope_session:stop(Session).
+
+finish(Warning, #state{client = Client} = State) ->
+    ok = stop(State),
     send(Client, {records, Warning}),
     finish(State).
 
-finish(#state{session = Session} = State) ->
-    ok = vmscope_session:stop(Session),
+finish(State) ->
+    ok = stop(State),
     _ = drain(State),
     ok.
 
 drain(#state{client = Client, session = Session, notes = Notes} = State) ->
     Drained = vmscope_session:drain(Session),
     {Described, Next} = vmscope_notes:take(Session, Notes),
-    send(Client, {records, [Drained, vmscope_census:take(State#state.census), Described]}),
+    send(Client, {records, [Drained, vmscope_observers:take(State#state.observers), Described]}),
     State#state{notes = Next}.
 
 send(Client, Message) ->

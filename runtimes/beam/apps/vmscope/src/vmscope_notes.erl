@@ -2,7 +2,7 @@
 %% and its applications. They go after the records of a drain.
 -module(vmscope_notes).
 
--export([opening/1, take/2, own/0, load/1, setting/2, warning/2]).
+-export([opening/1, take/2, own/0, setting/2, warning/2, note/1]).
 
 -export_type([notes/0]).
 
@@ -33,10 +33,6 @@ take(Session, Known) ->
 %% @doc Says that the calling process is vmscope's.
 -spec own() -> binary().
 own() -> note(["own", pid_to_list(self())]).
-
-%% @doc A row of a census.
--spec load([integer()]) -> binary().
-load(Numbers) -> note(["load" | lists:map(fun integer_to_list/1, Numbers)]).
 
 -spec setting(string(), unicode:chardata()) -> binary().
 setting(Key, Value) -> note(["setting", Key, Value]).
@@ -134,10 +130,16 @@ noted_source(Module) ->
         error:badarg -> ""
     end.
 
+%% @doc The first text says which of the agent's notes it is.
+-spec note([unicode:chardata() | integer() | {bytes, iodata()}]) -> binary().
 note(Texts) ->
     Payload = <<<<(byte_size(B)):32/little, B/binary>> || B <- lists:map(fun utf8/1, Texts)>>,
     <<?KIND:16/little, (byte_size(Payload)):32/little, Payload/binary>>.
 
+utf8(Number) when is_integer(Number) ->
+    integer_to_binary(Number);
+utf8({bytes, Bytes}) ->
+    iolist_to_binary(Bytes);
 %% A module's attributes can hold any term.
 utf8(Text) ->
     try unicode:characters_to_binary(Text) of

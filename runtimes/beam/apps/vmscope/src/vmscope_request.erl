@@ -1,7 +1,7 @@
 %% @private What the command line asks of a VM, and the words for why it cannot have it.
 -module(vmscope_request).
 
--export([parse/1, values/2, options/1, notes/1, explain/1]).
+-export([parse/1, values/2, has/2, options/1, notes/1, explain/1]).
 
 -export_type([request/0]).
 
@@ -17,11 +17,16 @@ parse(Text) ->
 values(Key, Request) ->
     [Value || {Name, Value} <- Request, Name =:= atom_to_binary(Key)].
 
+-spec has(atom(), request()) -> boolean().
+has(Key, Request) -> values(Key, Request) =/= [].
+
 -spec options(request()) -> vmscope_session:options().
 options(Request) ->
     case values(mode, Request) of
         [<<"sample">>] ->
-            #{mode => sample, rate => integer(rate, Request), native => values(native, Request) =/= []};
+            Flags = [{Key, has(Key, Request)} || Key <- [native, wall, alloc, heap]],
+            Tracer = [{allocation_tracer, vmscope_allocations:new_tracer()} || has(alloc, Request)],
+            maps:from_list([{mode, sample}, {rate, integer(rate, Request)} | Flags ++ Tracer]);
         [<<"exact">>] ->
             Globs = values(module, Request),
             Filter = [{modules, Globs} || Globs =/= []],

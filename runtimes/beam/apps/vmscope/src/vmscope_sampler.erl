@@ -3,13 +3,16 @@
 
 -export([start/1]).
 
-%% @doc Takes `rate', in hertz, and `native'. With `recorder', samples go straight to `vmscope record'.
+%% @doc Takes `rate', in hertz, `native', `wall', `alloc' and `heap'. With `recorder', samples go
+%% straight to `vmscope record'.
 -spec start(vmscope_session:options()) ->
     {ok, vmscope_session:session()} | {error, {cannot_sample, binary()}}.
 start(Options) ->
     case vmscope_specimen:show() of
         ok ->
             _ = vmscope_nif:has_symbols() orelse vmscope_rehearsal:run(),
+            Wanted = fun(Key) -> maps:get(Key, Options, false) end,
+            _ = lists:any(Wanted, [wall, alloc, heap]) andalso vmscope_exhibits:show(),
             calibrate_and_start(Options);
         {error, Why} ->
             {error, {cannot_sample, Why}}

@@ -45,8 +45,9 @@ start(#{mode := sample} = Options) ->
 start(Options) when is_map_key(timeline, Options); is_map_key(stream_to, Options) ->
     trace(Options);
 start(Options) ->
-    %% Where this fails, processes have only their pids and registered names.
+    %% Where these fail, processes have only their pids and registered names, and sleep no reason.
     _ = vmscope_specimen:show(),
+    _ = vmscope_exhibits:show(),
     trace(Options).
 
 trace(#{capture := #{function := {Module, _, _} = MFA} = Capture} = Options) ->
