@@ -117,6 +117,7 @@ pub fn group<'a, K: Copy + Eq + Hash>(
 
 pub struct Survey<'a> {
     pub profile: &'a Profile,
+    dialect: &'a dyn Dialect,
     spots: Vec<Spot>,
     /// Of threads that are asleep or runnable.
     off_cpu: Vec<Spot>,
@@ -125,14 +126,18 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(profile: &'a Profile, dialect: &dyn Dialect) -> Self {
+    pub fn new(profile: &'a Profile, dialect: &'a dyn Dialect) -> Self {
         Self::of_metric(profile, dialect, time_metric(profile))
     }
 
     /// Its shares are parts of that metric's total. All of `waited` is off the CPU.
+    pub fn of_other_metric(&self, metric: Option<MetricId>) -> Self {
+        Self::of_metric(self.profile, self.dialect, metric)
+    }
+
     pub fn of_metric(
         profile: &'a Profile,
-        dialect: &dyn Dialect,
+        dialect: &'a dyn Dialect,
         metric: Option<MetricId>,
     ) -> Self {
         let (hot, lines) = (Hot::new(profile, metric), OwnLines::new(profile, &[dialect]));
@@ -158,7 +163,7 @@ impl<'a> Survey<'a> {
             spots[position].time += Tally::of(sample);
         }
         let (spots, off_cpu) = spots.into_iter().partition(|spot| spot.state().is_on_cpu());
-        Self { profile, spots, off_cpu, total: hot.total() }
+        Self { profile, dialect, spots, off_cpu, total: hot.total() }
     }
 
     /// What is off the CPU, and no finding has claimed yet.
@@ -217,6 +222,25 @@ impl<'a> Survey<'a> {
             traces: stake.traces(),
             ..Finding::default()
         })
+    }
+
+    /// Innermost first.
+    pub fn frames(&self, spot: &Spot) -> impl Iterator<Item = Frame> + use<'a> {
+        self.profile.frames(spot.context.stack)
+    }
+
+    pub fn line_of(&self, frame: Frame) -> SourcePlace {
+        SourcePlace {
+            function: frame.function,
+            line: self.profile.lines(frame).map(|lines| lines.first),
+        }
+    }
+
+    /// That of the first of these frames that is the program's own.
+    pub fn own_line(&self, mut frames: impl Iterator<Item = Frame>) -> Option<SourcePlace> {
+        frames
+            .find(|frame| is_script(self.profile, frame.function))
+            .map(|frame| self.line_of(frame))
     }
 
     pub fn callee_name(&self, spot: &Spot) -> &'a str {

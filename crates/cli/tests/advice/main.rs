@@ -1,9 +1,12 @@
 //! Findings on real runs of LuaJIT.
 //!
-//! Each program in `slow/` and `programs/` has one cause of lost time, on the lines marked `-- <<`
-//! or else program-wide, and loses it when run with the argument `fix`.
+//! Each program in these folders has one cause of lost time, on the lines marked `-- <<`
+//! or else program-wide, and loses it when run with the argument `fix`. Those in `shapes/` also take
+//! `healthy`, for work that looks alike and has nothing to change.
 
 mod attached;
+mod costly;
+mod hosts;
 mod rules;
 mod workflows;
 

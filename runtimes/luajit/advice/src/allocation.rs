@@ -177,7 +177,13 @@ fn escape<'a>(
             ),
             "ALEN" if is_derived() => ("its length is taken", REUSE),
             "ALOAD" | "HLOAD" | "XLOAD" if is_derived() => ("it is read back from memory", REUSE),
-            "CALLS" | "CALLL" | "CALLXS" if is_derived() => ("it is passed to a C function", REUSE),
+            "CALLS"
+                if is_derived() && matches!(second, Operand::Word(name) if name == "memset") =>
+            {
+                ("it is too large to be cleared field by field", REUSE)
+            }
+            "CALLS" | "CALLL" if is_derived() => ("a routine of the VM works on it", REUSE),
+            "CALLXS" if is_derived() => ("it is passed to a C function", REUSE),
             "PHI" if second == object => ("it lives on into the next iteration", REUSE),
             _ => return None,
         };

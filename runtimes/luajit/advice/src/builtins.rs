@@ -30,11 +30,6 @@ const ALTERNATIVES: &[(&str, &str)] = &[
          are compiled.",
     ),
     (
-        "string.gmatch iterator",
-        "To split at plain text, loop with `s:find(text, start, true)` and `s:sub(i, j)`, which \
-         are compiled.",
-    ),
-    (
         "string.gsub",
         "If most strings have nothing to replace, test for that first with `s:find(text, 1, \
          true)` or `s:byte(i)`, which are compiled.",
@@ -86,10 +81,11 @@ const NEVER_COMPILED: &[&str] = &[
 /// These are compiled, but to a call of much the same code.
 const HEAVY: &[&str] = &["table.concat", "string.rep", "string.lower", "string.upper"];
 
-/// A callee's name. Each resume has its yield, so those are one cause.
+/// A callee's name. Each resume has its yield, and each gmatch its iterator, so those are one cause.
 pub fn cause_name<'a>(survey: &Survey<'a>, callee: FunctionId) -> &'a str {
     match survey.name(callee) {
         "coroutine.resume" | "coroutine.yield" | "coroutine.wrap function" => SWITCH,
+        "string.gmatch iterator" => "string.gmatch",
         name => name,
     }
 }
@@ -100,7 +96,7 @@ pub fn alternative(name: &str) -> Option<&'static str> {
 
 /// Whether a function takes as long when its caller is compiled.
 pub fn stays_a_call(survey: &Survey<'_>, callee: FunctionId) -> bool {
-    let name = survey.name(callee);
+    let name = cause_name(survey, callee);
     survey.profile.functions[callee].kind != FunctionKind::Builtin
         || alternative(name).is_some()
         || HEAVY.contains(&name)

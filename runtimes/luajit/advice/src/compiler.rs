@@ -6,8 +6,9 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use vmscope_model::*;
 
+use super::obstacles::raised_limits;
 use super::survey::{LARGE, NOTABLE, Spot, Stake, Survey};
-use super::words::{counted, setting};
+use super::words::{counted, setting, settings};
 
 const FEWEST_FLUSHES: usize = 2;
 /// The VM numbers traces with 16 bits.
@@ -50,26 +51,6 @@ impl<'a> Balance<'a> {
     }
 }
 
-fn program_wide(
-    rule: &'static str,
-    title: String,
-    evidence: Vec<String>,
-    advice: String,
-    share: f64,
-) -> Finding {
-    Finding {
-        rule,
-        title,
-        evidence,
-        advice,
-        share,
-        place: None,
-        related: Vec::new(),
-        traces: Vec::new(),
-        settings: Vec::new(),
-    }
-}
-
 fn flush_loop(survey: &Survey<'_>) -> Option<Finding> {
     let mut by_thread = BTreeMap::<ThreadId, Vec<&Flush>>::new();
     for flush in survey.profile.flushes.iter().filter(|flush| flush.traces > 0) {
@@ -95,6 +76,7 @@ fn flush_loop(survey: &Survey<'_>) -> Option<Finding> {
     let cause = causes[0][0].code;
     let mut advice =
         "Each flush throws away all compiled code, which is then compiled again. ".to_owned();
+    let mut raised = Vec::new();
     let why = if cause == "requested" {
         advice += "Take jit.flush() out of code that runs repeatedly. Setting the metatable of a \
                    basic type with debug.setmetatable flushes too.";
@@ -112,7 +94,15 @@ fn flush_loop(survey: &Survey<'_>) -> Option<Finding> {
             need.paths,
             need.machine_bytes.div_ceil(1024)
         ));
-        advice += &need.advice(survey, *thread, cause);
+        raised = need.limits(survey, *thread, cause);
+        advice += &match raised.is_empty() {
+            true => {
+                "The limit cannot be raised further. Load generated code once and reuse it, and \
+                     call jit.off on functions that gain little."
+                    .into()
+            }
+            false => format!("Make room for all of it: {}.", setting(&raised)),
+        };
         match cause.as_str() {
             "maxtrace" => "at maxtrace",
             "maxmcode" => "at maxmcode",
@@ -124,7 +114,8 @@ fn flush_loop(survey: &Survey<'_>) -> Option<Finding> {
                    `jit.off()` is worth a try too.";
     }
     let title = format!("Flush loop: all compiled code was thrown away {flushes} times, {why}");
-    Some(program_wide("flush-loop", title, evidence, advice, share))
+    let (rule, settings) = ("flush-loop", settings(&raised));
+    Some(Finding { rule, title, evidence, advice, share, settings, ..Finding::default() })
 }
 
 /// What one Lua state would hold if it never flushed.
@@ -153,7 +144,12 @@ impl Need {
         need
     }
 
-    fn advice(&self, survey: &Survey<'_>, thread: ThreadId, cause: Name) -> String {
+    fn limits(
+        &self,
+        survey: &Survey<'_>,
+        thread: ThreadId,
+        cause: Name,
+    ) -> Vec<(&'static str, u64)> {
         let current = |name| survey.parameter(thread, name).unwrap_or(0);
         // The limit that was reached has to grow, whatever the estimate says.
         let least = |name| if cause == name { current(name).saturating_mul(2) } else { 0 };
@@ -167,12 +163,7 @@ impl Need {
             raised.push(("sizemcode", kibibytes));
         }
         raised.retain(|(name, value)| *value > current(name));
-        if raised.is_empty() {
-            return "The limit cannot be raised further. Load generated code once and reuse it, and \
-                    call jit.off on functions that gain little."
-                .into();
-        }
-        format!("Make room for all of it: {}.", setting(&raised))
+        raised
     }
 }
 
@@ -188,16 +179,44 @@ fn compile_time(survey: &Survey<'_>) -> Option<Finding> {
         counted(survey.profile.traces.len(), "trace"),
         counted(attempts, "attempt")
     );
-    let title = "Compiling takes longer than the compiled code runs".into();
-    let advice = "The run is too short, or takes too many different paths, for its traces to pay. \
-                  Try `luajit -joff` or `jit.off()`, and compare. If the program loads the same \
-                  code again and again, load it once and keep the function. A longer run may \
-                  still gain.";
-    Some(program_wide(
-        "compile-time",
-        title,
-        vec![balance.sentence(survey), work],
-        advice.into(),
+    let mut finding = Finding {
+        rule: "compile-time",
+        title: "Compiling takes longer than the compiled code runs".into(),
+        evidence: vec![balance.sentence(survey), work],
+        advice: "The run is too short, or takes too many different paths, for its traces to pay. Try \
+                 `luajit -joff` or `jit.off()`, and compare. If the program loads the same code again \
+                 and again, load it once and keep the function. A longer run may still gain."
+            .into(),
         share,
+        settings: vec!["jit=off".into()],
+        ..Finding::default()
+    };
+    // Then the compiler's time says nothing against the traces that it does make.
+    if let Some((abort, count)) = usual_abort(survey)
+        .filter(|(_, count)| 2 * count > attempts.max(survey.profile.traces.len()))
+    {
+        let raised = raised_limits(survey, abort);
+        if !raised.is_empty() {
+            finding.title = format!("Compiling keeps failing at a limit: {}", abort.reason);
+            finding.evidence.push(format!("{} ended so.", counted(count, "attempt")));
+            finding.advice = format!(
+                "Each attempt is recorded in full before it fails. Raise the limit: {}.",
+                setting(&raised)
+            );
+            (finding.place, finding.settings) =
+                (Some(survey.source(abort.place)), settings(&raised));
+        }
+    }
+    Some(finding)
+}
+
+/// The most frequent abort that has the most frequent reason, and the attempts that had the reason.
+fn usual_abort<'a>(survey: &Survey<'a>) -> Option<(&'a Abort, usize)> {
+    let (aborts, mut counts) = (survey.profile.aborts.values(), BTreeMap::<Name, usize>::new());
+    aborts.clone().for_each(|abort| *counts.entry(abort.code).or_default() += abort.attempts.len());
+    let (code, count) = counts.into_iter().max_by_key(|(_, count)| *count)?;
+    Some((
+        aborts.filter(|abort| abort.code == code).max_by_key(|abort| abort.attempts.len())?,
+        count,
     ))
 }

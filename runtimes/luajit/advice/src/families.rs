@@ -1,6 +1,6 @@
 //! Root and stitched traces, each with the side traces that grew from it.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use vmscope_model::{Origin, TraceId};
 
 use super::survey::Survey;
@@ -47,6 +47,17 @@ impl<'a> Families<'a> {
 
     pub fn side_traces(&self, root: TraceId) -> u64 {
         self.row(root).1
+    }
+
+    /// How many places its side traces start at.
+    pub fn branches(&self, root: TraceId) -> u64 {
+        let own = self
+            .survey
+            .profile
+            .traces
+            .iter()
+            .filter(|(id, _)| *id != root && self.root(*id) == root);
+        FxHashSet::from_iter(own.map(|(_, trace)| trace.start)).len() as u64
     }
 
     /// The VM compiles no more paths for this root.

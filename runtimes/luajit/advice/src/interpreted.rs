@@ -76,7 +76,7 @@ fn finding(
         let note = format!("traces cannot pass through {}", survey.region_name(region));
         related.push((survey.source(region), note));
     }
-    let Remedy { rule, title, advice } = remedy;
+    let Remedy { rule, title, advice, settings } = remedy;
     let place = Some(survey.source(obstacle.place));
     Some(Finding {
         rule,
@@ -87,7 +87,7 @@ fn finding(
         place,
         related,
         traces: Vec::new(),
-        settings: Vec::new(),
+        settings,
     })
 }
 
@@ -153,6 +153,7 @@ fn stale_blacklist(survey: &Survey<'_>, abort: &Abort) -> Remedy {
                  code. Or put the early phase that creates it between jit.off() and jit.on(), so \
                  that it does not count against the later one."
             .into(),
+        ..Remedy::default()
     }
 }
 

@@ -9,7 +9,9 @@ mod blame;
 mod builtins;
 mod compiler;
 mod concatenation;
+mod costly;
 mod families;
+mod flow;
 mod interpreted;
 mod loops;
 mod obstacles;
@@ -31,6 +33,8 @@ use self::survey::Survey;
 
 const COLLECTOR: Collector = Collector {
     request: "collectgarbage",
+    allocates: survey::allocates,
+    settings: &["setpause=400"],
     when_requested: "A full collection visits every live object, however little garbage there is. \
                      Leave it to the collector, or call `collectgarbage(\"step\")`.",
     otherwise: "The collector works in proportion to what is allocated. `vmscope record --alloc` \
@@ -73,7 +77,8 @@ fn findings(profile: &Profile) -> Vec<Finding> {
     let families = Families::new(&survey);
     let blame = Blame::new(&survey, &families);
 
-    let mut findings = compiler::findings(&survey);
+    let mut findings = costly::findings(&survey);
+    findings.extend(compiler::findings(&survey));
     findings.extend(concatenation::findings(&survey));
     findings.extend(stitch::findings(&survey));
     findings.extend(interpreted::findings(&survey, &blame));

@@ -5,7 +5,7 @@ use vmscope_model::*;
 use super::blame::{Trouble, has_no_place, is_about_whole_trace};
 use super::loops::entry;
 use super::survey::{Survey, is_script};
-use super::words::setting;
+use super::words::{setting, settings};
 use vmscope_luajit_decode::glossary::explain;
 
 pub const MOVE_CLOSURE: &str = "The JIT cannot compile a `return` in a function that contains a \
@@ -29,10 +29,12 @@ pub enum Kind {
     Abort(Name),
 }
 
+#[derive(Default)]
 pub struct Remedy {
     pub rule: &'static str,
     pub title: String,
     pub advice: String,
+    pub settings: Vec<String>,
 }
 
 impl Obstacle {
@@ -81,6 +83,7 @@ impl Obstacle {
                      put the results in locals and return those.",
                     survey.name(callee)
                 ),
+                ..Remedy::default()
             },
             (Kind::Abort(_), Some(abort)) => other(survey, name, abort),
             _ => Remedy {
@@ -91,6 +94,7 @@ impl Obstacle {
                          Remove that call, or move the part that needs it, such as an FFI call \
                          that calls back into Lua, to a function of its own outside the hot loop."
                     .into(),
+                ..Remedy::default()
             },
         }
     }
@@ -123,38 +127,47 @@ fn closure(survey: &Survey<'_>, name: &str, abort: Option<&Abort>) -> Remedy {
          the hot code, and pass it what it captures as arguments, or as the state of an iterator."
     };
     let title = format!("A closure in `{name}` keeps hot code interpreted");
-    Remedy { rule: "closure", title, advice: advice.into() }
+    Remedy { rule: "closure", title, advice: advice.into(), ..Remedy::default() }
+}
+
+/// Empty unless the abort is for a limit that can be set.
+pub fn raised_limits(survey: &Survey<'_>, abort: &Abort) -> Vec<(&'static str, u64)> {
+    const FACTOR: u64 = 4;
+    let names: &[&'static str] = match abort.code.as_str() {
+        "TRACEOV" => &["maxrecord", "maxirconst"],
+        "SNAPOV" => &["maxsnap"],
+        "MCODEOV" => &["sizemcode", "maxmcode"],
+        "CUNROLL" => &["callunroll"],
+        "LUNROLL" => &["loopunroll"],
+        _ => &[],
+    };
+    let raised = |name: &&'static str| {
+        Some((*name, survey.parameter(abort.thread, name)?.saturating_mul(FACTOR)))
+    };
+    names.iter().filter_map(raised).collect()
 }
 
 fn other(survey: &Survey<'_>, name: &str, abort: &Abort) -> Remedy {
     let meaning = explain(Term::AbortCode(&abort.code)).unwrap_or_default();
-    let raise = |parameters: &[&'static str]| {
-        const FACTOR: u64 = 4;
-        let raised = |name: &&'static str| {
-            Some((*name, survey.parameter(abort.thread, name)?.saturating_mul(FACTOR)))
-        };
-        setting(&parameters.iter().filter_map(raised).collect::<Vec<_>>())
-    };
+    let raised = raised_limits(survey, abort);
     let limit = |what: &str, change: String| Remedy {
         rule: "recording-limit",
         title: format!("`{name}` stays interpreted: its trace {what}"),
         advice: format!("{meaning} {change}"),
+        settings: settings(&raised),
     };
     let split = "Split the work into several loops that each do less";
-    let split_or_raise =
-        |parameters| format!("{split}, or raise the limit: {}.", raise(parameters));
-    let never_closes =
-        |title: String, advice: String| Remedy { rule: "loop-never-closes", title, advice };
+    let split_or_raise = || format!("{split}, or raise the limit: {}.", setting(&raised));
+    let never_closes = |title: String, advice: String| Remedy {
+        rule: "loop-never-closes",
+        title,
+        advice,
+        ..Remedy::default()
+    };
     match abort.code.as_str() {
-        "TRACEOV" => limit(
-            "is too long (maxrecord, maxirconst)",
-            split_or_raise(&["maxrecord", "maxirconst"]),
-        ),
-        "SNAPOV" => limit("has too many exits (maxsnap)", split_or_raise(&["maxsnap"])),
-        "MCODEOV" => limit(
-            "has too much machine code (sizemcode)",
-            split_or_raise(&["sizemcode", "maxmcode"]),
-        ),
+        "TRACEOV" => limit("is too long (maxrecord, maxirconst)", split_or_raise()),
+        "SNAPOV" => limit("has too many exits (maxsnap)", split_or_raise()),
+        "MCODEOV" => limit("has too much machine code (sizemcode)", split_or_raise()),
         "PHIOV" | "SPILLOV" => limit(
             "has too many live values",
             format!("{split}, or keep the values in an FFI array."),
@@ -166,17 +179,14 @@ fn other(survey: &Survey<'_>, name: &str, abort: &Abort) -> Remedy {
         ),
         "CUNROLL" => limit(
             "recurses too deeply (callunroll)",
-            format!(
-                "Turn the recursion into a loop, or raise the limit: {}.",
-                raise(&["callunroll"])
-            ),
+            format!("Turn the recursion into a loop, or raise the limit: {}.", setting(&raised)),
         ),
         "LUNROLL" => limit(
             "unrolls too much (loopunroll)",
             format!(
                 "Write the inner loop or the chain of tail calls out in full, or raise the limit: \
                  {}.",
-                raise(&["loopunroll"])
+                setting(&raised)
             ),
         ),
         "TYPEINS" => never_closes(
@@ -190,11 +200,15 @@ fn other(survey: &Survey<'_>, name: &str, abort: &Abort) -> Remedy {
              the common short case before the loop, without one, or write the few iterations out."
                 .into(),
         ),
-        _ => unsupported(name, abort, meaning),
+        _ => unsupported(survey, name, abort, meaning),
     }
 }
 
-fn unsupported(name: &str, abort: &Abort, meaning: &str) -> Remedy {
+fn unsupported(survey: &Survey<'_>, name: &str, abort: &Abort, meaning: &str) -> Remedy {
+    let last = abort.steps.last().map(|step| step.place.function);
+    let builtin =
+        last.filter(|it| !is_script(survey.profile, *it)).map_or("", |it| survey.name(it));
+    let with_arguments = format!("A call of {builtin} with these arguments");
     let (what, change) = match (abort.code.as_str(), abort.subject.as_deref()) {
         ("NYIBC", Some("VARG")) => (
             "Passing on `...` (bytecode VARG)",
@@ -226,23 +240,44 @@ fn unsupported(name: &str, abort: &Abort, meaning: &str) -> Remedy {
             "Put the hot loop inside this function, so that its trace need not return, or give the \
              function a fixed list of parameters.",
         ),
-        ("RECERR" | "NOMM" | "STORENN" | "BADTYPE", _) => (
+        ("BADTYPE", _) if builtin.ends_with("__sub") => (
+            "A subtraction of FFI values",
+            "The difference of two pointers is compiled only if their elements have a size that is a \
+             power of two. Keep the index instead, or cast both to `uint8_t *` and divide.",
+        ),
+        ("BADTYPE", _) => (
+            if builtin.is_empty() { "An operand of this type" } else { &with_arguments },
+            "Convert the value beforehand, or move the operation out of the hot code.",
+        ),
+        ("BLACKL", _) if !builtin.is_empty() => (
+            "An FFI call of a function that has called back into Lua",
+            "The JIT never compiles such a call. Keep it out of hot loops.",
+        ),
+        ("RECERR", _) => (
+            "An error or a debug hook",
+            "Take the hook off, or test for the condition beforehand, and return a value where it \
+             is no real failure.",
+        ),
+        ("NOMM" | "STORENN", _) => (
             "Code that raises errors",
             "Test for the condition beforehand, and return a value where it is no real failure.",
         ),
         ("BLACKL", _) => (
             "Code that the JIT gave up on earlier",
-            "Either jit.off was called for it, or its aborts came before this recording. Record \
-             from the start of the process to see them.",
+            "The recording does not have the reason. If it began after the process did, record from \
+             the start.",
         ),
         (_, subject) => (
             subject.unwrap_or("An operation"),
             "Move it out of the hot code, or express it in another way.",
         ),
     };
+    let is_enough = abort.code == "NYIBC"
+        || (!builtin.is_empty() && ["BADTYPE", "BLACKL"].contains(&abort.code.as_str()));
     Remedy {
         rule: "not-compiled",
         title: format!("{what} keeps `{name}` interpreted"),
-        advice: if abort.code == "NYIBC" { change.into() } else { format!("{meaning} {change}") },
+        advice: if is_enough { change.into() } else { format!("{meaning} {change}") },
+        ..Remedy::default()
     }
 }

@@ -6,10 +6,12 @@ use super::blame::{Blame, Trouble};
 use super::families::Families;
 use super::loops::Loop;
 use super::survey::{LARGE, NOTABLE, Spot, Stake, Survey, group};
-use super::words::setting;
+use super::words::{setting, settings};
 
 /// So many side traces slow a loop down even below the VM's limit.
 const MANY: u64 = 40;
+/// With fewer for each branch, the paths are those of a dispatch, and each is needed.
+const MANY_PER_BRANCH: u64 = 6;
 /// How much hotter than the rest of its root a side trace has to be.
 const FAR_HOTTER: f64 = 4.0;
 const FEWEST_SIDE_SAMPLES: u64 = 3;
@@ -67,9 +69,10 @@ fn too_many(
     };
     let mut stake: Stake<'_> = family.0.iter().copied().filter(is_detour).collect();
     let falls_back = is_full && survey.matters(stake.time_in(State::Interpreted), NOTABLE);
+    (falls_back || count >= MANY_PER_BRANCH * families.branches(root)).then_some(())?;
     let share = survey.claim(&mut stake, if falls_back { NOTABLE } else { 2.0 * LARGE })?;
 
-    let mut evidence = vec![survey.breakdown(&stake)];
+    let (mut evidence, mut raised) = (vec![survey.breakdown(&stake)], Vec::new());
     let mut advice = "Each combination of branches is compiled as a path of its own, and branches \
                       that go either way multiply them. Replace those by arithmetic, math.min and \
                       math.max, or a lookup table, or give each a loop of its own."
@@ -84,8 +87,10 @@ fn too_many(
         ));
         let room = count.saturating_mul(4).next_multiple_of(100);
         let traces = survey.parameter(survey.profile.traces[root].thread, "maxtrace").unwrap_or(0);
-        let raised = setting(&[("maxside", room), ("maxtrace", traces.saturating_add(room))]);
-        advice += &format!(" Or raise the limit: {raised}.");
+        if falls_back {
+            raised = vec![("maxside", room), ("maxtrace", traces.saturating_add(room))];
+            advice += &format!(" Or raise the limit: {}.", setting(&raised));
+        }
     }
     let name = survey.region_name(survey.loops.region(start));
     Some(Finding {
@@ -97,7 +102,7 @@ fn too_many(
         place: Some(survey.source(start)),
         related: Vec::new(),
         traces: std::iter::once(root).chain(stake.traces()).collect(),
-        settings: Vec::new(),
+        settings: settings(&raised),
     })
 }
 
@@ -114,7 +119,9 @@ fn wrong_path(
     let Origin::Side { parent: root, exit } = survey.profile.traces[*side].origin else {
         return None;
     };
-    if families.root(root) != root || survey.profile.traces[root].link.kind != "loop" {
+    // A side trace that is a loop itself has been optimised as one.
+    let loops = |trace: TraceId| survey.profile.traces[trace].link.kind == "loop";
+    if families.root(root) != root || !loops(root) || loops(*side) {
         return None;
     }
     let body = survey.body(root)?;

@@ -1,11 +1,15 @@
 //! The common survey, with what only LuaJIT's rules ask.
 
 pub use vmscope_advice::{LARGE, NOTABLE, SLIGHT, Spot, Stake, group, is_script};
-use vmscope_luajit_decode::inference;
+use vmscope_luajit_decode::{activities, inference};
 use vmscope_model::*;
 
 use super::LuaJitDialect;
 use super::loops::{Loops, is_entry};
+
+pub fn allocates(spot: &Spot) -> bool {
+    activities::MAKING_GARBAGE.iter().any(|activity| spot.does(activity))
+}
 
 pub struct Survey<'a> {
     common: vmscope_advice::Survey<'a>,
@@ -28,12 +32,55 @@ impl<'a> Survey<'a> {
         }
     }
 
+    /// A closure's instruction is on the line of its `end`, so this gives that of its start.
+    pub fn source(&self, place: Place) -> SourcePlace {
+        let closure = self.instruction(place).filter(|it| it.opcode == "FNEW");
+        let start = closure
+            .and_then(|it| it.comment.rsplit(':').next()?.parse().ok())
+            .filter(|line| *line > 0);
+        SourcePlace { line: start.or(self.profile.line(place)), function: place.function }
+    }
+
     pub fn body(&self, trace: TraceId) -> Option<&'a TraceBody> {
         self.profile.traces[trace].body.as_deref()
     }
 
     pub fn instruction(&self, place: Place) -> Option<&'a Instruction> {
         self.profile.functions[place.function].instruction(place.pc?)
+    }
+
+    /// An instruction's position in its function's code.
+    pub fn position(&self, place: Place) -> Option<usize> {
+        self.profile.functions[place.function]
+            .code
+            .binary_search_by_key(&place.pc?, |it| it.pc)
+            .ok()
+    }
+
+    /// The positions at which a frame may stand, the likeliest first. In a trace its pc is inferred.
+    pub fn positions(&self, frame: Frame) -> impl Iterator<Item = usize> {
+        let code = self.profile.functions[frame.function].code.iter().enumerate();
+        let on_lines = code.filter(move |(_, it)| {
+            frame.lines.zip(it.line).is_some_and(|(lines, line)| lines.contains(line))
+        });
+        let own = self.position(Place { function: frame.function, pc: frame.pc });
+        own.into_iter().chain(on_lines.map(|(at, _)| at).filter(move |_| own.is_none()))
+    }
+
+    /// Adds the collector's time, if the stake does most of the allocating.
+    pub fn with_garbage<'b>(&'b self, stake: Stake<'b>) -> Stake<'b> {
+        self.with_garbage_from(stake, 0.6)
+    }
+
+    pub fn with_garbage_from<'b>(&'b self, mut stake: Stake<'b>, least_share: f64) -> Stake<'b> {
+        let all: Stake<'_> = self.all().filter(|spot| allocates(spot)).collect();
+        if stake.time_where(allocates).share_of(all.time()) >= least_share {
+            stake.0.retain(|spot| spot.state() != State::Gc);
+            stake.0.extend(self.open().filter(|spot| {
+                spot.state() == State::Gc && self.callee_name(spot) != "collectgarbage"
+            }));
+        }
+        stake
     }
 
     pub fn opcode(&self, place: Place) -> &'static str {

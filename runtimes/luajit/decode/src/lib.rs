@@ -11,3 +11,5 @@ mod vocabulary;
 
 pub use code::inference;
 pub use journal::LuaJitDecoder;
+pub use vocabulary::activities;
+pub use vocabulary::bytecode::operands_of;

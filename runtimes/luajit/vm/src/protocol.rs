@@ -42,7 +42,7 @@ pub mod kind {
     /// state, `Measure` u8, time u64, weight u64, [`super::Phase`] u8, [`super::flag`]s u8,
     /// [`super::Failure`] u8 or 255, trace u16, return address u64, the helper u64 that it has called,
     /// the registers that unwinding needs u64 each, the innermost C frame u64, its request's
-    /// [`super::SpanTag`] u64, the name bytes of
+    /// [`super::SpanTag`] u64, the size u32 of what it works on, the name bytes of
     /// the chunk that is being loaded, bytes from the stack pointer up, then [`super::Frame`]s, innermost first
     pub const SAMPLE: u16 = 14;
     /// state, time u64, then the previous PC u64, the PC u64 and a count u64 for each step
@@ -61,6 +61,8 @@ pub mod kind {
     pub const SPAN: u16 = 21;
     /// state, time u64, how long u64 its thread has been ready to run since the last such record
     pub const RUNNABLE: u16 = 22;
+    /// text bytes, pattern bytes: the arguments of the built-in that the next sample is in
+    pub const PATTERN: u16 = 23;
     /// state, number u64, the collections u32 that have marked. The state's last `SAMPLE` of live
     /// bytes was of this block.
     pub const BLOCK: u16 = 30;

@@ -134,7 +134,8 @@ impl Event<'_> {
                            bytecode, and samples in them have a range of lines";
             output::warn("flush-loop-capped", message);
         }
-        self.state.set_tap(Need::Compiling, parent == 0);
+        // A side trace becomes a loop too, if its parent was left at the very top.
+        self.state.set_tap(Need::Compiling, parent == 0 || exit == 0);
         self.describer.trace(parent)
     }
 

@@ -11,7 +11,9 @@ mod keeper;
 mod live;
 mod native;
 mod origins;
+mod patterns;
 mod raw_body;
+mod repetition;
 mod replay;
 mod samples;
 mod spans;
@@ -33,6 +35,7 @@ use self::budget::DetailBudget;
 use self::functions::{Functions, Resolver};
 use self::keeper::Keeper;
 use self::native::Libraries;
+use self::repetition::Repetition;
 use self::state::LuaState;
 use crate::code::{Library, Sources};
 use crate::vocabulary::Vocabulary;
@@ -75,6 +78,7 @@ struct ProcessRow {
     id: Option<ProcessId>,
     span_names: FxHashMap<u16, Name>,
     heaps: live::Heaps,
+    repetition: Repetition,
 }
 
 impl ProcessRow {
@@ -222,7 +226,9 @@ impl Journal {
             vmscope_journal::SETTING => {
                 self.process.set(&read_text(&mut record)?, read_text(&mut record)?, out)
             }
+            kind::PATTERN => self.process.repetition.note_pattern(record)?,
             kind::CODE => {
+                self.process.repetition.note_load(Cursor(record.0))?;
                 let sources = self.process.origin.keep_source.then_some(&self.sources);
                 self.functions.as_mut()?.load(record, &mut shared.library, sources)?
             }
@@ -328,8 +334,9 @@ impl LuaJitDecoder {
 impl Decoder for LuaJitDecoder {
     fn open(&mut self, journal: JournalId, origin: JournalOrigin) {
         self.shared.captured = origin.capture.as_ref().map(|capture| capture.function.clone());
-        let (version, settings, span_names, heaps) = Default::default();
-        let process = ProcessRow { origin, version, settings, id: None, span_names, heaps };
+        let (version, settings, span_names, heaps, repetition) = Default::default();
+        let process =
+            ProcessRow { origin, version, settings, id: None, span_names, heaps, repetition };
         let (sources, libraries, states, closed) = Default::default();
         self.journals.insert(
             journal,

@@ -13,6 +13,7 @@ use super::native::{Machine, Unwound};
 use super::traces::Detail;
 use crate::vocabulary::activities;
 
+const LEAST_SIZE: u32 = 64;
 const COMPILER: &str = "[JIT compiler]";
 /// What a request waits for between its phases.
 const IN_NGINX: &str = "nginx: an upstream, the client or its turn";
@@ -29,7 +30,8 @@ impl Scene<'_> {
         let failure = Failure::from_byte(record.u8()?);
         let (trace, return_address, called) = (record.u16()?, record.u64()?, record.u64()?);
         let (registers, entry) = (Registers::from_words(|| record.u64())?, record.u64()? as usize);
-        let request = record.u64()?;
+        let (request, size) =
+            (record.u64()?, Some(record.u32()?).filter(|it| *it != protocol::NONE));
         let (loaded, copy) = (super::read_text(&mut record)?, record.bytes()?);
         let (mut frames, mut marks) = self.read_frames(record);
         let instruction = registers.pc as u64;
@@ -98,6 +100,13 @@ impl Scene<'_> {
                 self.activity(unwound.routines(), called, &frames)
             }
         };
+        let is_long = size.is_some_and(|size| size >= LEAST_SIZE);
+        let builtin = || self.functions.native_name(frames.last()?.function);
+        let activity = self.process.repetition.refine(activity, stack, is_long, builtin);
+        // Only there do the small sizes tell something.
+        let size =
+            size.filter(|_| is_long || activity.is_some_and(|it| it == activities::REHASHING));
+        let size = size.filter(|_| measure == Measure::CpuNs).map(|size| Size::of(size.into()));
         let activity = match activity {
             _ if !has(flag::IN_KERNEL) || state == State::Unknown => activity,
             Some(routine) if !activities::is_foreign(&routine) => {
@@ -109,7 +118,7 @@ impl Scene<'_> {
             self.state.asleep = unwound;
         }
         let context =
-            Context { thread: self.thread(), stack, state, site, activity, span: None, size: None };
+            Context { thread: self.thread(), stack, state, site, activity, span: None, size };
         let metric = self.functions.out.metric(match measure {
             Measure::CpuNs | Measure::WaitingNs => Metric::time(Method::Sampled),
             Measure::WaitedNs => Metric::waited(Method::Sampled),

@@ -5,6 +5,8 @@ pub const COLLECTING: &str = "garbage collection";
 pub const COMPILING: &str = "compiling a trace";
 pub const LEAVING_TRACE: &str = "leaving a trace";
 pub const PARSING: &str = "parsing source";
+pub const PARSING_AGAIN: &str = "parsing source again";
+pub const BACKTRACKING: &str = "pattern backtracking";
 pub const FFI_CALL: &str = "FFI call";
 pub const FFI_CALLBACK: &str = "FFI callback";
 pub const GENERATED: &str = "in generated code";
@@ -24,10 +26,26 @@ const LENGTH: &str = "finding a table's length";
 const TO_NUMBER: &str = "converting a string to a number";
 const COMPARING: &str = "comparing values";
 const THROWING: &str = "throwing an error";
+const MAKING_CLOSURE: &str = "making a closure";
+const ALLOCATING: &str = "allocating";
 const CALLING: &str = "calling a function";
 const FFI_DATA: &str = "working on FFI data";
 const RANDOM: &str = "making a random number";
 const SERIALISING: &str = "serialising";
+
+/// Those that give the collector its work.
+pub const MAKING_GARBAGE: [&str; 10] = [
+    MAKING_STRING,
+    BUILDING_STRING,
+    FORMATTING,
+    MAKING_TABLE,
+    MAKING_CLOSURE,
+    ALLOCATING,
+    REHASHING,
+    FFI_DATA,
+    PARSING,
+    PARSING_AGAIN,
+];
 
 /// An activity, and the starts of the names that stand for it. The first row that fits counts.
 type Table = &'static [(&'static str, &'static str)];
@@ -56,7 +74,7 @@ const ROUTINES: Table = &[
 
 /// These count only where nothing else is known.
 const GENERAL_ROUTINES: Table = &[
-    ("allocating", "lj_mem_ lj_alloc_ lua_newuserdata lua_newthread"),
+    (ALLOCATING, "lj_mem_ lj_alloc_ lua_newuserdata lua_newthread"),
     (COLLECTING, "lj_gc_"),
     (LOOKUP, "lua_rawget lua_getfield lua_gettable"),
     (STORE, "lua_rawset lua_setfield lua_settable"),
@@ -101,7 +119,7 @@ const BYTECODES: Table = &[
     (LOOKUP, "TGET GGET"),
     (BUILDING_STRING, "CAT"),
     (MAKING_TABLE, "TNEW TDUP"),
-    ("making a closure", "FNEW"),
+    (MAKING_CLOSURE, "FNEW"),
     ("closing upvalues", "UCLO"),
     (COLLECTING, "USET"),
     (LENGTH, "LEN"),

@@ -9,6 +9,7 @@ mod flushes;
 mod natives;
 mod sample;
 mod sent;
+mod subject;
 mod trace;
 
 pub use coroutines::{Coroutines, NO_SEGMENTS};

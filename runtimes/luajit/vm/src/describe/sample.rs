@@ -10,8 +10,9 @@ use vmscope_target::unwind::Rules;
 
 use super::describer::{Describer, Outlet};
 use super::natives::code_of;
-use crate::protocol::{Callable, Failure, Frame, Phase, flag, kind};
-use crate::structures::vm_state;
+use super::subject;
+use crate::protocol::{Callable, Failure, Frame, NONE, Phase, flag, kind};
+use crate::structures::{Thread, vm_state};
 use crate::walk::{
     Extent, MOST_FRAMES, Machine, MachineStack, Observation, Position, Walker, running_thread,
 };
@@ -21,6 +22,11 @@ use crate::walk::{
 const MOST_STACK_BYTES: usize = 128 << 10;
 const MOST_ROUTINE_BYTES: usize = 8 << 10;
 const MOST_HOST_BYTES: usize = 2 << 10;
+
+/// A text is sent only if the samples since the last have earned its length.
+const TEXT_BYTES_PER_SAMPLE: usize = 1 << 10;
+const TEXT_BYTES: Range<usize> = 64..64 << 10;
+const MOST_PATTERN_BYTES: usize = 256;
 
 /// What lies below the Lua stack.
 #[derive(Clone)]
@@ -35,6 +41,8 @@ pub struct Below {
     /// Whether the machine's stack has something to tell.
     is_in_routine: bool,
     chunk_name: ([u8; 256], usize),
+    size: Option<u32>,
+    text_and_pattern: Option<[Range<usize>; 2]>,
 }
 
 impl Below {
@@ -46,6 +54,8 @@ impl Below {
             called: 0,
             is_in_routine: true,
             chunk_name: ([0; _], 0),
+            size: None,
+            text_and_pattern: None,
         }
     }
 
@@ -93,6 +103,7 @@ pub struct Sampler {
     pub seen: Observation,
     /// A packed [`SpanTag`](crate::protocol::SpanTag).
     pub request: u64,
+    earned_bytes: usize,
 }
 
 impl Sampler {
@@ -109,6 +120,7 @@ impl Sampler {
             below: Below::at(Registers::default()),
             seen: Observation::HOST,
             request: 0,
+            earned_bytes: TEXT_BYTES.end,
         }
     }
 
@@ -151,6 +163,8 @@ impl Sampler {
         below.entry = thread.c_frame()?.0.address;
         below.is_in_routine = matches!(phase, Phase::Interpreting | Phase::Trace)
             && !machine.runs_lua_of(vm.layout, global);
+        (machine.registers.pc != 0).then(|| self.measure_subject(vm, thread, &machine.registers));
+        let below = &mut self.below;
         if global.vm_state()? == vm_state::EXIT {
             below.flags |= flag::LEAVING_TRACE;
         } else if matches!(phase, Phase::Interpreting | Phase::Collecting) {
@@ -163,11 +177,40 @@ impl Sampler {
         Some(())
     }
 
+    fn measure_subject(&mut self, vm: &Describer<'_>, thread: Thread<'_>, registers: &Registers) {
+        let innermost = self.frames.first().and_then(|frame| frame.function.unpack());
+        self.below.size = match (self.seen.phase, self.below.is_in_routine, innermost) {
+            (Phase::Trace, false, _) => {
+                subject::loop_length(vm.global(), vm.layout, self.seen.trace)
+            }
+            (Phase::Interpreting, true, Some(Callable::Builtin(_))) => {
+                self.below.text_and_pattern = subject::text_and_pattern(thread);
+                subject::argument_length(thread)
+            }
+            (_, true, Some(Callable::Lua(_))) => subject::size_in_registers(vm.memory, registers),
+            _ => None,
+        };
+    }
+
+    /// The decoder tells from them whether the pattern backtracks, and keeps neither.
+    fn send_pattern(&mut self, describer: &Describer<'_>) -> Option<()> {
+        self.earned_bytes = (self.earned_bytes + TEXT_BYTES_PER_SAMPLE).min(TEXT_BYTES.end);
+        let [text, pattern] = self.below.text_and_pattern.take()?;
+        (TEXT_BYTES.contains(&text.len()) && pattern.len() <= MOST_PATTERN_BYTES).then_some(())?;
+        self.earned_bytes = self.earned_bytes.checked_sub(text.len())?;
+        describer.outlet.emit_sample(Measure::CpuNs, kind::PATTERN, &|out| {
+            out.copy(&describer.memory, text.clone())?
+                .copy(&describer.memory, pattern.clone())?
+                .end()
+        })
+    }
+
     /// Sends the trace and the functions that the decoder lacks, and leaves out the frames of the
     /// `hidden` C functions. True if the walk would now give better names.
     pub fn describe(&mut self, describer: &Describer<'_>, hidden: &[usize]) -> bool {
         let dispatcher = describer.dispatcher();
         describer.older_trace(self.seen.trace);
+        self.send_pattern(describer);
         self.frames.retain(|frame| {
             let Some(Callable::Native(identity)) = frame.function.unpack() else { return true };
             !code_of(describer.memory, identity).is_some_and(|it| hidden.contains(&(it as usize)))
@@ -209,7 +252,11 @@ impl Sampler {
                 .u8(walk.err().map_or(u8::MAX, |it| it as u8));
             out.u16(trace).u64(return_address as u64).u64(called as u64);
             registers.to_words().into_iter().for_each(|word| _ = out.u64(word));
-            out.u64(entry as u64).u64(self.request).bytes(&name[..length]).bytes(stack);
+            out.u64(entry as u64)
+                .u64(self.request)
+                .u32(self.below.size.unwrap_or(NONE))
+                .bytes(&name[..length])
+                .bytes(stack);
             self.frames.iter().fold(out, |out, frame| out.put(&frame.to_bytes())).end()
         })
     }

@@ -179,6 +179,13 @@ impl<'a> Function<'a> {
         (object_type(memory, address)? == object::FUNCTION).then_some(Self { address, memory })
     }
 
+    /// For a C function or a built-in.
+    pub fn c_upvalue(self, index: u8) -> Option<Value> {
+        let first = self.address + self.memory.shape.pick([48, 32]);
+        (index < self.upvalue_count()?)
+            .then(|| Value::at(self.memory, first + 8 * usize::from(index)))?
+    }
+
     #[inline(always)]
     pub fn callable(self) -> Option<Callable> {
         Some(match self.builtin_id()? {
@@ -270,6 +277,21 @@ impl<'a> Text<'a> {
 }
 
 impl<'a> Table<'a> {
+    pub fn capacity(self) -> Option<u32> {
+        self.array_slots()?.checked_add(self.node_mask()?.checked_add(1)?)
+    }
+
+    /// As `#` gives it, as far as the array part goes.
+    pub fn length(self) -> Option<u32> {
+        let (array, mut filled, mut empty) = (self.array()?, 0, self.array_slots()?);
+        while filled + 1 < empty {
+            let middle = filled.midpoint(empty);
+            let is_nil = Value::at(self.memory, array.wrapping_add(8 * middle as usize))?.is_nil();
+            *(if is_nil { &mut empty } else { &mut filled }) = middle;
+        }
+        Some(filled)
+    }
+
     /// The address of each entry's value in the hash part, its key and that value.
     pub fn entries(self, most: u32) -> impl Iterator<Item = (usize, Value, Value)> {
         let nodes = self.nodes().unwrap_or(0);

@@ -1,0 +1,210 @@
+//! Calls that cost far more than they seem to: of a process, of a callback, of a comparator, and
+//! those whose argument is built in vain.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use vmscope_luajit_decode::activities::{FFI_CALL, FFI_CALLBACK};
+use vmscope_model::*;
+
+use crate::flow::{Call, is_call, reads};
+use crate::survey::{LARGE, NOTABLE, Spot, Stake, Survey, allocates, group, is_script};
+
+pub fn process_per_call(survey: &Survey<'_>) -> Vec<Finding> {
+    const STARTERS: [&str; 4] = ["io.popen", "os.execute", "vim.fn.system", "vim.fn.systemlist"];
+    /// Starting one takes the parent about a millisecond at most, so these are of many.
+    const FEWEST_STARTS: u64 = 10;
+    let starts = survey.open().filter(|spot| STARTERS.contains(&survey.callee_name(spot)));
+    let finding = |(frame, starting): (Frame, Stake<'_>)| {
+        (starting.time().count >= FEWEST_STARTS).then_some(())?;
+        let (place, name) = (starting.0[0].line?, survey.callee_name(starting.0[0]));
+        let is_part = |spot: &&Spot| {
+            let callee = survey.callee_name(spot);
+            let is_on_pipe = name == "io.popen" && callee.starts_with("file:");
+            spot.frame.is_some_and(|it| {
+                (it == frame && callee == name) || (it.function == frame.function && is_on_pipe)
+            })
+        };
+        let found = survey
+            .explain(survey.open().chain(survey.off_cpu()).filter(is_part).collect(), NOTABLE)?;
+        Some(Finding {
+            rule: "process-per-call",
+            title: format!("`{}` starts a process again and again, with {name}", survey.name(place.function)),
+            advice: "Each start takes a millisecond or more, most of it in the child, which only --wall \
+                     counts. Keep the answer if it does not change, get it without a process (os.getenv, \
+                     io.open, a library or the FFI), or give one process all the work."
+                .into(),
+            place: Some(place),
+            related: Vec::new(),
+            ..found
+        })
+    };
+    group(starts, |spot| spot.frame).into_iter().filter_map(finding).collect()
+}
+
+/// The innermost Lua frame that a fitting C function has called, that one's caller, and whether
+/// the stack goes deeper.
+fn called_back(
+    survey: &Survey<'_>,
+    spot: &Spot,
+    fits: impl Fn(FunctionId) -> bool,
+) -> Option<(Frame, Frame, bool)> {
+    let frames = Vec::from_iter(survey.frames(spot));
+    let is_own = |frame: &Frame| is_script(survey.profile, frame.function);
+    let at = frames.windows(2).position(|pair| is_own(&pair[0]) && fits(pair[1].function))?;
+    Some((frames[at], *frames[at + 1..].iter().find(|it| is_own(it))?, at > 0))
+}
+
+pub fn comparator(survey: &Survey<'_>) -> Vec<Finding> {
+    /// With less, the comparator only calls a small function, or the sort is the work.
+    const LEAST_WORK: f64 = 0.6;
+    let in_sort =
+        |spot: &Spot| called_back(survey, spot, |function| survey.name(function) == "table.sort");
+    let finding = |(function, comparing): (FunctionId, Stake<'_>)| {
+        let (_, sorter, _) = in_sort(comparing.0[0])?;
+        let is_sorting =
+            |spot: &&Spot| survey.callee_name(spot) == "table.sort" && spot.frame == Some(sorter);
+        let sorting: Stake<'_> = survey.open().filter(is_sorting).collect();
+        let is_work = |spot: &Spot| {
+            allocates(spot)
+                || spot.state() == State::Gc
+                || in_sort(spot).is_some_and(|(.., is_deeper)| is_deeper)
+        };
+        let (work, all) = (
+            comparing.time_where(is_work),
+            [&comparing, &sorting].map(Stake::time).into_iter().sum(),
+        );
+        (work.share_of(all) >= LEAST_WORK).then_some(())?;
+        let place = comparing.ranked(|spot| Some(survey.line_of(in_sort(spot)?.0))).first()?.0;
+        let found = survey.explain(comparing, LARGE)?;
+        Some(Finding {
+            rule: "sort-comparator",
+            title: format!("The comparator `{}` works its keys out at every comparison", survey.name(function)),
+            evidence: vec![format!("What it calls and builds takes {} of the run's time, and the rest of the sort {}.", survey.percent(work), survey.percent(sorting.time()))],
+            advice: "A sort compares each item about twice log2(n) times. Work out each item's key once \
+                     before the sort, keep it in a field or a table, and compare only that."
+                .into(),
+            place: Some(place),
+            related: vec![(survey.line_of(sorter), "the sort".into())],
+            ..found
+        })
+    };
+    group(survey.open(), |spot| Some(in_sort(spot)?.0.function))
+        .into_iter()
+        .filter_map(finding)
+        .collect()
+}
+
+pub fn callback(survey: &Survey<'_>) -> Vec<Finding> {
+    /// With less, the callback's own work is what takes the time.
+    const LEAST_CROSSING: f64 = 0.15;
+    let is_foreign = |function| survey.profile.functions[function].kind != FunctionKind::Script;
+    let callers = group(survey.open().filter(|spot| spot.does(FFI_CALLBACK)), |spot| {
+        Some(called_back(survey, spot, is_foreign)?.1)
+    });
+    let finding = |(caller, _): (Frame, Stake<'_>)| {
+        let stake: Stake<'_> = survey
+            .open()
+            .filter(|spot| survey.frames(spot).skip(1).any(|it| it == caller))
+            .collect();
+        let crossing = stake.time_where(|spot| spot.does(FFI_CALLBACK) || spot.does(FFI_CALL));
+        (crossing.share_of(stake.time()) >= LEAST_CROSSING).then_some(())?;
+        let found = survey.explain(stake, NOTABLE)?;
+        Some(Finding {
+            rule: "ffi-callback",
+            title: format!("The C function that `{}` calls keeps calling back into Lua", survey.name(caller.function)),
+            evidence: [found.evidence, vec![format!("Crossing between C and Lua alone takes {}.", survey.percent(crossing))]].concat(),
+            advice: "A callback is never compiled into its caller, and each pointer that it gets is a new \
+                     object. Write the C function's loop in Lua, or use a form of it that hands out one \
+                     result at a time, or write the callback in C."
+                .into(),
+            place: Some(survey.line_of(caller)),
+            related: Vec::new(),
+            ..found
+        })
+    };
+    callers.into_iter().filter_map(finding).collect()
+}
+
+/// The calls in which the JIT has seen the callee return without a look at an argument, though it
+/// has code that would: the callee, and that argument's position.
+fn ignored_arguments(survey: &Survey<'_>) -> FxHashMap<Place, (FunctionId, usize)> {
+    let profile = survey.profile;
+    let hot =
+        group(survey.all(), Spot::trace).into_iter().filter_map(|(trace, _)| survey.body(trace));
+    let paths =
+        hot.map(|body| &body.steps).chain(profile.aborts.values().map(|abort| &abort.steps));
+    let (mut found, mut seen) = (FxHashMap::default(), FxHashSet::default());
+    for (steps, at) in paths.flat_map(|steps| (1..steps.len()).map(move |at| (steps, at))) {
+        let (call, callee) = (steps[at - 1].place, steps[at].place.function);
+        let is_entry =
+            steps[at].place.pc == Some(0) && callee != call.function && is_script(profile, callee);
+        if !is_entry || !survey.instruction(call).is_some_and(is_call) || !seen.insert(call) {
+            continue;
+        }
+        let inside = steps[at..].iter().take_while(|step| step.place.function == callee);
+        let ran = Vec::from_iter(inside.filter_map(|step| survey.instruction(step.place)));
+        let (code, body) =
+            (&profile.functions[call.function].code, &profile.functions[callee].code);
+        let arguments =
+            survey.position(call).and_then(|at| Call::at(code, at)).map(|call| call.arguments);
+        let is_vararg = body.first().is_some_and(|header| header.opcode == "FUNCV");
+        let is_ignored = |index: &usize| {
+            let looks = |it: &Instruction| {
+                (is_vararg && it.opcode == "VARG") || (!is_call(it) && reads(it, *index as u32))
+            };
+            ran.last().is_some_and(|last| last.opcode.starts_with("RET"))
+                && !ran.iter().any(|it| looks(it))
+                && body.iter().any(looks)
+        };
+        let arguments = arguments
+            .unwrap_or_default()
+            .into_iter()
+            .enumerate()
+            .filter(|(index, _)| is_ignored(index));
+        let built = arguments.filter(|(_, range)| {
+            code[range.clone()].iter().any(|it| is_call(it) || it.opcode == "CAT")
+        });
+        found.extend(
+            built.max_by_key(|(_, range)| range.len()).map(|(index, _)| (call, (callee, index))),
+        );
+    }
+    found
+}
+
+pub fn dropped_argument(survey: &Survey<'_>) -> Vec<Finding> {
+    /// With more, the callee does use it at times.
+    const MOST_IN_CALLEE: f64 = 0.2;
+    let finding = |(call, (callee, index)): (Place, (FunctionId, usize))| {
+        let code = &survey.profile.functions[call.function].code;
+        let building = &code[Call::at(code, survey.position(call)?)?.arguments[index].clone()];
+        let builds = |frame: Frame| {
+            let is_here = |it: &Instruction| {
+                frame.pc.map_or(frame.lines == it.line.map(Lines::single), |pc| pc == it.pc)
+            };
+            frame.function == call.function && building.iter().any(is_here)
+        };
+        let is_in_callee = |spot: &Spot| survey.frames(spot).any(|frame| frame.function == callee);
+        let stake: Stake<'_> = survey
+            .open()
+            .filter(|spot| survey.frames(spot).any(builds) && !is_in_callee(spot))
+            .collect();
+        let using: Stake<'_> = survey.all().filter(|spot| is_in_callee(spot)).collect();
+        (using.time().amount <= MOST_IN_CALLEE * stake.time().amount).then_some(())?;
+        let found = survey.explain(survey.with_garbage(stake), NOTABLE)?;
+        let name = survey.name(callee);
+        Some(Finding {
+            rule: "dropped-argument",
+            title: format!("`{}` builds an argument that `{name}` drops", survey.name(call.function)),
+            evidence: [found.evidence, vec![format!("The JIT saw `{name}` return without reading it.")]].concat(),
+            advice: "Arguments are worked out before the call, whatever the callee does with them. Test \
+                     its condition, such as the log level, before the call, or pass the raw values and \
+                     let the callee format them."
+                .into(),
+            place: Some(survey.source(call)),
+            related: Vec::new(),
+            ..found
+        })
+    };
+    let mut calls = Vec::from_iter(ignored_arguments(survey));
+    calls.sort_unstable();
+    calls.into_iter().filter_map(finding).collect()
+}

@@ -1,0 +1,112 @@
+//! Work on strings that could be left undone.
+
+use vmscope_advice::range;
+use vmscope_luajit_decode::activities::BACKTRACKING;
+use vmscope_model::*;
+
+use crate::flow::{Call, Use, is_call, use_of};
+use crate::survey::{LARGE, NOTABLE, Spot, Stake, Survey, allocates, group, is_script};
+
+pub fn backtracking(survey: &Survey<'_>) -> Vec<Finding> {
+    let finding = |(place, stake): (SourcePlace, Stake<'_>)| {
+        let size = stake.size().map_or(String::new(), |size| format!(" of {} bytes", range(size)));
+        let found = survey.explain(stake, NOTABLE)?;
+        let seen = format!(
+            "Matched again by vmscope, on texts{size} from the run, it took over 20 steps a byte."
+        );
+        Some(Finding {
+            rule: "pattern-backtracking",
+            title: format!("A pattern in `{}` backtracks over its text", survey.name(place.function)),
+            evidence: [found.evidence, vec![seen]].concat(),
+            advice: "After a failure, each repetition tries every other length, and a pattern without ^ \
+                     every other start, so the time grows with the square of the length. Anchor it with \
+                     ^, give each repetition a class that the next item cannot match, or work in two \
+                     steps. To trim: `local first = s:find(\"%S\")`, then `first and s:match(\".*%S\", first)`."
+                .into(),
+            ..found
+        })
+    };
+    group(survey.open().filter(|spot| spot.does(BACKTRACKING)), |spot| spot.line)
+        .into_iter()
+        .filter_map(finding)
+        .collect()
+}
+
+/// Whether a call gives all that follows a position, as `s:sub(i)` and `s:match("\n(.*)")` do.
+fn takes_rest(survey: &Survey<'_>, frame: Frame, builtin: &str) -> Option<bool> {
+    let code = &survey.profile.functions[frame.function].code;
+    let mut calls = survey.positions(frame).filter_map(|at| Call::at(code, at));
+    let call = calls.find(|call| {
+        call.callee.is_empty() || call.callee.ends_with(builtin.trim_start_matches("string."))
+    })?;
+    Some(match builtin {
+        "string.sub" => {
+            call.arguments.len() == 2
+                || call
+                    .argument(code, 2)
+                    .is_some_and(|end| end.opcode == "LEN" || end.operands.ends_with(" -1"))
+        }
+        _ => ["(.*)", "(.+)"].iter().any(|rest| {
+            call.argument(code, 1)
+                .is_some_and(|it| it.comment.trim_end_matches(['"', '$']).ends_with(rest))
+        }),
+    })
+}
+
+pub fn rest_of_string(survey: &Survey<'_>) -> Vec<Finding> {
+    /// A shorter copy takes about as long as the call.
+    const LEAST_BYTES: u64 = 1024;
+    let copies = survey
+        .open()
+        .filter(|spot| ["string.sub", "string.match"].contains(&survey.callee_name(spot)));
+    let finding = |(frame, stake): (Frame, Stake<'_>)| {
+        let size = stake.size().filter(|size| size.least() >= LEAST_BYTES)?;
+        takes_rest(survey, frame, survey.callee_name(stake.0[0]))?.then_some(())?;
+        let found = survey.explain(survey.with_garbage(stake), NOTABLE)?;
+        Some(Finding {
+            rule: "string-rest",
+            title: format!("`{}` copies the rest of a long string at each step", survey.name(frame.function)),
+            evidence: [found.evidence, vec![format!("The string has {} bytes.", range(size))]].concat(),
+            advice: "A substring is a copy, so cutting off the front takes time in proportion to what is \
+                     left, and the whole pass its square. Keep the string as it is, with a position, and \
+                     give that to `find`, `match`, `byte` and `sub`."
+                .into(),
+            ..found
+        })
+    };
+    group(copies, |spot| spot.frame).into_iter().filter_map(finding).collect()
+}
+
+/// Whether the string that a sample builds is used for nothing but a key, here or in a caller.
+fn builds_key(survey: &Survey<'_>, spot: &Spot) -> bool {
+    const BUILDERS: [&str; 3] = ["string.format", "table.concat", "tostring"];
+    let is_builder = BUILDERS.contains(&survey.callee_name(spot));
+    if !is_builder && (spot.callee.is_some() || !allocates(spot)) {
+        return false;
+    }
+    let own = survey.frames(spot).filter(|frame| is_script(survey.profile, frame.function));
+    let mut uses = own.enumerate().map(|(depth, frame)| {
+        let code = &survey.profile.functions[frame.function].code;
+        let makes = |at: &usize| {
+            if depth > 0 || is_builder { is_call(&code[*at]) } else { code[*at].opcode == "CAT" }
+        };
+        survey.positions(frame).find(makes).map(|at| use_of(code, at))
+    });
+    uses.find(|it| *it != Some(Use::Returned)) == Some(Some(Use::Key))
+}
+
+pub fn string_key(survey: &Survey<'_>) -> Vec<Finding> {
+    let stake = survey.open().filter(|spot| builds_key(survey, spot)).collect();
+    let finding = |found: Finding| {
+        Some(Finding {
+            rule: "string-key",
+            title: format!("`{}` builds strings only to use them as keys", survey.name(found.place?.function)),
+            advice: "Each one is formatted, hashed and looked up among all strings before the table is. \
+                     Make one number of the parts, as in `y * width + x`, or nest tables, as in \
+                     `cells[y][x]`, or build the key once and keep it."
+                .into(),
+            ..found
+        })
+    };
+    Vec::from_iter(survey.explain(survey.with_garbage(stake), LARGE).and_then(finding))
+}
