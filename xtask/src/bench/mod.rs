@@ -4,6 +4,7 @@ mod attach;
 mod beam_crowd;
 mod beam_exact;
 mod beam_sampling;
+mod cures;
 mod flame_graph;
 mod harness;
 mod heap;
@@ -32,6 +33,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("requests", requests::run),
     ("luajit-heap", heap::recording),
     ("census", heap::census),
+    ("luajit-cures", cures::run),
     ("luajit-dump", luajit::dump),
     ("luajit-exact", luajit::exact),
     ("luajit-loom", luajit::loom),

@@ -66,6 +66,13 @@ cases! {
     "shapes" sorted_by_c: "ffi-callback" ["`order`"];
     "reported" disabled_log_arguments: "dropped-argument" ["log.debug"];
     "shapes" traced_in_vain: "dropped-argument" ["Tracer:note"];
+    "reported" disabled_debug_message: "dropped-argument" ["logger:debug"];
+    "reported" tooltip_selection_sort: "quadratic-sort" ["table.sort"];
+    "shapes" bubble_sort: "quadratic-sort" ["`bubble`"];
+    "reported" event_handlers_deep_copy: "deep-copy" ["`deep_copy`"];
+    "shapes" copied_defaults: "deep-copy" ["util.clone"];
+    "reported" cast_parses_type: "ffi-type-as-text" ["ffi.typeof"];
+    "shapes" struct_by_name: "ffi-type-as-text" ["ffi.typeof"];
     "reported" shell_per_redraw: "process-per-call" ["os.getenv"];
     "shapes" folder_by_shell: "process-per-call" ["os.execute"];
 }

@@ -124,50 +124,65 @@ pub fn callback(survey: &Survey<'_>) -> Vec<Finding> {
     callers.into_iter().filter_map(finding).collect()
 }
 
-/// The calls in which the JIT has seen the callee return without a look at an argument, though it
-/// has code that would: the callee, and that argument's position.
-fn ignored_arguments(survey: &Survey<'_>) -> FxHashMap<Place, (FunctionId, usize)> {
+/// For each function that the JIT has seen return: the instructions that it ran.
+fn recorded_calls<'a>(survey: &Survey<'a>) -> FxHashMap<FunctionId, Vec<&'a Instruction>> {
     let profile = survey.profile;
-    let hot =
-        group(survey.all(), Spot::trace).into_iter().filter_map(|(trace, _)| survey.body(trace));
+    let bodies = profile.traces.values().filter_map(|trace| trace.body.as_deref());
     let paths =
-        hot.map(|body| &body.steps).chain(profile.aborts.values().map(|abort| &abort.steps));
-    let (mut found, mut seen) = (FxHashMap::default(), FxHashSet::default());
-    for (steps, at) in paths.flat_map(|steps| (1..steps.len()).map(move |at| (steps, at))) {
-        let (call, callee) = (steps[at - 1].place, steps[at].place.function);
-        let is_entry =
-            steps[at].place.pc == Some(0) && callee != call.function && is_script(profile, callee);
-        if !is_entry || !survey.instruction(call).is_some_and(is_call) || !seen.insert(call) {
-            continue;
+        bodies.map(|body| &body.steps).chain(profile.aborts.values().map(|abort| &abort.steps));
+    let mut found = FxHashMap::default();
+    for run in paths
+        .flat_map(|steps| steps.chunk_by(|one, next| one.place.function == next.place.function))
+    {
+        // A trace that starts at a function has no step for its header.
+        let (first, is_return) =
+            (run[0].place, |step: &Step| survey.opcode(step.place).starts_with("RET"));
+        if matches!(first.pc, Some(0 | 1)) && run.last().is_some_and(is_return) {
+            let ran = || run.iter().filter_map(|step| survey.instruction(step.place)).collect();
+            found.entry(first.function).or_insert_with(ran);
         }
-        let inside = steps[at..].iter().take_while(|step| step.place.function == callee);
-        let ran = Vec::from_iter(inside.filter_map(|step| survey.instruction(step.place)));
-        let (code, body) =
-            (&profile.functions[call.function].code, &profile.functions[callee].code);
-        let arguments =
-            survey.position(call).and_then(|at| Call::at(code, at)).map(|call| call.arguments);
-        let is_vararg = body.first().is_some_and(|header| header.opcode == "FUNCV");
-        let is_ignored = |index: &usize| {
-            let looks = |it: &Instruction| {
-                (is_vararg && it.opcode == "VARG") || (!is_call(it) && reads(it, *index as u32))
-            };
-            ran.last().is_some_and(|last| last.opcode.starts_with("RET"))
-                && !ran.iter().any(|it| looks(it))
-                && body.iter().any(looks)
-        };
-        let arguments = arguments
-            .unwrap_or_default()
-            .into_iter()
-            .enumerate()
-            .filter(|(index, _)| is_ignored(index));
-        let built = arguments.filter(|(_, range)| {
-            code[range.clone()].iter().any(|it| is_call(it) || it.opcode == "CAT")
-        });
-        found.extend(
-            built.max_by_key(|(_, range)| range.len()).map(|(index, _)| (call, (callee, index))),
-        );
     }
     found
+}
+
+/// The sampled calls whose callee was seen to return without a look at an argument that takes work,
+/// though it has code that would: the callee, and that argument's position.
+fn ignored_arguments(survey: &Survey<'_>) -> FxHashMap<Place, (FunctionId, usize)> {
+    let (profile, recorded) = (survey.profile, recorded_calls(survey));
+    // A call has only the last part of its callee's name. One that two functions share tells nothing.
+    let mut named = FxHashMap::<&str, Option<FunctionId>>::default();
+    for (id, function) in profile.functions.iter().filter(|(id, _)| is_script(profile, *id)) {
+        let name = function.name.rsplit(['.', ':']).next().unwrap_or_default();
+        named.entry(name).and_modify(|known| *known = None).or_insert(Some(id));
+    }
+    let callers = FxHashSet::from_iter(
+        survey.open().flat_map(|spot| survey.frames(spot)).map(|it| it.function),
+    );
+    let ignored = |(function, at): (FunctionId, usize)| {
+        let code = &profile.functions[function].code;
+        let call = Call::at(code, at)?;
+        let callee = (*named.get(call.callee)?)?;
+        let (ran, body) = (recorded.get(&callee)?, &profile.functions[callee].code);
+        let is_ignored = |index: usize| {
+            let looks =
+                |it: &Instruction| it.opcode == "VARG" || (!is_call(it) && reads(it, index as u32));
+            !ran.iter().any(|it| looks(it)) && body.iter().any(looks)
+        };
+        let takes_work = |range: &std::ops::Range<usize>| {
+            code[range.clone()].iter().any(|it| is_call(it) || it.opcode == "CAT")
+        };
+        let built = call
+            .arguments
+            .iter()
+            .enumerate()
+            .filter(|(index, range)| is_ignored(*index) && takes_work(range));
+        let (index, _) = built.max_by_key(|(_, range)| range.len())?;
+        Some((Place { function, pc: Some(code[at].pc) }, (callee, index)))
+    };
+    let calls = callers
+        .into_iter()
+        .flat_map(|id| (0..profile.functions[id].code.len()).map(move |at| (id, at)));
+    calls.filter_map(ignored).collect()
 }
 
 pub fn dropped_argument(survey: &Survey<'_>) -> Vec<Finding> {

@@ -1,5 +1,6 @@
 //! Operations that cost much whether they are compiled or not.
 
+mod by_hand;
 mod calls;
 mod hosts;
 mod loading;
@@ -23,6 +24,9 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
         calls::comparator,
         calls::callback,
         calls::dropped_argument,
+        by_hand::quadratic_sort,
+        by_hand::deep_copy,
+        by_hand::type_as_text,
         strings::rest_of_string,
         strings::string_key,
         tables::array_shift,
