@@ -15,13 +15,13 @@ const FEWEST_FLUSHES: usize = 2;
 const MOST_TRACES: u64 = 65_535;
 /// Code that is flushed early never gets to grow its side traces, and unused room costs nothing.
 const HEADROOM: u64 = 4;
-/// In branching code, the interpreter takes about this much longer than a trace does.
-const LIKELY_SPEED_UP: f64 = 2.0;
+/// Even in branching code, the interpreter may take this much longer than a trace does.
+const MOST_SPEED_UP: f64 = 5.0;
 /// With less, it is the warm-up of a short run, which is over before anybody minds.
 const LEAST_COMPILING_NS: f64 = 50e6;
 
 pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
-    flush_loop(survey).into_iter().chain(compile_time(survey)).collect()
+    [failing_limit, flush_loop, compile_time].into_iter().filter_map(|rule| rule(survey)).collect()
 }
 
 /// The time of some threads in the compiler, and in what it made.
@@ -41,7 +41,7 @@ impl<'a> Balance<'a> {
     }
 
     fn is_a_loss(&self) -> bool {
-        self.compiling.time().amount > (LIKELY_SPEED_UP - 1.0) * self.compiled.time().amount
+        self.compiling.time().amount > (MOST_SPEED_UP - 1.0) * self.compiled.time().amount
     }
 
     fn sentence(&self, survey: &Survey<'_>) -> String {
@@ -167,47 +167,56 @@ impl Need {
     }
 }
 
-fn compile_time(survey: &Survey<'_>) -> Option<Finding> {
-    let mut balance = Balance::new(survey, |_| true);
-    if !balance.is_a_loss() || balance.compiling.time().amount < LEAST_COMPILING_NS {
-        return None;
-    }
+fn attempts(survey: &Survey<'_>) -> usize {
+    survey.profile.aborts.values().map(|abort| abort.attempts.len()).sum()
+}
+
+/// Claims the compiler's time, if there is enough of it.
+fn too_much_compiling(survey: &Survey<'_>, mut balance: Balance<'_>) -> Option<Finding> {
+    (balance.compiling.time().amount >= LEAST_COMPILING_NS).then_some(())?;
     let share = survey.claim(&mut balance.compiling, LARGE)?;
-    let attempts: usize = survey.profile.aborts.values().map(|abort| abort.attempts.len()).sum();
     let work = format!(
         "{} were compiled, and {} failed.",
         counted(survey.profile.traces.len(), "trace"),
-        counted(attempts, "attempt")
+        counted(attempts(survey), "attempt")
     );
-    let mut finding = Finding {
-        rule: "compile-time",
+    let evidence = vec![balance.sentence(survey), work];
+    Some(Finding { rule: "compile-time", evidence, share, ..Finding::default() })
+}
+
+fn compile_time(survey: &Survey<'_>) -> Option<Finding> {
+    let balance = Some(Balance::new(survey, |_| true)).filter(Balance::is_a_loss)?;
+    Some(Finding {
         title: "Compiling takes longer than the compiled code runs".into(),
-        evidence: vec![balance.sentence(survey), work],
         advice: "The run is too short, or takes too many different paths, for its traces to pay. Try \
                  `luajit -joff` or `jit.off()`, and compare. If the program loads the same code again \
                  and again, load it once and keep the function. A longer run may still gain."
             .into(),
-        share,
         settings: vec!["jit=off".into()],
-        ..Finding::default()
-    };
-    // Then the compiler's time says nothing against the traces that it does make.
-    if let Some((abort, count)) = usual_abort(survey)
-        .filter(|(_, count)| 2 * count > attempts.max(survey.profile.traces.len()))
-    {
-        let raised = raised_limits(survey, abort);
-        if !raised.is_empty() {
-            finding.title = format!("Compiling keeps failing at a limit: {}", abort.reason);
-            finding.evidence.push(format!("{} ended so.", counted(count, "attempt")));
-            finding.advice = format!(
-                "Each attempt is recorded in full before it fails. Raise the limit: {}.",
-                setting(&raised)
-            );
-            (finding.place, finding.settings) =
-                (Some(survey.source(abort.place)), settings(&raised));
-        }
-    }
-    Some(finding)
+        ..too_much_compiling(survey, balance)?
+    })
+}
+
+/// Most attempts fail at one limit. Then the compiler's time, and the flushes that its stubs bring
+/// about, say nothing against the traces that it does make.
+fn failing_limit(survey: &Survey<'_>) -> Option<Finding> {
+    let (abort, count) = usual_abort(survey)?;
+    let raised = raised_limits(survey, abort);
+    (!raised.is_empty() && 2 * count > attempts(survey).max(survey.profile.traces.len()))
+        .then_some(())?;
+    let found = too_much_compiling(survey, Balance::new(survey, |_| true))?;
+    Some(Finding {
+        title: format!("Compiling keeps failing at a limit: {}", abort.reason),
+        evidence: [found.evidence, vec![format!("{} ended so.", counted(count, "attempt"))]]
+            .concat(),
+        advice: format!(
+            "Each attempt is recorded in full before it fails. Raise the limit: {}.",
+            setting(&raised)
+        ),
+        place: Some(survey.source(abort.place)),
+        settings: settings(&raised),
+        ..found
+    })
 }
 
 /// The most frequent abort that has the most frequent reason, and the attempts that had the reason.

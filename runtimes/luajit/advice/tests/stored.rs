@@ -13,6 +13,7 @@ fn each_recording_has_its_one_finding() {
     for (name, expected) in [
         ("branch_explosion", Some(("too-many-side-traces", 11))),
         ("closure_in_loop", Some(("closure", 14))),
+        ("deep_recursion", Some(("compile-time", 6))),
         ("escaping_table", Some(("allocation", 6))),
         ("healthy", None),
         ("mixed_types", Some(("type-guard", 13))),
