@@ -1,5 +1,5 @@
--- Does little but allocate. Prints nothing.
-local recent, kept = {}, {}
+-- Does nothing but allocate. The heap stays small, so that no miss of the cache hides a cost.
+local recent = {}
 
 local kinds = {
   tables = function(i) return { i, i } end,
@@ -8,8 +8,6 @@ local kinds = {
 
 local make = assert(kinds[arg[1]])
 for i = 1, tonumber(arg[2]) do
-  local value = make(i)
-  recent[i % 64] = value
-  if i % 200 == 0 then kept[#kept + 1] = value end
+  recent[i % 64] = make(i)
 end
 return recent

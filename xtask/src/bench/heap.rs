@@ -18,8 +18,8 @@ fn script(name: &str, arguments: &[&str]) -> Command {
 
 pub fn recording(bench: &Bench) -> Result<()> {
     let cases = [
-        ("nothing but small tables", script("garbage.lua", &["tables", "40e6"]), 0),
-        ("nothing but short strings", script("garbage.lua", &["strings", "20e6"]), 0),
+        ("nothing but small tables", script("garbage.lua", &["tables", "20e6"]), 0),
+        ("nothing but short strings", script("garbage.lua", &["strings", "10e6"]), 0),
         ("steady dkjson", script("steady.lua", &["json"]), 0),
         ("luacheck", LuaJit::upstream().luacheck(), 1),
     ];
