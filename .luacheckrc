@@ -11,3 +11,5 @@ for _, cases in ipairs({ "events", "programs", "loom", "memory", "spans" }) do
   files["crates/cli/tests/luajit/" .. cases] = { max_line_length = 150, ignore = { "121", "23.", "24.", "31." } }
 end
 files["crates/cli/tests/html/markup.lua"] = { ignore = { "241" }, max_line_length = 120 }
+-- A global is one of the holders that it plants.
+files["crates/cli/tests/luajit/memory/holders.lua"] = { ignore = { "11." } }

@@ -14,7 +14,7 @@ use vmscope_luajit_vm::walk::{Machine, MachineStack};
 use vmscope_target::clock::now_ns;
 use vmscope_target::memory::{Memory, ReadablePages};
 
-use crate::state::live::{Block, Freed, Odds, Site, Tracker, may_be_sampled};
+use crate::state::live::{Block, Freed, Odds, Site, Tracker};
 use crate::state::tap::{Need, Resize, Tap};
 use crate::state::{self, Journals, Running, State};
 
@@ -72,9 +72,9 @@ pub fn watch(
     carry_out: &dyn Fn() -> *mut c_void,
 ) -> *mut c_void {
     let Resize { block, old, new } = resize;
-    let is_candidate = new != 0 && tap.bytes_to_candidate.load(Relaxed) < 0;
-    let is_concerned = tap.is_tracking.load(Relaxed)
-        && (is_candidate || (old != 0 && may_be_sampled(block as usize)));
+    let is_candidate =
+        new != 0 && tap.is_tracking.load(Relaxed) && tap.bytes_to_candidate.load(Relaxed) < 0;
+    let is_concerned = is_candidate || (old != 0 && tap.may_track(block));
     let state = is_concerned.then(|| state::visit(tap.global.load(Relaxed))).flatten();
     let mut tracker = state.as_ref().and_then(|state| state.live.tracker.try_lock().ok());
     let (Some(state), Some(Some(tracker))) = (&state, tracker.as_deref_mut()) else {

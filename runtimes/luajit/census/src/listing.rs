@@ -15,6 +15,14 @@ pub struct Unreached<'a> {
     bits: Vec<u64>,
 }
 
+#[inline(always)]
+fn reference(bytes: &[u8]) -> usize {
+    match *bytes {
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]) as usize,
+        _ => bytes.try_into().map_or(0, usize::from_le_bytes),
+    }
+}
+
 impl<'a> Unreached<'a> {
     /// All objects, dead or alive.
     pub fn list(vm: Vm<'a>, collector: Collector<'_>) -> Option<Self> {
@@ -24,12 +32,8 @@ impl<'a> Unreached<'a> {
         all.add_chain(memory, collector.last_to_finalise()?);
         let ((table, chains), width) = (vm.global().string_chains()?, vm.shape.reference_bytes());
         let table = vm.image.slice(table..table.checked_add(chains * width)?);
-        let heads = (0..table.len()).step_by(width).filter_map(|at| match width {
-            4 => Some(u32::from_le_bytes(*table[at..].first_chunk()?) as usize),
-            _ => Some(usize::from_le_bytes(*table[at..].first_chunk()?)),
-        });
         // The lowest bit of a chain's head says how its strings are hashed.
-        all.add_strings(memory, heads.map(|head| head & !1));
+        all.add_strings(width, table.chunks_exact(width).map(|head| reference(head) & !1));
         Some(all)
     }
 
@@ -48,19 +52,20 @@ impl<'a> Unreached<'a> {
         }
     }
 
-    /// Strings lie all over the heap. Taking many chains in turns lets the reads overlap.
-    fn add_strings(&mut self, memory: Heap<'_>, heads: impl Iterator<Item = usize>) {
+    /// Strings lie all over the heap. With many chains at once, and a loop that does nothing but
+    /// read their `nextgc`, the processor waits for many of them together.
+    fn add_strings(&mut self, width: usize, heads: impl Iterator<Item = usize>) {
         const CHAINS_AT_ONCE: usize = 256;
         let (mut heads, mut strings) = (heads.filter(|head| *head != 0), Vec::new());
+        let (image, mut links) = (self.image, Vec::new());
         loop {
             strings.extend(heads.by_ref().take(CHAINS_AT_ONCE - strings.len()));
             if strings.is_empty() {
                 return;
             }
             strings.retain(|address| self.add(*address).is_some());
-            for address in &mut strings {
-                *address = Object { address: *address, memory }.next().unwrap_or(0);
-            }
+            links.extend(strings.drain(..).map(|address| image.slice(address..address + width)));
+            strings.extend(links.drain(..).map(reference));
             strings.retain(|address| *address != 0);
         }
     }

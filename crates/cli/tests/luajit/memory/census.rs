@@ -130,6 +130,16 @@ fn a_new_state_is_accounted_for_as_well() {
 }
 
 #[test]
+fn each_open_state_is_counted() {
+    let (program, _) = start(&mut LuaJit::upstream().command(), "states.lua");
+    let run = census(program.0.id(), &[]);
+    assert_eq!(run.profile.threads.len(), 3);
+    let megabytes =
+        ["first", "second", "closed"].map(|name| held(&run, &format!("global {name}")) / MEGABYTE);
+    assert_eq!(megabytes.map(f64::round), [1.0, 1.0, 0.0]);
+}
+
+#[test]
 fn keys_can_be_left_out() {
     let (program, _) = start(&mut LuaJit::upstream().command(), "holders.lua");
     let run = census(program.0.id(), &["--no-keys"]);

@@ -1,6 +1,7 @@
 //! What `vmscope heap` does to a process, and what it refuses.
 
 use std::fs;
+use std::io::Read;
 use std::process::Command;
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -10,6 +11,7 @@ use vmscope_testkit::{LuaJit, wrap};
 use super::census::{census, heap, held, start};
 use crate::attach::builds::WITHOUT_GC64;
 use crate::attach::{Running, signal};
+use crate::embedded::Host;
 use crate::hosts::wait_until;
 use crate::support::*;
 
@@ -56,6 +58,15 @@ fn the_process_goes_on_whatever_becomes_of_vmscope() {
         wait_until("the return to its input", || status(pid, "State:").starts_with('S'));
     }
     assert_eq!(program.finish(), "134217728");
+}
+
+#[test]
+fn no_call_is_cut_short_and_no_signal_is_lost() {
+    let host = Host::new("patient");
+    let mut program = Running::start(&mut host.commands(&["serve"]).next().unwrap());
+    program.0.stdout.as_mut().unwrap().read_exact(&mut [0; "serving\n".len()]).unwrap();
+    (0..12).for_each(|_| _ = census(program.0.id(), &["--quiet"]));
+    assert_eq!(program.finish(), "0 interrupted, 0 lost, 0 strange\n");
 }
 
 #[test]

@@ -67,16 +67,10 @@ unsafe extern "C" fn allocate(
     number: usize,
 ) -> *mut c_void {
     let tap = &TAPS[number % MOST_TAPS];
-    let to_go = tap.bytes_to_go.load(Relaxed).wrapping_sub(new.saturating_sub(old) as i64);
-    tap.bytes_to_go.store(to_go, Relaxed);
-    let is_tracked = tap.is_tracking.load(Relaxed) && {
-        let to_candidate = tap.bytes_to_candidate.load(Relaxed).wrapping_sub(new as i64);
-        tap.bytes_to_candidate.store(to_candidate, Relaxed);
-        to_candidate < 0 || (old != 0 && may_be_sampled(block as usize))
-    };
+    let is_due = if new == 0 { tap.may_track(block) } else { tap.count(block, old, new) };
     // SAFETY: we pass on the VM's own arguments.
     unsafe {
-        if is_tracked || to_go < 0 || old | new >= tap.least_watched_bytes.load(Relaxed) {
+        if is_due || old | new >= tap.least_watched_bytes.load(Relaxed) {
             return watch(data, block, old, new, tap);
         }
         tap.inner()(data, block, old, new)
@@ -103,6 +97,25 @@ impl Tap {
     unsafe fn inner(&self) -> Allocator {
         // SAFETY: by this function's contract, it came from an allocator.
         unsafe { std::mem::transmute::<usize, Allocator>(self.inner.load(Relaxed)) }
+    }
+
+    #[inline(always)]
+    pub fn may_track(&self, block: *mut c_void) -> bool {
+        self.is_tracking.load(Relaxed) && may_be_sampled(block as usize)
+    }
+
+    /// For a call that allocates. True if `--alloc` or `--heap` has to see it.
+    #[inline(always)]
+    fn count(&self, block: *mut c_void, old: usize, new: usize) -> bool {
+        let count_down = |count: &AtomicI64, bytes: usize| {
+            let left = count.load(Relaxed).wrapping_sub(bytes as i64);
+            count.store(left, Relaxed);
+            left < 0
+        };
+        let is_tracked = self.is_tracking.load(Relaxed)
+            && (count_down(&self.bytes_to_candidate, new)
+                || (old != 0 && may_be_sampled(block as usize)));
+        count_down(&self.bytes_to_go, new.saturating_sub(old)) || is_tracked
     }
 
     /// For [`Need::Compiling`].

@@ -22,6 +22,8 @@ use crate::problem;
 
 /// Less of the VM's own figure is worth a second pause, and then a warning.
 const LEAST_ACCOUNTED: f64 = 0.99;
+/// Before that. On a busy machine the process may otherwise still be where it was.
+const TIME_TO_MOVE_ON: Duration = Duration::from_millis(300);
 
 struct Census<'a> {
     keeps_keys: bool,
@@ -120,11 +122,12 @@ impl Census<'_> {
         let milliseconds = |it: &Count| format!("{:.1} ms", it.pause.as_secs_f64() * 1e3);
         let mut count = take()?;
         let mut pauses = milliseconds(&count);
-        if count.accounted() < LEAST_ACCOUNTED
-            && let Ok(second) = take()
-        {
-            pauses += &format!(", and again for {}", milliseconds(&second));
-            count = second;
+        if count.accounted() < LEAST_ACCOUNTED {
+            std::thread::sleep(TIME_TO_MOVE_ON);
+            if let Ok(second) = take() {
+                pauses += &format!(", and again for {}", milliseconds(&second));
+                count = second;
+            }
         }
         if count.accounted() < LEAST_ACCOUNTED {
             let message = format!(

@@ -10,7 +10,8 @@ use std::sync::atomic::AtomicU64;
 
 use vmscope_luajit_vm::describe::Sampler;
 
-pub use self::blocks::{Block, Blocks, may_be_sampled};
+pub(super) use self::blocks::may_be_sampled;
+pub use self::blocks::{Block, Blocks};
 pub use self::collections::Collections;
 pub use self::odds::{Odds, Site};
 

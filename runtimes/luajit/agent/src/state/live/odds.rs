@@ -7,8 +7,8 @@ use vmscope_luajit_vm::describe::hash;
 const SITES: usize = 1024;
 const WINDOW_NS: u64 = 25_000_000;
 /// In a window.
-const WANTED_CANDIDATES: f64 = 1500.0;
-const WANTED_SAMPLES: f64 = 100.0;
+const WANTED_CANDIDATES: f64 = 1000.0;
+const WANTED_SAMPLES: f64 = 75.0;
 const MEAN_BYTES: [f64; 2] = [2048.0, 1048576.0];
 const QUOTA: [f64; 2] = [0.05, 128.0];
 /// A site with more sampled blocks than this gets fewer and fewer new ones.
