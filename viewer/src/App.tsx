@@ -12,13 +12,16 @@ import { Shell, type Tab } from "./ui/Shell";
 import { Flame } from "./views/Flame";
 import { Functions } from "./views/Functions";
 import { Instructions } from "./views/instructions/Instructions";
+import { Memory } from "./views/Memory";
 import { Source } from "./views/source/Source";
+import { Spans } from "./views/spans/Spans";
 import { Summary } from "./views/Summary";
 import { Threads } from "./views/Threads";
 import { Timeline } from "./views/Timeline";
 import { Aborts } from "./views/trace/Aborts";
 import { OneTrace } from "./views/trace/OneTrace";
 import { Traces } from "./views/trace/Traces";
+import { Waits } from "./views/Waits";
 
 /** The views in which groups take the place of all functions. */
 const OF_GROUPS = ["flame", "functions"];
@@ -28,9 +31,15 @@ function viewsOf(report: Report, noun: string): (Tab & { View: ComponentType })[
   const hasStacks = report.data.stacks.caller.length > 0;
   const hasCode =
     report.sources.length > 0 || (!report.execution && report.functions.some((fn) => fn.instructions > 0));
+  const { awaited, levels } = report.data;
+  const hasWaits = awaited.name.length + levels.mailboxes.process.length > 0;
+  const hasMemory = report.inventories.length > 0 || levels.heaps.points.some((points) => points.length > 1);
   const [traces, aborts, threads] = [report.traces.length, sum(report.data.jit.attempts.count), report.threads.length];
   return [
     { view: "summary", title: "Summary", View: Summary },
+    report.data.spans.tallies.name.length > 0 && { view: "spans", title: "Spans", View: Spans },
+    hasWaits && { view: "waits", title: "Waits", View: Waits },
+    hasMemory && { view: "memory", title: "Memory", View: Memory },
     hasStacks && { view: "flame", title: "Flame graph", View: Flame },
     hasStacks && { view: "functions", title: capitalised(pluralNoun(noun)), View: Functions },
     hasCode && { view: "source", title: "Source", View: Source },

@@ -1,7 +1,7 @@
 export type Params = Record<string, string | number | null | undefined>;
 
 /** What leaves samples out. */
-const FILTERS = ["process", "thread", "threads", "kind", "app", "from", "to", "without"];
+const FILTERS = ["process", "thread", "threads", "kind", "app", "span", "call", "from", "to", "without"];
 /** These stay in the address from view to view. */
 const LASTING = ["metric", "group", ...FILTERS];
 

@@ -6,8 +6,9 @@ import { eventually, link, list, open, rows, settled, tabs, tour, visit } from "
 const VIEWS = {
   shapes: ["Summary", "Flame graph", "Functions", "Source", "Traces", "Aborts", "Timeline"],
   primes: ["Summary", "Flame graph", "Functions", "Source", "Instructions"],
-  crowd: ["Summary", "Flame graph", "Functions", "Source", "Threads", "Timeline"],
+  crowd: ["Summary", "Waits", "Flame graph", "Functions", "Source", "Threads", "Timeline"],
   imported: ["Summary", "Flame graph", "Functions"],
+  routes: ["Summary", "Spans", "Waits", "Flame graph", "Functions", "Source", "Timeline"],
   diff: ["What changed", "Flame graph", "Functions", "Aborts"],
 };
 

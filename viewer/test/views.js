@@ -7,5 +7,6 @@ import "./searching.js";
 import "./links.js";
 import "./groups.js";
 import "./native.js";
+import "./services.js";
 import "./runtimes.js";
 import "./hostile.js";

@@ -103,7 +103,7 @@ export async function tour(page, look = () => {}) {
   for (const name of await tabs(page)) {
     await tab(page, name).click();
     await page.locator("nav [aria-current]", { hasText: name }).waitFor();
-    await page.locator("main :is(.row, canvas, .figure)").first().waitFor();
+    await page.locator("main :is(.row, canvas, .figure, .spans)").first().waitFor();
     await look(name);
   }
 }

@@ -42,7 +42,7 @@ impl<'a> OwnLines<'a> {
         self.outwards(stack).next()
     }
 
-    /// That line, and then those of its callers.
+    /// That line, and then those of its callers up to the host's own code.
     pub fn outwards(&self, stack: Option<StackId>) -> impl Iterator<Item = SourcePlace> {
         let node = |stack| self.best(stack).map(|(_, id)| self.profile.stacks[id]);
         std::iter::successors(node(stack), move |it| node(it.caller)).map(

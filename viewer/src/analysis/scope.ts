@@ -1,5 +1,6 @@
 import { addAt, addTo, at, entry, lazy, sum } from "../collections";
-import { type Metric, type Report, STATES, WAITING } from "../data/report";
+import { isDuration, isOnCpu, type KeptSpan, type Metric, type Report, STATES } from "../data/report";
+import type { Held, Points } from "../data/wire";
 import { amount } from "../format";
 import type { Route } from "../route";
 import { search } from "../search";
@@ -14,6 +15,10 @@ export interface Filter {
   process: number | null;
   /** Null for all. */
   threads: Set<number> | null;
+  /** A position in the names of spans. */
+  span: number | null;
+  /** Its samples take the place of the recording's. */
+  call: KeptSpan | null;
   /** Ticks, the first included and the second not. */
   range: [number, number] | null;
   without: string[];
@@ -46,6 +51,8 @@ export function filterOf(report: Report, route: Route): Filter {
       NO_METRIC,
     process: route.row("process", report.processes)?.id ?? null,
     threads: chosenThreads(report, route),
+    span: route.row("span", report.spanNames) === undefined ? null : route.number("span"),
+    call: route.row("call", report.keptSpans) ?? null,
     range: from === null && to === null ? null : [from ?? 0, to ?? report.ticks],
     without: route.text("without").split(".").filter(Boolean),
     group: groupings(report).find(([key]) => key === route.text("group"))?.[0] ?? null,
@@ -78,9 +85,9 @@ export class Amounts {
     return at(this.totals, row);
   }
 
-  /** All but waiting. */
+  /** All that was on a CPU. */
   running(row: number): number {
-    return sum(this.states(row).filter((_, state) => state !== WAITING));
+    return sum(this.states(row).filter((_, state) => isOnCpu(state)));
   }
 
   states(row: number): Float64Array {
@@ -93,7 +100,7 @@ export class Scope {
   /** By context. */
   readonly weights: Float64Array;
   readonly total: number;
-  readonly samples: number = 0;
+  samples = 0;
   private readonly siblings = new Map<number, Scope>();
 
   constructor(
@@ -103,24 +110,48 @@ export class Scope {
     readonly ungrouped: Scope | null = null,
   ) {
     const { samples, contexts } = report.data;
+    const { metric, call } = filter;
     this.weights = new Float64Array(contexts.thread.length);
-    for (let row = 0; row < samples.tick.length; row++) {
-      if (this.passes(row) && this.hasTick(at(samples.tick, row))) {
-        addAt(this.weights, at(samples.context, row), at(samples.amount, row));
-        this.samples += at(samples.count, row);
-      }
+    if (call) {
+      // One span's time is all of its length, in whatever metric.
+      const isWhole = metric.name === "time";
+      this.add(call.samples, (row) => {
+        const own = at(report.metrics, at(call.samples.metric, row));
+        return isWhole ? isDuration(own) : own.id === metric.id;
+      });
+    } else {
+      this.add(samples, (row) => samples.metric[row] === metric.id && this.hasTick(at(samples.tick, row)));
+      const taken = report.inventories.filter((it) => it.metric === metric.id && this.hasMoment(it.atUs));
+      for (const last of new Map(taken.map((it) => [it.process, it])).values()) this.add(last.samples, () => true);
     }
     this.total = sum(this.weights);
   }
 
-  private passes(row: number): boolean {
-    const { samples, contexts } = this.report.data;
-    const context = at(samples.context, row);
+  private add({ context, amount, count }: Held, counts: (row: number) => boolean): void {
+    for (let row = 0; row < context.length; row++) {
+      if (counts(row) && this.hasContext(at(context, row))) {
+        addAt(this.weights, at(context, row), at(amount, row));
+        this.samples += at(count, row);
+      }
+    }
+  }
+
+  private hasContext(context: number): boolean {
+    const { contexts, spans } = this.report.data;
+    const { span, without } = this.filter;
     return (
-      samples.metric[row] === this.filter.metric.id &&
       this.hasThread(at(contexts.thread, context)) &&
-      !this.filter.without.includes(at(STATES, at(contexts.state, context)))
+      !without.includes(at(STATES, at(contexts.state, context))) &&
+      (span === null || (spans.paths[contexts.path[context] ?? -1]?.includes(span) ?? false))
     );
+  }
+
+  hasProcess(id: number): boolean {
+    return (this.filter.process ?? id) === id;
+  }
+
+  hasMoment(atUs: number): boolean {
+    return this.hasTick(this.tickOf(atUs));
   }
 
   hasThread(id: number): boolean {
@@ -134,7 +165,7 @@ export class Scope {
   }
 
   hasEvent({ thread, atUs }: { thread: number; atUs: number }): boolean {
-    return this.hasThread(thread) && this.hasTick(this.tickOf(atUs));
+    return this.hasThread(thread) && this.hasMoment(atUs);
   }
 
   tickOf(atUs: number): number {
@@ -142,8 +173,8 @@ export class Scope {
   }
 
   get filtered(): boolean {
-    const { process, threads, range, without } = this.filter;
-    return process !== null || threads !== null || range !== null || without.length > 0;
+    const { process, threads, span, call, range, without } = this.filter;
+    return [process, threads, span, call, range].some((part) => part !== null) || without.length > 0;
   }
 
   share(value: number): number {
@@ -159,6 +190,14 @@ export class Scope {
     if (metric === this.filter.metric) return this;
     return entry(this.siblings, metric.id, () => new Scope(this.report, { ...this.filter, metric }));
   }
+
+  /** By context: how long it lasted, on a CPU or off it, whatever the chosen metric. */
+  readonly durations = lazy(() => {
+    const metrics = this.report.metrics.filter(this.filter.call ? ({ name }) => name === "time" : isDuration);
+    const sums = new Float64Array(this.weights.length);
+    for (const metric of metrics) this.in(metric).weights.forEach((weight, context) => addAt(sums, context, weight));
+    return sums;
+  });
 
   /** The same samples, with the chosen groups in place of functions. */
   readonly grouped = lazy((): Scope => {
@@ -220,10 +259,35 @@ export class Scope {
     const { samples, contexts } = this.report.data;
     const amounts = new Amounts(this.report.ticks);
     samples.tick.forEach((tick, row) => {
-      if (this.passes(row)) amounts.add(tick, at(contexts.state, at(samples.context, row)), at(samples.amount, row));
+      const context = at(samples.context, row);
+      if (samples.metric[row] === this.filter.metric.id && this.hasContext(context))
+        amounts.add(tick, at(contexts.state, context), at(samples.amount, row));
     });
+    // A level stays until it is read again.
+    for (const points of this.levels().values()) {
+      points.forEach(([atUs, level], nth) => {
+        const end = Math.min(this.report.ticks, this.tickOf(points[nth + 1]?.[0] ?? Infinity));
+        for (let tick = this.tickOf(atUs); tick < end; tick++) amounts.add(tick, 0, level);
+      });
+    }
     return amounts;
   });
+
+  /** By process, over the whole run: the sum of each inventory. */
+  readonly levels = lazy(() => {
+    const series = new Map<number, Points>();
+    for (const { process, metric, atUs, samples } of this.report.inventories) {
+      if (metric !== this.filter.metric.id) continue;
+      const level = sum(samples.amount.filter((_, row) => this.hasContext(at(samples.context, row))));
+      entry(series, process, (): Points => []).push([atUs, level]);
+    }
+    return series;
+  });
+
+  /** Whether amounts are worth showing by the VM's state. */
+  get hasStates(): boolean {
+    return this.report.knowsStates && !this.report.isLevel(this.filter.metric);
+  }
 
   /** Attempts by abort. */
   readonly aborts = lazy(() => {

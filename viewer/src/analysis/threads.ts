@@ -1,5 +1,5 @@
 import { addAt, addTo, at, entry, groupBy, heaviest, sum } from "../collections";
-import { STATES, type Thread, WAITING } from "../data/report";
+import { isOnCpu, STATES, type Thread } from "../data/report";
 import type { Params } from "../route";
 import { NO_KIND } from "./groups";
 import type { Scope } from "./scope";
@@ -22,7 +22,7 @@ export interface ThreadRow {
   filter: Params;
   states: Float64Array;
   total: number;
-  /** All but waiting. */
+  /** All that was on a CPU. */
   running: number;
 }
 
@@ -45,7 +45,7 @@ export function hottestFunctions({ report, weights }: Scope, rows: ThreadRow[]):
   const sums = new Map<ThreadRow, Map<number, number>>();
   weights.forEach((weight, context) => {
     const [row, fn] = [rowOf.get(at(contexts.thread, context)), stacks.function[contexts.stack[context] ?? -1]];
-    if (!row || fn === undefined || weight === 0 || contexts.state[context] === WAITING) return;
+    if (!row || fn === undefined || weight === 0 || !isOnCpu(at(contexts.state, context))) return;
     const functions = entry(sums, row, () => new Map<number, number>());
     addTo(functions, fn, weight);
   });

@@ -11,13 +11,24 @@ export type Abort = Row<wire.Abort>;
 export type Finding = Row<wire.Finding>;
 export type Thread = Row<wire.Thread>;
 export type Metric = Row<wire.Metric>;
+export type KeptSpan = Row<wire.KeptSpan>;
 export type Process = Row<wire.Process>;
 
 /** In the order of a context's `state`. */
 export const STATES = ["compiled", "interpreted", "native", "gc", "compiling", "waiting", "runnable", "unknown"];
 export const WAITING = STATES.indexOf("waiting");
+export const RUNNABLE = STATES.indexOf("runnable");
 export const COMPILING = STATES.indexOf("compiling");
 export const STATE_LABELS = ["Compiled", "Interpreted", "Native", "GC", "Compiling", "Waiting", "Runnable", "Unknown"];
+
+export function isOnCpu(state: number): boolean {
+  return state !== WAITING && state !== RUNNABLE;
+}
+
+/** Whether it is a part of how long a span takes. */
+export function isDuration({ name, unit }: Metric): boolean {
+  return unit === "ns" && ["time", "waited", "quick", "idle"].includes(name);
+}
 
 /** A hue that depends on the text alone, so that it is the same on every run. */
 export function hueOf(text: string): number {
@@ -59,6 +70,9 @@ export class Report {
   readonly flushes;
   readonly findings: Finding[];
   readonly glossary;
+  readonly spanNames: string[];
+  readonly keptSpans: KeptSpan[];
+  readonly inventories;
   readonly ticks: number;
   /** The states that any sample is in. */
   readonly states: number[];
@@ -89,9 +103,14 @@ export class Report {
     this.findings = rows(data.findings);
     const { opcodes, ir, aborts } = data.glossary;
     this.glossary = { opcodes: new Map(opcodes), ir: new Map(ir), aborts: new Map(aborts) };
-    const timed = data.tickNs > 0 && (data.samples.tick.some((tick) => tick > 0) || this.traces.length > 0);
+    this.spanNames = data.spans.names.map(printable);
+    this.keptSpans = rows(data.spans.kept);
+    this.inventories = rows(data.levels.inventories);
+    const isRetaken = this.inventories.length > this.processes.length;
+    const timed =
+      data.tickNs > 0 && (data.samples.tick.some((tick) => tick > 0) || this.traces.length > 0 || isRetaken);
     this.ticks = timed ? Math.floor(data.run.durationNs / data.tickNs) + 1 : 0;
-    this.states = [...new Set(data.contexts.state)].sort();
+    this.states = [...new Set(data.samples.context.map((context) => at(data.contexts.state, context)))].sort();
   }
 
   readonly exits = lazy(() => groupBy(rows(this.data.jit.exits), (exit) => exit.trace));
@@ -130,6 +149,16 @@ export class Report {
   /** False for imported profiles, whose every sample is in the unknown state. */
   get knowsStates(): boolean {
     return this.states.some((state) => STATES[state] !== "unknown");
+  }
+
+  /** Whether its amounts are read at a moment, and so do not add up over time. */
+  isLevel({ id }: Metric): boolean {
+    return this.data.levels.inventories.metric.includes(id);
+  }
+
+  /** Whether it has only paths that hold memory, and no calls. */
+  get isCensus(): boolean {
+    return this.data.levels.holders.depth.length > 0 && this.data.samples.tick.length === 0;
   }
 
   fn(id: number): Fn {

@@ -99,6 +99,88 @@ export interface Context {
   trace: number | null;
   snapshot: number | null;
   offset: number | null;
+  /** The spans that it is in: a position in `spans.paths`. */
+  path: number | null;
+  /** Only a wait has one. */
+  awaited: number | null;
+  /** The nearest line of the user's: a position in `lines`. Null throughout without spans and waits. */
+  line: number | null;
+}
+
+/** The samples of a kept span or of an inventory. */
+export type Held = Columns<Omit<Sample, "tick">>;
+
+export interface SpanTally {
+  name: number;
+  process: number;
+  atUs: number;
+  totalNs: number;
+  minNs: number;
+  maxNs: number;
+  bins: [ns: number, spans: number][];
+}
+
+export interface KeptSpan {
+  name: number;
+  thread: number;
+  atUs: number;
+  totalNs: number;
+  samples: Held;
+}
+
+/** What slow spans did that the others did not. */
+export interface Cause {
+  name: number;
+  doing: string;
+  isMain: boolean;
+  place: Place | null;
+  callers: Place[];
+  hottest: [Place, share: number] | null;
+  spans: number;
+  meanNs: number;
+  othersMeanNs: number;
+}
+
+export interface Spans {
+  names: string[];
+  paths: number[][];
+  /** The longest that a tally covers. */
+  intervalNs: number;
+  tallies: Columns<SpanTally>;
+  /** Of each name, the slowest first. */
+  kept: Columns<KeptSpan>;
+  slowAbove: [name: number, ns: number][];
+  causes: Columns<Cause>;
+}
+
+export type Points = [atUs: number, value: number][];
+
+export interface Series {
+  process: number;
+  thread: number | null;
+  points: Points;
+}
+
+export interface Growth {
+  metric: number;
+  place: Place | null;
+  path: [words: string, frames: number[]] | null;
+  first: number;
+  last: number;
+  isSteady: boolean;
+  points: Points;
+}
+
+export interface Levels {
+  heaps: Columns<Series>;
+  mailboxes: Columns<Series>;
+  /** In the order of time. */
+  inventories: Columns<{ process: number; metric: number; atUs: number; samples: Held }>;
+  growth: Columns<Growth>;
+  /** All that the last censuses have. */
+  retained: number;
+  /** A tree, each row after its holder. */
+  holders: Columns<{ depth: number; frames: number[]; steps: string; bytes: number; objects: number }>;
 }
 
 export interface Sample {
@@ -159,6 +241,7 @@ export interface Finding {
   evidence: string[];
   advice: string;
   share: number;
+  stake: "time" | "memory";
   place: Place | null;
   related: [Place, string][];
   traces: number[];
@@ -182,7 +265,14 @@ export interface Overview {
   /** What ran below a frame: a routine of the VM, a native symbol, or the kernel. */
   activities: Columns<{ name: string; isRoutine: boolean }>;
   contexts: Columns<Context>;
+  /** Without those of levels. */
   samples: Columns<Sample>;
+  lines: Place[];
+  /** What a wait is for, with the threads that go by that name. */
+  awaited: Columns<{ name: string; threads: number[] }>;
+  spans: Spans;
+  levels: Levels;
+  throttling: string[];
   jit: {
     traces: Columns<Trace>;
     exits: Columns<Exit>;
@@ -325,6 +415,10 @@ export interface DiffBlock {
   metric: string;
   unit: string;
   total: Change;
+  /** The span that all amounts are per. */
+  per: string | null;
+  spans: Columns<{ name: string; count: Change; mean: Change }>;
+  holders: Columns<{ path: string; change: Change }>;
   metrics: Columns<{ name: string; unit: string; change: Change }>;
   states: Columns<{ state: number; change: Change }>;
   activities: Columns<{ name: string; change: Change }>;

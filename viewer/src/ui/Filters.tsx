@@ -25,7 +25,7 @@ export function LeaveOut() {
 /** The bar of choices that hold for every view. */
 export function Filters({ strip, groups }: { strip: boolean; groups: boolean }) {
   const { report, scope, route } = usePage();
-  const { metric, process, group, range, without } = scope.filter;
+  const { metric, process, group, span, call, range, without } = scope.filter;
   const time = (tick: number) => duration(Math.min(Math.max(0, tick) * report.data.tickNs, report.run.durationNs));
   const toggled = (state: string) =>
     without.includes(state) ? without.filter((other) => other !== state) : [...without, state];
@@ -50,7 +50,7 @@ export function Filters({ strip, groups }: { strip: boolean; groups: boolean }) 
       </code>
       {strip && report.ticks > 1 ? (
         <RangePicker>
-          <Columns amounts={scope.timeline()} colour={report.knowsStates ? undefined : "accent"} height={22} />
+          <Columns amounts={scope.timeline()} colour={scope.hasStates ? undefined : "accent"} height={22} />
         </RangePicker>
       ) : (
         <span class="spacer" />
@@ -68,8 +68,18 @@ export function Filters({ strip, groups }: { strip: boolean; groups: boolean }) 
             </a>
           ),
       )}
+      {span !== null && (
+        <a class="filter" href={route.with({ span: null })} title="Show what is outside these spans too">
+          {report.spanNames[span]}
+        </a>
+      )}
+      {call && (
+        <a class="filter" href={route.with({ call: null })} title="Show all, and not this one span">
+          {report.spanNames[call.name]}: {duration(call.totalNs)} at {duration(call.atUs * 1000)}
+        </a>
+      )}
       {report.threads.length > report.processes.length && <Search name="threads" placeholder="Only these threads" />}
-      {report.states.length > 1 && (
+      {report.states.length > 1 && scope.hasStates && (
         <span class="state-switches" role="group" aria-label="VM states">
           {report.states.map((state) => (
             <button

@@ -36,7 +36,7 @@ export function useFirst<Item>({ name, items, most }: Props<Item>): [Item[], Com
 
 /** A short list of the costliest things, which can be made longer. */
 export function Ranking<Item>(props: Props<Item> & { row: (item: Item) => Ranked }) {
-  const { report } = usePage();
+  const { scope } = usePage();
   const [items, more] = useFirst(props);
   const rows = items.map(props.row);
   const whole = rows[0]?.value ?? 0;
@@ -45,7 +45,7 @@ export function Ranking<Item>(props: Props<Item> & { row: (item: Item) => Ranked
       {rows.map(({ label, value, states }) => (
         <li>
           <span class="label">{label}</span>
-          {states && report.knowsStates ? <StateBar states={states} whole={whole} /> : <Bar share={value / whole} />}
+          {states && scope.hasStates ? <StateBar states={states} whole={whole} /> : <Bar share={value / whole} />}
           <span class="number">
             <Amount value={value} />
           </span>

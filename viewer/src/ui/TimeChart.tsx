@@ -2,7 +2,8 @@ import type { ComponentChildren } from "preact";
 import { useRef, useState } from "preact/hooks";
 import type { Amounts } from "../analysis/scope";
 import { at, clamp, largest } from "../collections";
-import { STATES } from "../data/report";
+import { type Report, STATES } from "../data/report";
+import { duration } from "../format";
 import { go } from "../history";
 import { useCanvas, usePage, useSize } from "./hooks";
 
@@ -27,6 +28,30 @@ export function Columns({ amounts, colour, height }: { amounts: Amounts; colour?
   return (
     <div ref={box} class="columns" style={{ height: `${height}px` }}>
       <canvas ref={canvas} />
+    </div>
+  );
+}
+
+/** The time that a chart's width stands for. */
+export function chartNs({ ticks, data, run }: Report): number {
+  return ticks * data.tickNs || run.durationNs || 1;
+}
+
+/** `2 s`, not `2.00 s`. */
+export function roundDuration(ns: number): string {
+  return ns === 0 ? "0" : duration(ns).replace(/\.0+ |(?<=\.\d)0 /, " ");
+}
+
+export function Axis() {
+  const spanNs = chartNs(usePage().report);
+  const power = 10 ** Math.floor(Math.log10(spanNs / 8));
+  const step = power * ([1, 2, 5].find((factor) => spanNs / (power * factor) <= 12) ?? 10);
+  const marks = Array.from({ length: Math.ceil((spanNs * 0.97) / step) }, (_, mark) => mark * step);
+  return (
+    <div class="axis">
+      {marks.map((ns) => (
+        <span style={{ left: `${(ns / spanNs) * 100}%` }}>{roundDuration(ns)}</span>
+      ))}
     </div>
   );
 }

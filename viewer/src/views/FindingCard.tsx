@@ -26,6 +26,7 @@ function Evidence({ finding, aborts }: { finding: Finding; aborts: Abort[] }) {
     </a>
   );
   const isCompilers = ["flush-loop", "compile-time"].includes(finding.rule);
+  const isLeak = finding.stake === "memory";
   const attempts = report.attempts(isCompilers ? report.aborts : aborts);
   const only = (state: string) => ({ without: STATES.filter((other) => other !== state).join(".") });
   return (
@@ -35,7 +36,9 @@ function Evidence({ finding, aborts }: { finding: Finding; aborts: Abort[] }) {
       {attempts > 0 && link(plural(attempts, "abort"), "aborts", { finding: isCompilers ? null : finding.id })}
       {isCompilers && link("What is compiled", "flame", only("compiling"))}
       {finding.rule === "garbage-collection" && link("Where it collects", "flame", only("gc"))}
-      {finding.place && link("In the flame graph", "flame", { fn: finding.place[0], group: null })}
+      {isLeak && link("What grew", "memory")}
+      {finding.place &&
+        link("In the flame graph", "flame", { fn: finding.place[0], group: null, metric: isLeak ? "live" : null })}
     </>
   );
 }
@@ -58,7 +61,7 @@ export function FindingCard({ finding, open, isSought = false }: Props) {
       onToggle={(event) => event.currentTarget.open !== isOpen && setOpen(!isOpen)}
     >
       <summary>
-        <strong class="stake" title="The share of the time that is at stake">
+        <strong class="stake" title={`The share of the ${finding.stake} that is at stake`}>
           {percent(finding.share)}
         </strong>
         <h3>
@@ -67,7 +70,7 @@ export function FindingCard({ finding, open, isSought = false }: Props) {
         {finding.place ? (
           <PlaceLink place={withInstruction(finding.place, aborts)} />
         ) : (
-          <span class="place">whole program</span>
+          finding.stake === "time" && <span class="place">whole program</span>
         )}
       </summary>
       <div class="finding-body">

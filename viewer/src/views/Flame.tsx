@@ -25,7 +25,7 @@ export function Flame() {
   const { report, scope, route } = usePage();
   const inverted = route.text("order") === "inverted";
   const root = useMemo(() => callTree(scope, inverted), [scope, inverted]);
-  const colour = report.knowsStates ? route.text("colour") || "state" : "function";
+  const colour = scope.hasStates ? route.text("colour") || "state" : "function";
   const query = route.text("q").trim();
   const marked = query === "" ? route.row("fn", report.functions) : undefined;
   const found = useMemo(() => {
@@ -59,7 +59,7 @@ export function Flame() {
       <h3>{name(node)}</h3>
       {node.key >= 0 && <p class="muted">{report.where(report.fn(node.key))}</p>}
       {size(node)}
-      {report.knowsStates && <StateLegend states={node.states} />}
+      {scope.hasStates && <StateLegend states={node.states} />}
     </>
   );
   return (
@@ -75,7 +75,7 @@ export function Flame() {
             ]}
             clears={{ zoom: null }}
           />
-          {report.knowsStates && (
+          {scope.hasStates && (
             <Choice
               name="colour"
               options={[

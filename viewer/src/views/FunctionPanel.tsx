@@ -124,7 +124,7 @@ export function FunctionPanel({ fn, frame }: { fn: Fn; frame?: ComponentChildren
       <Section title={frame ? "All its frames, wherever it is called" : "Wherever it is called"}>
         <Costs fn={fn} />
       </Section>
-      {report.knowsStates && total.of(fn.id) > 0 && (
+      {scope.hasStates && total.of(fn.id) > 0 && (
         <div class="state-summary">
           <StateBar states={total.states(fn.id)} />
           <StateLegend states={total.states(fn.id)} />

@@ -35,11 +35,7 @@ export function Functions() {
       title: "",
       width: "84px",
       cell: ({ id }) =>
-        report.knowsStates ? (
-          <StateBar states={self.states(id)} whole={hottest} />
-        ) : (
-          <Bar share={self.of(id) / hottest} />
-        ),
+        scope.hasStates ? <StateBar states={self.states(id)} whole={hottest} /> : <Bar share={self.of(id) / hottest} />,
     },
     {
       title: "Total",

@@ -3,7 +3,7 @@ import { groupAborts } from "../analysis/aborts";
 import { lineSpans } from "../analysis/functions";
 import { type ThreadGrouping, threadRows } from "../analysis/threads";
 import { at, heaviest, sum } from "../collections";
-import type { Process, Report } from "../data/report";
+import { type Process, type Report, RUNNABLE } from "../data/report";
 import type { Pairs } from "../data/wire";
 import { bytes, capitalised, commandLine, compact, count, duration, printable } from "../format";
 import type { Params } from "../route";
@@ -14,9 +14,12 @@ import { usePage } from "../ui/hooks";
 import { Document } from "../ui/Region";
 import { HottestActivities } from "./activities";
 import { FindingCard } from "./FindingCard";
+import { Growing, Holders } from "./Memory";
 import { omissionNotice, runNotices } from "./notices";
 import { Hottest, LineRanking, ThreadRanking, TraceRanking } from "./rankings";
+import { SlowestSpans } from "./spans/Spans";
 import { AbortRanking } from "./trace/AbortRanking";
+import { LongestWaits } from "./Waits";
 
 const MOST_PROCESSES = 6;
 const ABORT_LISTS = [
@@ -40,13 +43,14 @@ export function Summary() {
   return (
     <Document>
       <Figures />
-      {report.knowsStates && scope.total > 0 && (
+      {scope.hasStates && scope.total > 0 && (
         <div class="state-summary">
           <StateBar states={scope.states()} />
           <div class="legend-row">
             <StateLegend states={scope.states()} />
             <LeaveOut />
           </div>
+          {at(scope.states(), RUNNABLE) > 0 && report.data.throttling.map((text) => <Notice>{text}</Notice>)}
         </div>
       )}
       {[...runNotices(report.run), ...report.omissions.map(omissionNotice)].map((text) => (
@@ -66,8 +70,12 @@ export function Summary() {
           ))}
         </Section>
       )}
+      {report.isCensus && <Holders most={16} />}
       <div class="two-up">
-        <Hottest most={10} />
+        <SlowestSpans />
+        <LongestWaits />
+        <Growing most={5} more={more("memory", "Memory")} />
+        {!report.isCensus && <Hottest most={10} />}
         {lines.length > 0 && (
           <Section title="Hottest lines" more={more("source", "Source")}>
             <LineRanking name="Lines" spans={lines} most={10} named />
@@ -132,8 +140,12 @@ function Figures() {
           {scope.in(metric).format(scope.in(metric).total)}
         </Figure>
       ))}
-      {report.run.durationNs > 0 && <Figure label="Recorded for">{duration(report.run.durationNs)}</Figure>}
-      {scope.samples > 0 && <Figure label="Samples">{count(scope.samples)}</Figure>}
+      {report.run.durationNs > 0 && !report.isCensus && (
+        <Figure label="Recorded for">{duration(report.run.durationNs)}</Figure>
+      )}
+      {scope.samples > 0 && (
+        <Figure label={scope.filter.metric.name === "retained" ? "Objects" : "Samples"}>{count(scope.samples)}</Figure>
+      )}
       {report.execution?.data.perSecond && (
         <Figure label="Instructions a second">{compact(Math.round(report.execution.data.perSecond))}</Figure>
       )}
@@ -152,11 +164,11 @@ function Figures() {
   );
 }
 
-function recordingFacts({ run }: Report): Pairs {
+function recordingFacts({ run, isCensus }: Report): Pairs {
   return [
     ["Command", commandLine(run.command)],
     ["Started", run.startedMs > 0 ? new Date(run.startedMs).toLocaleString() : ""],
-    ["Mode", (run.exact ? "exact" : "sample") + (run.rateHz ? `, ${count(run.rateHz)} Hz` : "")],
+    ["Mode", isCensus ? "census" : (run.exact ? "exact" : "sample") + (run.rateHz ? `, ${count(run.rateHz)} Hz` : "")],
     ...run.labels,
     ["Written by", `vmscope ${run.version}`],
   ];

@@ -1,7 +1,7 @@
 import { useMemo } from "preact/hooks";
 import { hottestFunctions, type ThreadGrouping, type ThreadRow, threadRows, threadWords } from "../analysis/threads";
 import { at, largest, sum } from "../collections";
-import { type Thread, WAITING } from "../data/report";
+import { isOnCpu, type Thread } from "../data/report";
 import { count, plural } from "../format";
 import { search } from "../search";
 import { Amount, StateBar } from "../ui/amounts";
@@ -35,7 +35,7 @@ export function Threads() {
     return [shown, hottestFunctions(scope, shown)];
   }, [scope, by, route.text("q")]);
   const most = largest(rows.map((row) => row.total));
-  const waits = at(scope.states(), WAITING) > 0;
+  const waits = scope.states().some((amount, state) => amount > 0 && !isOnCpu(state));
 
   const amount = (title: string, key: "running" | "total"): Column<ThreadRow> => {
     return { title, width: "120px", number: (row) => row[key], cell: (row) => <Amount value={row[key]} /> };
@@ -50,7 +50,7 @@ export function Threads() {
     return { title, width: `minmax(80px, ${width}fr)`, text, cell };
   };
   const columns: Columns<ThreadRow> = [
-    waits && { ...amount("Running", "running"), hint: "All but waiting" },
+    waits && { ...amount("Running", "running"), hint: "On a CPU" },
     amount("Total", "total"),
     { title: "By state", width: "minmax(70px, 1fr)", cell: (row) => <StateBar states={row.states} whole={most} /> },
     by !== "thread" && {

@@ -7,7 +7,7 @@ import { Section } from "../ui/controls";
 import { usePage } from "../ui/hooks";
 import { Listed } from "../ui/Ranking";
 import { Document } from "../ui/Region";
-import { Columns, RangePicker } from "../ui/TimeChart";
+import { Axis, Columns, RangePicker } from "../ui/TimeChart";
 import { Hottest } from "./rankings";
 
 interface Lane {
@@ -41,26 +41,22 @@ function eventLanes(scope: Scope): Lane[] {
   ];
 }
 
-/** Round times for an axis. */
-function marks(spanNs: number): number[] {
-  const power = 10 ** Math.floor(Math.log10(spanNs / 8));
-  const step = power * ([1, 2, 5].find((factor) => spanNs / (power * factor) <= 12) ?? 10);
-  return Array.from({ length: Math.ceil((spanNs * 0.97) / step) }, (_, mark) => mark * step);
-}
-
 export function Timeline() {
   const { report, scope, route } = usePage();
   const { tickNs } = report.data;
   const lanes = useMemo(() => eventLanes(scope), [scope]);
   const flushes = report.flushes.filter((flush) => scope.hasEvent(flush));
   const peak = largest(scope.timeline().totals);
-  const spanNs = report.ticks * tickNs;
   const tip = (tick: number) => (
     <>
       <h3>
         {duration(tick * tickNs)} – {duration((tick + 1) * tickNs)}
       </h3>
-      <StateLegend states={scope.timeline().states(tick)} />
+      {report.isLevel(scope.filter.metric) ? (
+        <p>{scope.format(scope.timeline().of(tick))}</p>
+      ) : (
+        <StateLegend states={scope.timeline().states(tick)} />
+      )}
       {lanes.map(({ title, amounts }) => amounts.of(tick) > 0 && <p>{`${title}: ${count(amounts.of(tick))}`}</p>)}
     </>
   );
@@ -75,17 +71,11 @@ export function Timeline() {
   return (
     <Document wide>
       <RangePicker tip={tip}>
-        <div class="axis">
-          {marks(spanNs).map((ns) => (
-            <span style={{ left: `${(ns / spanNs) * 100}%` }}>
-              {ns === 0 ? "0" : duration(ns).replace(/\.0+ |(?<=\.\d)0 /, " ")}
-            </span>
-          ))}
-        </div>
+        <Axis />
         {peak > 0 && (
           <>
             {heading(capitalised(printable(scope.filter.metric.name)), scope.format(peak))}
-            <Columns amounts={scope.timeline()} colour={report.knowsStates ? undefined : "accent"} height={150} />
+            <Columns amounts={scope.timeline()} colour={scope.hasStates ? undefined : "accent"} height={150} />
           </>
         )}
         {lanes.map(({ title, colour, amounts }) => (
@@ -96,7 +86,7 @@ export function Timeline() {
         ))}
       </RangePicker>
       <div class="under-chart">
-        {report.knowsStates && <StateLegend states={scope.states()} />}
+        {scope.hasStates && <StateLegend states={scope.states()} />}
         <span class="spacer" />
         <span class="muted">Drag over the chart to filter every view.</span>
       </div>

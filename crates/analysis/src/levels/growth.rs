@@ -25,6 +25,16 @@ pub enum Holder {
     Unknown,
 }
 
+impl Holder {
+    pub fn line(self) -> Option<SourcePlace> {
+        if let Self::Line(place) = self { Some(place) } else { None }
+    }
+
+    pub fn path(self) -> Option<StackId> {
+        if let Self::Path(stack) = self { Some(stack) } else { None }
+    }
+}
+
 /// Added up over the processes in which it grew.
 #[derive(Clone, Debug)]
 pub struct Growth {

@@ -56,8 +56,8 @@ pub struct Cause<'a> {
 }
 
 impl Cause<'_> {
-    pub fn is_in_program(&self) -> bool {
-        !matches!(self.doing, Doing::Runnable | Doing::Unsampled)
+    pub fn explained_ns(&self) -> f64 {
+        self.spans as f64 * (self.mean_ns - self.others_mean_ns)
     }
 }
 
@@ -88,16 +88,22 @@ impl<'a> Slow<'a> {
             evidence.amounts_ns.retain(|ns| *ns >= others_mean_ns * 1.25 + LEAST_EXCESS_NS);
             let spans = evidence.amounts_ns.len();
             let mean_ns = evidence.amounts_ns.iter().sum::<f64>() / spans as f64;
-            let explained_ns = spans as f64 * (mean_ns - others_mean_ns);
-            (spans > 0 && explained_ns >= LEAST_PART * excess_ns).then(|| {
-                let cause = locate(key, &evidence.samples, lines);
-                (explained_ns, Cause { spans, mean_ns, others_mean_ns, ..cause })
-            })
+            let cause = (spans > 0).then(|| locate(key, &evidence.samples, lines))?;
+            Some(Cause { spans, mean_ns, others_mean_ns, ..cause })
         });
-        let mut causes: Vec<_> = causes.collect();
-        causes.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let causes = causes.into_iter().take(MOST_CAUSES).map(|(_, cause)| cause).collect();
+        let mut causes: Vec<_> =
+            causes.filter(|it| it.explained_ns() >= LEAST_PART * excess_ns).collect();
+        causes.sort_by(|a, b| b.explained_ns().total_cmp(&a.explained_ns()));
+        causes.truncate(MOST_CAUSES);
         (!slow.is_empty()).then_some(Self { above_ns, count: slow.len(), causes })
+    }
+
+    /// The cause to name where there is room for one. On a busy machine, the program's own lines
+    /// may come after the waiting for a CPU.
+    pub fn main_cause(&self) -> Option<&Cause<'a>> {
+        let is_machines = |it: &&Cause<'_>| matches!(it.doing, Doing::Runnable | Doing::Unsampled);
+        let first = self.causes.first().filter(|it| !is_machines(it));
+        first.or_else(|| self.causes.iter().find(|it| it.place.is_some()))
     }
 }
 

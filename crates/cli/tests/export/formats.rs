@@ -121,6 +121,20 @@ fn libraries_and_activities_come_back_from_pprof() {
 }
 
 #[test]
+fn pprof_finds_samples_by_each_span_that_they_are_in() {
+    let folder = tempdir().unwrap();
+    let exported = export(&made_up::save(folder.path(), services::gateway(10, 27, 3)), "pprof");
+    for (options, total) in [
+        (["-tagfocus=span=orders", "-sample_index=wall"], "800ms"),
+        (["-tagfocus=span=render", "-sample_index=wall"], "800ms"),
+        (["-tagfocus=span=users", "-sample_index=waited"], "5400ms"),
+    ] {
+        let top = stdout(command("pprof").args(["-top", "-unit=ms"]).args(options).arg(&exported));
+        assert!(top.contains(&format!("accounting for {total}")), "{top}");
+    }
+}
+
+#[test]
 fn speedscope_shows_the_hottest_function_and_its_share() {
     let folder = tempdir().unwrap();
     let row = readers::speedscope(&export(&made_up::recording(folder.path()), "speedscope.json"));

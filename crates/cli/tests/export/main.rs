@@ -1,6 +1,9 @@
 //! `export`, read back by other people's programs, and pushing to Pyroscope.
 #![cfg(can_record)]
 
+#[expect(dead_code, reason = "only the sketch is needed here")]
+#[path = "../reading/example.rs"]
+mod example;
 mod formats;
 #[path = "../reading/gateway.rs"]
 mod gateway;
@@ -8,6 +11,9 @@ mod ingestion;
 mod made_up;
 mod push;
 mod readers;
+#[expect(dead_code, reason = "only some of them are exported")]
+#[path = "../reading/services.rs"]
+mod services;
 mod stand_in;
 
 use std::fs;

@@ -73,6 +73,29 @@ fn a_period_arrives_as_the_documented_request() {
 }
 
 #[test]
+fn the_last_reading_of_a_level_is_the_space_in_use() {
+    let folder = tempdir().unwrap();
+    let started_unix_ns = made_up::profile(Duration::ZERO, Duration::ZERO).run.started_unix_ns;
+    for (mut profile, total) in
+        [(services::leaking(256), "105MB"), (services::census(1, 1024), "10MB")]
+    {
+        profile.run.started_unix_ns = started_unix_ns - profile.duration_ns;
+        let server = StandIn::start(&[OK]);
+        let (pusher, _warnings) = pusher(&server, quick());
+        pusher.send(&made_up::save(folder.path(), profile));
+        assert!(pusher.finish().is_empty());
+        let (request, file) = (server.received().pop().unwrap(), folder.path().join("body"));
+        assert_eq!(request.push.labels["__name__"], "memory");
+        fs::write(&file, &request.push.pprof).unwrap();
+        let top = stdout(command("pprof").args(["-top", "-unit=MB"]).arg(&file));
+        assert!(
+            top.contains("Type: inuse_space") && top.contains(&format!("of {total} total")),
+            "{top}"
+        );
+    }
+}
+
+#[test]
 fn passing_failures_are_tried_again() {
     let folder = tempdir().unwrap();
     let server = StandIn::start(&[Status("503 Service Unavailable"), HangUp, Stall, OK]);

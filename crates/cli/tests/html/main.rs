@@ -1,9 +1,14 @@
 //! Makes pages of fresh recordings, and has the tests in `viewer/test` use them in browsers.
 #![cfg(can_record)]
 
+#[expect(dead_code, reason = "only the sketch is needed here")]
+#[path = "../reading/example.rs"]
+mod example;
 #[path = "../reading/gateway.rs"]
 mod gateway;
 mod made_up;
+#[path = "../reading/services.rs"]
+mod services;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -127,6 +132,26 @@ impl Pages {
         stdout(self.vmscope().args(["diff", "native", "slower", "-o", "slower.html"]));
     }
 
+    fn services(&self) {
+        for (name, profile) in [
+            ("routes", services::gateway(10, 27, 3)),
+            ("busier", services::gateway(20, 27, 8)),
+            ("game", services::game()),
+            ("servers", services::node()),
+            ("leaking", services::leaking(256)),
+            ("census", services::census(1, 23 * 1024)),
+            ("later", services::census(61, 46 * 1024)),
+        ] {
+            vmscope_recording::write_profile(File::create(self.0.join(name)).unwrap(), profile)
+                .unwrap();
+            stdout(self.vmscope().args(["report", name, "-o", &format!("{name}.html")]));
+        }
+        stdout(
+            self.vmscope().args(["diff", "routes", "busier", "--per", "orders", "-o", "per.html"]),
+        );
+        stdout(self.vmscope().args(["diff", "census", "later", "-o", "grown.html"]));
+    }
+
     fn imported(&self) {
         let stacks = format!("main;{HOSTILE} 3\nmain;__proto__;constructor 1\nmain;a;a;a;b 4\n");
         fs::write(self.0.join("imported"), stacks).unwrap();
@@ -146,6 +171,7 @@ fn pages_work_in_a_browser() {
         pages.sdk();
         pages.imported();
         pages.gateways();
+        pages.services();
         pages.beam();
     });
 

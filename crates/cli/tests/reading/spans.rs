@@ -127,6 +127,6 @@ fn overlapping_spans_get_tracks_of_their_own_and_gauges_are_counters() {
     let users = spans.iter().find(|span| span["name"] == "GET /users").unwrap();
     assert_eq!((&users["dur"], &users["args"]["waited_ms"]), (&json!(28_000.0), &json!(27.0)));
     let last = events("node", "C").pop().unwrap();
-    assert_eq!((&last["name"], &last["args"]["value"]), (&json!("mailbox of orders"), &json!(3.0)));
+    assert_eq!((&last["name"], &last["args"]["count"]), (&json!("mailbox of orders"), &json!(3.0)));
     folder.assert_error("export plain -f trace", "there are no spans");
 }

@@ -20,17 +20,18 @@ pub fn write(profile: &Profile, _: Option<MetricId>, out: &mut dyn Write) -> io:
         let name = name.map_or_else(|| title(profile), |it| printable(&it));
         json!({ "ph": "M", "name": "process_name", "pid": pids[id], "args": { "name": name } })
     });
-    let counter = |process, at_ns, name: String, value: f64| {
+    let counter = |process, at_ns, name: String, unit: &str, value: f64| {
         let (pid, ts) = (pids[process], microseconds(at_ns));
-        json!({ "ph": "C", "name": printable(&name), "pid": pid, "ts": ts, "args": { "value": value } })
+        json!({ "ph": "C", "name": printable(&name), "pid": pid, "ts": ts, "args": { unit: value } })
     };
     let gauges = profile.gauges.iter().map(|Gauge { at_ns, process, thread, name, value }| {
         let of = thread.map(|id| format!(" of {}", profile.threads[id].name)).unwrap_or_default();
-        counter(*process, *at_ns, format!("{name}{of}"), *value as f64)
+        let unit = if *name == Gauge::HEAP { "bytes" } else { "count" };
+        counter(*process, *at_ns, format!("{name}{of}"), unit, *value as f64)
     });
     let levels = profile.inventories.iter().map(|Inventory { at_ns, process, metric, samples }| {
         let total = samples.iter().fold(0.0, |sum, sample| sum + sample.amount);
-        counter(*process, *at_ns, profile.metrics[*metric].name.clone(), total)
+        counter(*process, *at_ns, profile.metrics[*metric].name.clone(), "bytes", total)
     });
 
     out.write_all(br#"{"displayTimeUnit":"ms","traceEvents":["#)?;

@@ -4,7 +4,7 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use vmscope_analysis::{Change, Diff, FunctionChange, Hot, Position, Side, Tally};
+use vmscope_analysis::{Change, Diff, FunctionChange, Hot, Position, Side, SpanRow, Tally};
 use vmscope_model::{FunctionId, Numbering};
 
 use super::page::Page;
@@ -37,6 +37,16 @@ pub fn write(
         metric: diff.metric().map_or("", |metric| &metric.name),
         unit: diff.metric().map_or("", |metric| &metric.unit),
         total: change(diff.total),
+        per: diff.per,
+        spans: columns!(for span in &diff.spans => {
+            name: span.name.as_str(),
+            count: change(span.of(|row| row.count() as f64)),
+            mean: change(span.of(SpanRow::mean_ns)),
+        }),
+        holders: columns!(for (path, total) in &diff.holders => {
+            path: path,
+            change: change(*total),
+        }),
         metrics: columns!(for (metric, total) in &diff.metrics => {
             name: &metric.name,
             unit: &metric.unit,

@@ -6,13 +6,16 @@
 mod shape;
 
 mod code;
+mod contexts;
 mod diff;
 mod groups;
 mod instructions;
+mod levels;
 mod overview;
 mod page;
 mod ranking;
 mod samples;
+mod spans;
 mod stacks;
 #[cfg(test)]
 mod tests;

@@ -5,14 +5,15 @@ use std::io;
 
 use rustc_hash::FxHashSet;
 use serde::Serialize;
-use vmscope_analysis::{Grouping, library_functions, library_of};
+use vmscope_analysis::{Grouping, library_functions, library_of, throttling};
 use vmscope_model::{Clock, Function, FunctionKind, Mode, Name, Place, Profile, SourcePlace, Term};
 
+use super::contexts::Contexts;
 use super::page::Page;
 use super::samples::Samples;
-use super::shape::{index, lower_case};
+use super::shape::{index, line, lower_case};
 use super::stacks::CallTree;
-use super::{Limits, Subject, groups};
+use super::{Limits, Subject, groups, levels, spans};
 use crate::{Report, Sort};
 
 const GAP_FRAME: &str = "(rare callers)";
@@ -25,7 +26,11 @@ pub fn write(
 ) -> io::Result<()> {
     let Subject { profile, ranking, .. } = subject;
     let tree = CallTree::new(profile, &ranking.stack_heat, limits.stack_rows);
-    let samples = Samples::new(subject, &tree, limits.sample_rows);
+    let lines = report.own_lines();
+    let mut contexts = Contexts::new(subject, &tree, &lines);
+    let samples = Samples::new(profile, &mut contexts, limits.sample_rows);
+    let levels = levels::block(profile, &lines, &mut contexts, limits);
+    let spans = spans::block(page, profile, &lines, &mut contexts, limits);
     let gap = tree.shortened.then(|| Function::named(GAP_FRAME, FunctionKind::Marker));
     if tree.shortened {
         page.omit(format!(
@@ -48,8 +53,8 @@ pub fn write(
         run: run(profile),
         first_metric: report.metric.map_or(0, |metric| index(&profile.metrics, metric)),
         sorts_by_total: report.sort == Sort::Total,
-        noun: Grouping::of(profile).noun(),
-        groupings: groups::groupings(profile, gap.as_ref(), &samples.activities),
+        noun: if report.is_census() { "holder" } else { Grouping::of(profile).noun() },
+        groupings: groups::groupings(profile, gap.as_ref(), contexts.activities.values()),
         metrics: columns!(for metric in profile.metrics.values() => {
             name: &metric.name,
             unit: &metric.unit,
@@ -79,11 +84,16 @@ pub fn write(
         }),
         stacks: tree.columns(),
         tick_ns: samples.tick_ns,
-        activities: columns!(for activity in &samples.activities => {
+        activities: columns!(for activity in contexts.activities.values() => {
             name: activity.as_str(),
             is_routine: library_of(*activity).is_none(),
         }),
-        contexts: samples.context_columns(),
+        contexts: contexts.columns(),
+        lines: contexts.lines(),
+        awaited: contexts.awaited(),
+        spans: spans,
+        levels: levels,
+        throttling: throttling(profile),
         samples: samples.columns(),
         jit: jit(subject, &samples),
         findings: findings(subject),
@@ -183,14 +193,14 @@ fn jit<'a>(subject: &'a Subject<'_>, samples: &Samples) -> impl Serialize + use<
 
 fn findings(subject: &Subject<'_>) -> impl Serialize {
     let Subject { profile, ranking, .. } = subject;
-    let place =
-        |place: SourcePlace| (index(&profile.functions, place.function), None::<u32>, place.line);
+    let place = |place: SourcePlace| line(profile, place);
     columns!(for finding in subject.findings => {
         rule: finding.rule,
         title: &finding.title,
         evidence: &finding.evidence,
         advice: &finding.advice,
         share: finding.share,
+        stake: finding.stake(),
         place: finding.place.map(place),
         related: finding.related.iter().map(|(at, note)| (place(*at), note)).collect::<Vec<_>>(),
         traces: (finding.traces.iter())

@@ -63,12 +63,12 @@ impl Ranking {
 
 fn own_heat(profile: &Profile) -> (Vec<f64>, Vec<f64>) {
     let mut totals = vec![0.0; profile.metrics.len()];
-    for sample in &profile.samples {
+    for sample in profile.every_sample() {
         totals[index(&profile.metrics, sample.metric) as usize] += sample.amount;
     }
     let mut stacks = vec![0.0; profile.stacks.len()];
     let mut traces = vec![0.0; profile.traces.len()];
-    for sample in profile.samples.iter().filter(|sample| sample.amount > 0.0) {
+    for sample in profile.every_sample().filter(|sample| sample.amount > 0.0) {
         let share = sample.amount / totals[index(&profile.metrics, sample.metric) as usize];
         if let Some(stack) = sample.context.stack {
             stacks[index(&profile.stacks, stack) as usize] += share;

@@ -1,6 +1,6 @@
 //! Anonymous serializable values, so that a block's shape stands where it is filled in.
 
-use vmscope_model::{Id, Table};
+use vmscope_model::{Id, Profile, SourcePlace, Table};
 
 /// An object with these fields.
 macro_rules! object {
@@ -30,6 +30,11 @@ macro_rules! columns {
 /// The page knows a row by its position.
 pub fn index<I: Id, T>(table: &Table<I, T>, id: I) -> u32 {
     table.position(id).expect("an id of this profile") as u32
+}
+
+/// A place as the page has it: a function, no instruction, and a line.
+pub fn line(profile: &Profile, place: SourcePlace) -> (u32, Option<u32>, Option<u32>) {
+    (index(&profile.functions, place.function), None, place.line)
 }
 
 /// The name of an enum's variant.

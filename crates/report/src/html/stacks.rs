@@ -39,7 +39,7 @@ impl CallTree {
     /// A stack at or under the threshold keeps its innermost frame, so own amounts stay exact.
     fn above(profile: &Profile, heat: &[f64], threshold: f64) -> Self {
         let mut charged = vec![false; heat.len()];
-        for stack in profile.samples.iter().filter_map(|sample| sample.context.stack) {
+        for stack in profile.every_sample().filter_map(|sample| sample.context.stack) {
             charged[index(&profile.stacks, stack) as usize] = true;
         }
         let mut tree =

@@ -55,15 +55,10 @@ impl<'a> Memory<'a> {
 
         let growth = levels(profile).flat_map(|metric| {
             growth(lines, metric).into_iter().take(top.unwrap_or(usize::MAX)).map(move |row| {
-                let (place, path) = match row.holder {
-                    Holder::Line(place) => (Some(place), None),
-                    Holder::Path(stack) => (None, Some(holder_path(profile, stack))),
-                    Holder::Unknown => (None, None),
-                };
                 GrowthRow {
                     metric: &profile.metrics[metric].name,
-                    place: PlaceRow::of(profile, place),
-                    path,
+                    place: PlaceRow::of(profile, row.holder.line()),
+                    path: row.holder.path().map(|stack| holder_path(profile, stack)),
                     first_bytes: Amount(row.first.amount),
                     last_bytes: Amount(row.last.amount),
                     steady: row.is_steady,

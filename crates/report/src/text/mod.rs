@@ -31,6 +31,7 @@ pub use self::overview::runtime;
 pub(crate) use self::page::is_unprintable;
 use self::page::{DIM, PLAIN, Page};
 pub use self::page::{printable, shortened};
+pub(crate) use self::spans::doing_words;
 pub use self::summary::summary;
 use crate::Report;
 

@@ -9,6 +9,8 @@ use crate::Report;
 
 /// The slowest span is sought among the names that take the most time.
 const SPAN_NAMES: usize = 10;
+/// Of the metric `time`.
+const NOTABLE_WAIT: f64 = 0.05;
 const MOST_HOLDERS: usize = 4;
 
 /// Labels and texts, the most telling first.
@@ -38,7 +40,7 @@ fn span<'a>(profile: &Profile, row: &SpanRow<'a>, lines: &OwnLines<'a>) -> Strin
 
 fn slow<'a>(profile: &Profile, rows: &[SpanRow<'a>], lines: &OwnLines<'a>) -> Option<String> {
     let (row, slow) = spans::with_slow_ones(rows, lines).into_iter().next()?;
-    let cause = slow.causes.iter().find(|cause| cause.is_in_program())?;
+    let cause = slow.main_cause()?;
     let (name, count) = (shortened(&row.name, 60), units::counted(cause.spans as u64, "span"));
     Some(format!(
         "{name}: {count} spent {} {}",
@@ -49,7 +51,8 @@ fn slow<'a>(profile: &Profile, rows: &[SpanRow<'a>], lines: &OwnLines<'a>) -> Op
 
 fn wait(profile: &Profile, lines: &OwnLines<'_>) -> Option<String> {
     let waits = Waits::new(lines);
-    let wait = *waits.all().first()?;
+    let least_ns = NOTABLE_WAIT * Hot::time(profile).total().amount;
+    let wait = *waits.all().first().filter(|wait| wait.tally.amount >= least_ns)?;
     let states = waits.servers().get(wait.on).map(waits::server_states).unwrap_or_default();
     let state = states.first().map(|state| format!(" (itself {state})")).unwrap_or_default();
     let (time, on) = (units::time(wait.tally.amount), shortened(wait.on, 60));

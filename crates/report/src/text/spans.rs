@@ -86,11 +86,7 @@ pub fn with_slow_ones<'r, 'a>(
     let mut slow: Vec<_> =
         rows.iter().filter_map(|row| Some((row, Slow::of(row, lines)?))).collect();
     slow.retain(|(_, slow)| !slow.causes.is_empty());
-    // A cause in the program says more than a busy machine does.
-    let lost = |slow: &Slow<'_>| -> f64 {
-        let own = slow.causes.iter().filter(|cause| cause.is_in_program());
-        own.map(|cause| cause.spans as f64 * (cause.mean_ns - cause.others_mean_ns)).sum()
-    };
+    let lost = |slow: &Slow<'_>| slow.main_cause().map_or(0.0, Cause::explained_ns);
     slow.sort_by(|a, b| lost(&b.1).total_cmp(&lost(&a.1)));
     slow
 }
@@ -135,12 +131,16 @@ fn write_slow(page: &mut Page, profile: &Profile, row: &SpanRow<'_>, slow: &Slow
 }
 
 pub fn doing(profile: &Profile, cause: &Cause<'_>) -> String {
-    let at = places::at(profile, cause.place);
+    doing_words(profile, cause) + &places::at(profile, cause.place)
+}
+
+/// Without the place.
+pub fn doing_words(profile: &Profile, cause: &Cause<'_>) -> String {
     match cause.doing {
-        Doing::Running if at.is_empty() => "running outside your code".into(),
-        Doing::Running => format!("running{at}"),
+        Doing::Running if cause.place.is_none() => "running outside your code".into(),
+        Doing::Running => "running".into(),
         Doing::Collecting => "collecting garbage".into(),
-        Doing::Waiting(on) => format!("waiting on {}{at}", shortened(on, 60)),
+        Doing::Waiting(on) => format!("waiting on {}", shortened(on, 60)),
         Doing::Runnable => "ready to run, but not on a CPU".into(),
         Doing::Unsampled if profile.run.clock == Clock::Cpu => {
             "in no sample: probably off the CPU, which --wall shows".into()

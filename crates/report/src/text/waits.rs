@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use vmscope_analysis::{OwnLines, Series, Server, Tally, Waits};
+use vmscope_analysis::{OwnLines, Series, Server, Tally, Wait, Waits, defined_at};
 use vmscope_model::{Gauge, Profile};
 
 use super::page::{Column, DIM, PLAIN, Page, Table, shortened};
@@ -10,6 +10,8 @@ use super::sparkline::sparkline;
 use super::{places, shown_of, units};
 use crate::Report;
 
+/// Of all waiting, unless the user asks for a number of rows.
+const LEAST_ROW: f64 = 0.001;
 /// Of a server's time.
 const NOTABLE_PART: f64 = 0.1;
 const MOST_PARTS: usize = 3;
@@ -25,11 +27,14 @@ pub fn write<'a>(page: &mut Page, report: &Report<'a>, lines: &OwnLines<'a>) {
     mailboxes.retain(|series| series.peak() > 0);
     if !rows.is_empty() || idlers > 0 {
         let whole: Tally = rows.iter().map(|wait| wait.tally).sum();
+        let is_shown =
+            |wait: &&Wait<'_>| report.top.is_some() || wait.tally.share_of(whole) >= LEAST_ROW;
+        let shown: Vec<_> = rows.iter().filter(is_shown).take(report.rows()).collect();
         let note = match rows.len() {
             0 => "none".into(),
             all => format!(
                 "{}{} in all, added up over all who waited",
-                shown_of(report.rows(), all),
+                shown_of(shown.len(), all),
                 units::time(whole.amount)
             ),
         };
@@ -37,7 +42,7 @@ pub fn write<'a>(page: &mut Page, report: &Report<'a>, lines: &OwnLines<'a>) {
         let words = [Column::text("on"), Column::place("at"), Column::text("")];
         let mut table = Table::new(["waited", ""].map(Column::figure).into_iter().chain(words));
         let mut chain = Chain { profile, servers: waits.servers(), mailboxes: &mailboxes };
-        for wait in rows.iter().take(report.rows()) {
+        for wait in shown {
             let figures =
                 [units::percent(wait.tally.share_of(whole)), units::time(wait.tally.amount)];
             let function = wait.place.map(|it| places::function(profile, it)).unwrap_or_default();
@@ -97,7 +102,7 @@ impl Chain<'_, '_> {
         for (rank, (id, tally)) in server.functions.iter().take(MOST_PARTS).enumerate() {
             if is_notable(if rank == 0 { server.running } else { *tally }) {
                 let name = shortened(&self.profile.functions[*id].name, 60);
-                let place = vmscope_analysis::defined_at(self.profile, *id);
+                let place = defined_at(self.profile, *id);
                 table.note(format!("{indent}  {} running {name}  {place}", percent(*tally)));
             }
         }

@@ -51,7 +51,7 @@ export function DiffSummary({ diff, omissions }: DiffProps) {
     <Document>
       <div class="figures">
         {rows(diff.metrics).map(({ name, unit, change }) => (
-          <Figure label={capitalised(printable(name))}>
+          <Figure label={capitalised(printable(diff.per === null ? name : `${name} per ${diff.per}`))}>
             {fromTo(change, unit)}{" "}
             {isReal(change) ? (
               <span class={delta(change) > 0 ? "worse" : "better"}>
@@ -105,7 +105,32 @@ export function DiffSummary({ diff, omissions }: DiffProps) {
           ))}
         </Section>
       )}
+      {diff.holders.path.length > 0 && (
+        <Section title="Holders that changed most">
+          <Changes
+            unit={unit}
+            items={rows(diff.holders)
+              .slice(0, 12)
+              .map(({ path, change }) => [<span title={printable(path)}>{printable(path)}</span>, change])}
+          />
+        </Section>
+      )}
       <div class="two-up">
+        {diff.spans.name.length > 0 && (
+          <Section title="Spans" more={<span class="muted">The mean duration of one</span>}>
+            <Changes
+              unit="ns"
+              items={rows(diff.spans)
+                .slice(0, 12)
+                .map(({ name, count, mean }) => [
+                  <>
+                    {printable(name)} <span class="place">count {fromTo(count, "")}</span>
+                  </>,
+                  mean,
+                ])}
+            />
+          </Section>
+        )}
         <Section title="Functions that changed most" more={<a href={route.to("functions")}>All functions →</a>}>
           <Changes
             unit={unit}
