@@ -44,12 +44,14 @@ impl<'a> OwnLines<'a> {
 
     /// That line, and then those of its callers up to the host's own code.
     pub fn outwards(&self, stack: Option<StackId>) -> impl Iterator<Item = SourcePlace> {
-        let node = |stack| self.best(stack).map(|(_, id)| self.profile.stacks[id]);
-        std::iter::successors(node(stack), move |it| node(it.caller)).map(
-            |Stack { frame, .. }| {
-                let line = self.profile.lines(frame).map(|lines| lines.first);
-                SourcePlace { function: frame.function, line }
-            },
-        )
+        let stacks = &self.profile.stacks;
+        let outer = |(_, id): &(_, StackId)| {
+            self.best(stacks[*id].caller).filter(|it| it.0 != Author::Host)
+        };
+        std::iter::successors(self.best(stack), outer).map(|(_, id)| {
+            let frame = stacks[id].frame;
+            let line = self.profile.lines(frame).map(|lines| lines.first);
+            SourcePlace { function: frame.function, line }
+        })
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use vmscope_model::*;
 
-use crate::contexts::rewrite_contexts;
+use crate::contexts::{rewrite_contexts, set_apart};
 use crate::hot::nanoseconds;
 use crate::{Grouping, OwnLines, Position, Tally, costliest_first, time_metric};
 
@@ -15,14 +15,9 @@ pub const IDLE: &str = Context::IDLE;
 /// Moves the waiting of idle servers to a metric of its own, so that it drowns `waited` in no view.
 pub fn set_idle_apart(profile: &mut Profile) {
     let Some(waited) = nanoseconds(profile, Metric::WAITED) else { return };
-    let is_idle = |sample: &Sample| sample.metric == waited && is_idle(&sample.context);
-    if !profile.samples.iter().any(is_idle) || profile.is_level(waited) {
-        return;
+    if !profile.is_level(waited) {
+        set_apart(profile, waited, IDLE, |_, context| is_idle(context));
     }
-    let unused = (0..).map(MetricId).find(|id| !profile.metrics.contains(*id));
-    let Some(idle) = profile.metric(IDLE).or(unused) else { return };
-    profile.metrics.insert(idle, Metric { name: IDLE.into(), ..profile.metrics[waited].clone() });
-    profile.samples.iter_mut().filter(|it| is_idle(it)).for_each(|it| it.metric = idle);
 }
 
 fn is_idle(context: &Context) -> bool {
@@ -73,29 +68,36 @@ pub struct Server<'a> {
 pub struct Waits<'a, 'l> {
     lines: &'l OwnLines<'a>,
     waited: Option<MetricId>,
-    /// Unless its waiting is that of `waited` over again.
     time: Option<MetricId>,
+    /// The metric whose waiting is the other's over again, as in exact mode.
+    echo: Option<MetricId>,
     is_grouped: bool,
 }
 
 impl<'a, 'l> Waits<'a, 'l> {
     pub fn new(lines: &'l OwnLines<'a>) -> Self {
         let profile = lines.profile;
-        let waited = nanoseconds(profile, Metric::WAITED);
-        let time =
-            time_metric(profile).filter(|_| profile.run.mode != Mode::Exact || waited.is_none());
-        Self { lines, waited, time, is_grouped: Grouping::of(profile) != Grouping::Function }
+        let (waited, time) = (nanoseconds(profile, Metric::WAITED), time_metric(profile));
+        // Only `time` knows the spans, and only `waited` the idle servers outside of them.
+        let has_spans = || profile.samples.iter().any(|sample| sample.context.span.is_some());
+        let has_both = profile.run.mode == Mode::Exact && waited.is_some();
+        let echo = has_both.then(|| if has_spans() { waited } else { time }).flatten();
+        Self { lines, waited, time, echo, is_grouped: Grouping::of(profile) != Grouping::Function }
+    }
+
+    pub fn is_echo(self, sample: &Sample) -> bool {
+        Some(sample.metric) == self.echo && sample.context.state == State::Waiting
     }
 
     /// A thread that blocks outside of spans and of the user's code is a host with nothing to do.
-    pub fn includes(self, Sample { context, metric, .. }: &Sample) -> bool {
+    pub fn includes(self, sample @ Sample { context, metric, .. }: &Sample) -> bool {
         let is_for_user = || match self.is_grouped {
             true => context.activity.is_some(),
             false => context.span.is_some() || self.lines.of(context.stack).is_some(),
         };
         let blocks =
             || Some(*metric) == self.time && context.state == State::Waiting && is_for_user();
-        !is_idle(context) && (Some(*metric) == self.waited || blocks())
+        !is_idle(context) && !self.is_echo(sample) && (Some(*metric) == self.waited || blocks())
     }
 
     pub fn all(self) -> Vec<Wait<'a>> {
@@ -120,11 +122,9 @@ impl<'a, 'l> Waits<'a, 'l> {
         costliest_first(sums).into_iter().map(row).collect()
     }
 
-    /// What idle servers waited, and how many they are.
-    pub fn idle(self) -> (Tally, usize) {
-        let samples = self.lines.profile.samples.iter().filter(|it| is_idle(&it.context));
-        let threads: FxHashSet<_> = samples.clone().map(|sample| sample.context.thread).collect();
-        (samples.map(Tally::of).sum(), threads.len())
+    /// What idle servers waited.
+    pub fn idle(self) -> Tally {
+        self.lines.profile.samples.iter().filter(|it| is_idle(&it.context)).map(Tally::of).sum()
     }
 
     /// By the `on` of a wait. That is a thread's name, or else a label, or else a kind.

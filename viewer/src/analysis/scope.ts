@@ -196,7 +196,7 @@ export class Scope {
     const metrics = this.report.metrics.filter(this.filter.call ? ({ name }) => name === "time" : isDuration);
     const sums = new Float64Array(this.weights.length);
     for (const metric of metrics) this.in(metric).weights.forEach((weight, context) => addAt(sums, context, weight));
-    return sums;
+    return sums.map((ns, context) => (this.report.data.contexts.isEcho[context] ? 0 : ns));
   });
 
   /** The same samples, with the chosen groups in place of functions. */

@@ -105,6 +105,8 @@ export interface Context {
   awaited: number | null;
   /** The nearest line of the user's: a position in `lines`. Null throughout without spans and waits. */
   line: number | null;
+  /** Another metric has this waiting too. */
+  isEcho: boolean;
 }
 
 /** The samples of a kept span or of an inventory. */

@@ -1,14 +1,23 @@
 //! Two censuses, by the paths that hold their bytes.
 
-use vmscope_model::Numbering;
+use vmscope_model::{Metric, Numbering, Profile};
 
 use super::change::by_importance;
 use super::{Change, Side};
-use crate::levels::{FOLDED, path_words};
+use crate::contexts::set_apart;
+use crate::levels::{FOLDED, is_garbage, path_words};
 use crate::{Tally, is_census};
 
 /// A path with less of all the change counts for the one that holds it.
 const LEAST_PART: f64 = 0.01;
+
+/// How much garbage a census finds is chance, so that becomes a metric of its own. Its counts are
+/// of objects, and must not be taken for a measure of noise.
+pub fn make_census_comparable(profile: &mut Profile) {
+    let Some(retained) = profile.metric(Metric::RETAINED) else { return };
+    profile.samples.iter_mut().filter(|it| it.metric == retained).for_each(|it| it.count = 0);
+    set_apart(profile, retained, "garbage", |profile, context| is_garbage(profile, context.stack));
+}
 
 pub fn between(old: Side<'_>, new: Side<'_>) -> Vec<(String, Change)> {
     if !new.metric.is_some_and(|metric| is_census(&new.profile.metrics[metric])) {

@@ -13,9 +13,10 @@ use vmscope_model::*;
 
 pub use self::change::Change;
 use self::change::by_importance;
+pub use self::holders::make_census_comparable;
 pub use self::opcodes::OpcodeChanges;
 pub use self::spans::SpanChange;
-use crate::{AbortRow, Cost, Hot, Position, abort_rows, defined_at, has_native_frames, is_census};
+use crate::{AbortRow, Cost, Hot, Position, abort_rows, defined_at, has_native_frames};
 
 /// One of the two profiles.
 #[derive(Clone, Copy)]
@@ -54,12 +55,6 @@ pub struct Diff<'a> {
     pub holders: Vec<(String, Change)>,
     /// The span whose cost both profiles are, after [`per_span`](crate::per_span).
     pub per: Option<&'a str>,
-}
-
-/// The counts of a census are of objects, and must not be taken for a measure of its noise.
-pub fn forget_object_counts(profile: &mut Profile) {
-    let Profile { samples, metrics, .. } = profile;
-    samples.iter_mut().filter(|it| is_census(&metrics[it.metric])).for_each(|it| it.count = 0);
 }
 
 #[derive(Clone, Debug)]

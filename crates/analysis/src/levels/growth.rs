@@ -163,7 +163,7 @@ fn growing_paths(profile: &Profile, inventories: &[&Inventory]) -> Vec<Option<St
     let [first, last] = [inventories[0], inventories[inventories.len() - 1]].map(|inventory| {
         let own =
             inventory.samples.iter().filter_map(|it| Some((it.context.stack?, Tally::of(it))));
-        with_held(profile, own)
+        with_held(profile, own.filter(|(stack, _)| !super::is_garbage(profile, Some(*stack))))
     });
     let mut grown: Vec<f64> =
         first.iter().zip(last).map(|(old, new)| new.amount - old.amount).collect();

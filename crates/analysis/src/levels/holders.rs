@@ -7,6 +7,8 @@ use crate::{Hot, Tally};
 
 /// The step that stands for many keys. What holds them is the holder.
 pub const FOLDED: &str = "[*]";
+/// The first step of what nothing holds.
+const GARBAGE: &str = "[garbage]";
 /// A longer path loses its middle.
 const LONGEST_PATH: usize = 12;
 /// A holder shares its row with what it holds, if that is nearly all of it.
@@ -15,6 +17,13 @@ const NEARLY_ALL: f64 = 0.95;
 /// `package.loaded.gateway > upvalue cache > [*]`
 pub fn holder_path(profile: &Profile, stack: StackId) -> String {
     joined(profile, profile.frames(Some(stack)).map(|frame| frame.function))
+}
+
+pub fn is_garbage(profile: &Profile, stack: Option<StackId>) -> bool {
+    profile
+        .frames(stack)
+        .last()
+        .is_some_and(|root| profile.functions[root.function].name == GARBAGE)
 }
 
 fn joined(profile: &Profile, innermost_first: impl Iterator<Item = FunctionId>) -> String {

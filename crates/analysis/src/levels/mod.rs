@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use vmscope_model::*;
 
 pub use self::growth::{Growth, Holder, growth};
-pub(crate) use self::holders::{FOLDED, path_words};
+pub(crate) use self::holders::{FOLDED, is_garbage, path_words};
 pub use self::holders::{HolderRow, holder_path, holder_tree};
 
 /// The readings of one gauge, in the order of time and one for each moment.

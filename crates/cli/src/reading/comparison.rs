@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use vmscope_analysis::{Diff, Side, forget_object_counts, per_span};
+use vmscope_analysis::{Diff, Side, make_census_comparable, per_span};
 use vmscope_model::{Metric, Profile};
 
 use super::Loaded;
@@ -19,7 +19,7 @@ pub struct Comparison {
 impl Comparison {
     /// Makes a profile one side of the comparison.
     pub fn side(&self, mut loaded: Loaded) -> Result<Loaded> {
-        forget_object_counts(&mut loaded.profile);
+        make_census_comparable(&mut loaded.profile);
         if let Some(span) = &self.per {
             if loaded.metric.is_some_and(|metric| loaded.profile.is_level(metric)) {
                 return fail("memory that is held is no cost of a span", "leave out --per");

@@ -74,6 +74,28 @@ fn a_census_reads_as_paths_with_nothing_about_time() {
 }
 
 #[test]
+fn garbage_is_no_growth() {
+    let with_garbage = |second| {
+        let mut profile = census(second, 1024 * u64::from(second));
+        let upvalue = profile
+            .stacks
+            .iter()
+            .find(|it| profile.label(it.1.frame.function) == "upvalue sessions");
+        let (id, function) = upvalue.map(|(id, stack)| (id, stack.frame.function)).unwrap();
+        (profile.stacks[id].caller, profile.functions[function].name) = (None, "[garbage]".into());
+        profile
+    };
+    let folder = Folder::with(
+        [("a", 1), ("b", 5), ("c", 9)].map(|(name, second)| (name, with_garbage(second))),
+    );
+    assert_has(&folder.text("diff a c"), "retained: 9.00 MiB in both counted");
+    assert_has(&folder.text("diff a c"), "garbage: from 1.00 MiB to 9.00 MiB");
+    folder.text("check c --baseline a --max-increase 0");
+    folder.text("merge a b c -o all");
+    assert_eq!(folder.json("report all")["growth"], json!([]));
+}
+
+#[test]
 fn censuses_name_the_holder_that_grew() {
     let folder =
         Folder::with([("a", census(1, 1024)), ("b", census(61, 4096)), ("c", census(121, 7168))]);

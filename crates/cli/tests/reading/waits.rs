@@ -1,6 +1,7 @@
 //! Who waits where, and for whom.
 
 use serde_json::json;
+use vmscope_model::*;
 
 use crate::example::MS;
 use crate::{Folder, assert_has, column, row, services};
@@ -48,7 +49,7 @@ fn the_chain_leads_to_what_the_called_servers_did() {
          70% waiting on store:init/1 at orders.erl:21 in orders:price/1 \
          store:init/1: 70% running, 30% idle 70% running store:scan/1 store.erl:30",
     );
-    assert_has(&text, "51 idle servers waited 50.3 s for work");
+    assert_has(&text, "idle servers waited 50.3 s for work");
     assert_has(&text, "3 3 ▁▁▃▃▆▆▆█████████████████ orders");
 
     let by_waiting = folder.text("report a --metric waited");
@@ -57,4 +58,25 @@ fn the_chain_leads_to_what_the_called_servers_did() {
     let of_server = folder.json("report a --thread ^orders$");
     assert_eq!(column(&of_server["waits"], "on"), json!(["store:init/1"]));
     assert_eq!(folder.json("report a --thread client")["mailboxes"], json!([]));
+}
+
+#[test]
+fn in_exact_mode_a_wait_that_is_in_both_metrics_counts_once() {
+    for span in [None, Some(SpanPath("call".into()))] {
+        let mut profile = services::node();
+        let time = profile.metric(Metric::TIME).unwrap();
+        let waits = profile
+            .samples
+            .iter()
+            .filter(|it| it.context.awaited().is_some_and(|on| on != Context::IDLE));
+        let copies =
+            waits.map(|it| Sample { metric: time, context: Context { span, ..it.context }, ..*it });
+        profile.samples.extend(copies.collect::<Vec<_>>());
+        profile.run.mode = Mode::Exact;
+        let folder = Folder::with([("a", profile)]);
+        let waits =
+            &folder.json(if span.is_some() { "report a --span call" } else { "report a" })["waits"];
+        assert_eq!(column(waits, "waited_ns"), json!([3000, 1000, 700].map(|ms| ms * MS)));
+        assert_eq!(waits, &folder.json("report a")["waits"]);
+    }
 }

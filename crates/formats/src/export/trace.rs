@@ -26,7 +26,7 @@ pub fn write(profile: &Profile, _: Option<MetricId>, out: &mut dyn Write) -> io:
     };
     let gauges = profile.gauges.iter().map(|Gauge { at_ns, process, thread, name, value }| {
         let of = thread.map(|id| format!(" of {}", profile.threads[id].name)).unwrap_or_default();
-        let unit = if *name == Gauge::HEAP { "bytes" } else { "count" };
+        let unit = if *name == Gauge::MAILBOX { "count" } else { "bytes" };
         counter(*process, *at_ns, format!("{name}{of}"), unit, *value as f64)
     });
     let levels = profile.inventories.iter().map(|Inventory { at_ns, process, metric, samples }| {

@@ -21,6 +21,7 @@ struct Row {
     path: Option<u32>,
     awaited: Option<u32>,
     line: Option<u32>,
+    is_echo: bool,
 }
 
 pub struct Contexts<'a> {
@@ -77,6 +78,7 @@ impl<'a> Contexts<'a> {
                 .includes(sample)
                 .then(|| self.awaited.number(&awaited(profile, context))),
             line: self.line(context.stack),
+            is_echo: self.waits.is_echo(sample),
         };
         self.rows.number(&row)
     }
@@ -104,6 +106,7 @@ impl<'a> Contexts<'a> {
             path: row.path,
             awaited: row.awaited,
             line: row.line,
+            is_echo: row.is_echo,
         })
     }
 

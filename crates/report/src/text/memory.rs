@@ -12,6 +12,9 @@ use crate::Report;
 const HOLDERS: usize = 25;
 /// Unless the user asks for more rows, or fewer.
 const GROWING: usize = 5;
+/// Smaller shares are shown only if the user asks for a number of rows.
+const LEAST_GROWTH: f64 = 0.01;
+const LEAST_HELD: f64 = 0.001;
 
 pub fn write(page: &mut Page, report: &Report<'_>, lines: &OwnLines<'_>) {
     let profile = report.profile;
@@ -68,11 +71,17 @@ fn write_growth(page: &mut Page, report: &Report<'_>, rows: &[Growth], metric: M
     }
     let (profile, most) = (report.profile, report.top.unwrap_or(GROWING));
     let label = Scale::new(profile, metric).label();
-    let note = format!("{}{label}; from the first reading to the last", shown_of(most, rows.len()));
+    let whole: f64 = rows.iter().map(Growth::bytes).sum();
+    let is_shown = |row: &&Growth| {
+        row.is_steady || report.top.is_some() || row.bytes() >= LEAST_GROWTH * whole
+    };
+    let shown: Vec<_> = rows.iter().filter(is_shown).take(most).collect();
+    let note =
+        format!("{}{label}; from the first reading to the last", shown_of(shown.len(), rows.len()));
     page.heading("What grew", &note);
     let words = ["", "", ""].map(Column::text);
     let mut table = Table::new(["by", "to"].map(Column::figure).into_iter().chain(words));
-    for row in rows.iter().take(most) {
+    for row in shown {
         let sizes = [row.bytes(), row.last.amount].map(units::bytes);
         let trend = if row.is_steady { "keeps rising" } else { "" };
         table.row(sizes.into_iter().chain([
@@ -92,6 +101,9 @@ fn write_holders(page: &mut Page, report: &Report<'_>, metric: MetricId, scale: 
     for HolderRow { depth, steps, tally, .. } in
         holder_tree(report.profile, metric, report.top.unwrap_or(HOLDERS))
     {
+        if report.top.is_none() && tally.share_of(scale.whole) < LEAST_HELD {
+            continue;
+        }
         let objects = if tally.count > 0 { units::count(tally.count) } else { String::new() };
         table.row([scale.share(tally), scale.amount(tally), objects, "  ".repeat(depth) + &steps]);
     }

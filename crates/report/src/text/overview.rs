@@ -41,6 +41,10 @@ pub fn write(page: &mut Page, report: &Report<'_>, scale: Option<Scale<'_>>) {
 
 /// The settings of a census say how it went, such as for how long the process was paused.
 pub fn census_facts(profile: &Profile) -> Vec<String> {
+    // A process that was merged from several has the settings of only one.
+    if profile.inventories.len() > profile.processes.len() {
+        return Vec::new();
+    }
     let settings = profile.processes.values().flat_map(|process| {
         let pid = process.pid.filter(|_| profile.processes.len() > 1);
         let of = pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();

@@ -11,7 +11,8 @@ use crate::Report;
 const SPAN_NAMES: usize = 10;
 /// Of the metric `time`.
 const NOTABLE_WAIT: f64 = 0.05;
-const MOST_HOLDERS: usize = 4;
+const MOST_HOLDERS: usize = 3;
+const NOTABLE_HOLDER: f64 = 0.01;
 
 /// Labels and texts, the most telling first.
 pub fn all(report: &Report<'_>) -> Vec<(&'static str, String)> {
@@ -73,9 +74,10 @@ fn heap(profile: &Profile, lines: &OwnLines<'_>) -> Option<String> {
 fn census(report: &Report<'_>) -> Vec<(&'static str, String)> {
     let (profile, whole) = (report.profile, report.hot().total());
     let tree =
-        report.metric.map(|it| holder_tree(profile, it, 3 * MOST_HOLDERS)).unwrap_or_default();
+        report.metric.map(|it| holder_tree(profile, it, 4 * MOST_HOLDERS)).unwrap_or_default();
     let holds_none = |at: &usize| tree.get(at + 1).is_none_or(|next| next.depth <= tree[*at].depth);
     let mut ends: Vec<_> = (0..tree.len()).filter(holds_none).map(|at| &tree[at]).collect();
+    ends.retain(|row| row.tally.share_of(whole) >= NOTABLE_HOLDER);
     ends.sort_by(|a, b| b.tally.amount.total_cmp(&a.tally.amount));
     let holders = ends.into_iter().take(MOST_HOLDERS).map(|HolderRow { stack, tally, .. }| {
         let (share, size) =

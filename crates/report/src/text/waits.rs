@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use vmscope_analysis::{OwnLines, Series, Server, Tally, Wait, Waits, defined_at};
 use vmscope_model::{Gauge, Profile};
 
-use super::page::{Column, DIM, PLAIN, Page, Table, shortened};
+use super::page::{Column, DIM, Page, Table, shortened};
 use super::sparkline::sparkline;
 use super::{places, shown_of, units};
 use crate::Report;
@@ -22,10 +22,10 @@ const MAILBOXES: usize = 5;
 pub fn write<'a>(page: &mut Page, report: &Report<'a>, lines: &OwnLines<'a>) {
     let profile = report.profile;
     let waits = Waits::new(lines);
-    let (rows, (idle, idlers)) = (waits.all(), waits.idle());
+    let (rows, idle) = (waits.all(), waits.idle());
     let mut mailboxes = Series::all(profile, Gauge::MAILBOX);
     mailboxes.retain(|series| series.peak() > 0);
-    if !rows.is_empty() || idlers > 0 {
+    if !rows.is_empty() || idle.amount > 0.0 {
         let whole: Tally = rows.iter().map(|wait| wait.tally).sum();
         let is_shown =
             |wait: &&Wait<'_>| report.top.is_some() || wait.tally.share_of(whole) >= LEAST_ROW;
@@ -59,13 +59,9 @@ pub fn write<'a>(page: &mut Page, report: &Report<'a>, lines: &OwnLines<'a>) {
         }
         page.table(table);
     }
-    if idlers > 0 {
-        let (servers, time) =
-            (units::counted(idlers as u64, "idle server"), units::time(idle.amount));
-        page.line(&[
-            (PLAIN, "  "),
-            (DIM, &format!("Apart from that, {servers} waited {time} for work.")),
-        ]);
+    if idle.amount > 0.0 {
+        let time = units::time(idle.amount);
+        page.line(&[(DIM, &format!("  Apart from that, idle servers waited {time} for work."))]);
     }
     write_mailboxes(page, report, &mailboxes);
 }
