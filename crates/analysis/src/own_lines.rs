@@ -6,7 +6,7 @@ use vmscope_model::*;
 use crate::{dialects_of, library_functions};
 
 /// Of each function that is no library.
-pub fn authors(profile: &Profile, dialects: &[&dyn Dialect]) -> FxHashMap<FunctionId, Author> {
+fn authors(profile: &Profile, dialects: &[&dyn Dialect]) -> FxHashMap<FunctionId, Author> {
     let (library, dialects) =
         (library_functions(profile, dialects), dialects_of(profile, dialects));
     let author =
@@ -15,43 +15,60 @@ pub fn authors(profile: &Profile, dialects: &[&dyn Dialect]) -> FxHashMap<Functi
     ids.map(|id| (id, author(id))).collect()
 }
 
+/// By the position of each stack: itself or one of its callers.
+type Nearest = Vec<Option<(Author, StackId)>>;
+
 pub struct OwnLines<'a> {
     pub(crate) profile: &'a Profile,
-    /// By the position of each stack: itself or one of its callers.
-    nearest: Vec<Option<(Author, StackId)>>,
+    own: Nearest,
+    /// With packages taken for the user's.
+    running: Nearest,
 }
 
 impl<'a> OwnLines<'a> {
     pub fn new(profile: &'a Profile, dialects: &[&dyn Dialect]) -> Self {
         let authors = authors(profile, dialects);
-        let mut lines = Self { profile, nearest: Vec::with_capacity(profile.stacks.len()) };
-        for (id, Stack { caller, frame }) in profile.stacks.iter() {
-            let own = authors.get(&frame.function).map(|author| (*author, id));
-            let candidates = own.into_iter().chain(lines.best(*caller));
-            lines.nearest.push(candidates.min_by_key(|(author, _)| *author));
-        }
-        lines
-    }
-
-    fn best(&self, stack: Option<StackId>) -> Option<(Author, StackId)> {
-        self.nearest[self.profile.stacks.position(stack?)?]
-    }
-
-    /// `None` where the stack has only libraries. A range counts for its first line.
-    pub fn of(&self, stack: Option<StackId>) -> Option<SourcePlace> {
-        self.outwards(stack).next()
-    }
-
-    /// That line, and then those of its callers up to the host's own code.
-    pub fn outwards(&self, stack: Option<StackId>) -> impl Iterator<Item = SourcePlace> {
-        let stacks = &self.profile.stacks;
-        let outer = |(_, id): &(_, StackId)| {
-            self.best(stacks[*id].caller).filter(|it| it.0 != Author::Host)
+        let nearest = |least: Author| {
+            let mut nearest = Nearest::with_capacity(profile.stacks.len());
+            for (id, Stack { caller, frame }) in profile.stacks.iter() {
+                let own = authors.get(&frame.function).map(|author| (least.max(*author), id));
+                let outer = caller.and_then(|caller| nearest[profile.stacks.position(caller)?]);
+                nearest.push(own.into_iter().chain(outer).min_by_key(|(author, _)| *author));
+            }
+            nearest
         };
-        std::iter::successors(self.best(stack), outer).map(|(_, id)| {
-            let frame = stacks[id].frame;
-            let line = self.profile.lines(frame).map(|lines| lines.first);
-            SourcePlace { function: frame.function, line }
-        })
+        Self { profile, own: nearest(Author::User), running: nearest(Author::Package) }
+    }
+
+    fn among(&self, nearest: &Nearest, stack: Option<StackId>) -> Option<(Author, StackId)> {
+        nearest[self.profile.stacks.position(stack?)?]
+    }
+
+    /// A range counts for its first line.
+    fn place(&self, (_, stack): (Author, StackId)) -> SourcePlace {
+        let frame = self.profile.stacks[stack].frame;
+        SourcePlace { function: frame.function, line: self.profile.lines(frame).map(|it| it.first) }
+    }
+
+    /// The line that asked for a wait or an allocation. `None` where the stack has only libraries.
+    pub fn of(&self, stack: Option<StackId>) -> Option<SourcePlace> {
+        self.among(&self.own, stack).map(|it| self.place(it))
+    }
+
+    /// The same for a wait. Running is best seen where it happens, even in a package.
+    pub fn of_time(&self, context: &Context) -> Option<SourcePlace> {
+        match context.state {
+            State::Waiting => self.of(context.stack),
+            _ => self.outwards(context.stack).next(),
+        }
+    }
+
+    /// The line that runs, and then those of its callers up to the host's own code.
+    pub fn outwards(&self, stack: Option<StackId>) -> impl Iterator<Item = SourcePlace> {
+        let outer = |(_, id): &(_, StackId)| {
+            let caller = self.among(&self.running, self.profile.stacks[*id].caller);
+            caller.filter(|(author, _)| *author != Author::Host)
+        };
+        std::iter::successors(self.among(&self.running, stack), outer).map(|it| self.place(it))
     }
 }

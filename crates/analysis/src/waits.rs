@@ -170,7 +170,7 @@ impl<'a, 'l> Waits<'a, 'l> {
                 server.running += tally;
                 let innermost = || profile.frames(context.stack).next().map(|it| it.function);
                 if let Some(id) =
-                    self.lines.of(context.stack).map(|it| it.function).or_else(innermost)
+                    self.lines.of_time(context).map(|it| it.function).or_else(innermost)
                 {
                     *functions.entry(id).or_default() += tally;
                 }

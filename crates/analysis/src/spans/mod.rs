@@ -98,7 +98,7 @@ impl SpanRow<'_> {
     /// Its CPU time by the nearest line of the user's, costliest first.
     pub fn running_lines(&self, lines: &OwnLines<'_>) -> Vec<(SourcePlace, Tally)> {
         let running = self.samples.iter().filter(|sample| sample.context.state.is_on_cpu());
-        by_line(running.copied(), |sample| lines.of(sample.context.stack))
+        by_line(running.copied(), |sample| lines.of_time(&sample.context))
     }
 }
 

@@ -148,7 +148,7 @@ fn gather<'a>(
 
 /// Running counts for the outermost peculiar function, or else for its own line.
 fn key<'a>(context: &Context, peculiar: &FxHashSet<FunctionId>, lines: &OwnLines<'a>) -> Key<'a> {
-    let own = lines.of(context.stack);
+    let own = lines.of_time(context);
     let outermost =
         || lines.outwards(context.stack).filter(|it| peculiar.contains(&it.function)).last();
     match context.state {

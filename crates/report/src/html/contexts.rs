@@ -77,15 +77,14 @@ impl<'a> Contexts<'a> {
                 .waits
                 .includes(sample)
                 .then(|| self.awaited.number(&awaited(profile, context))),
-            line: self.line(context.stack),
+            line: self.needs_lines.then(|| self.line(context)).flatten(),
             is_echo: self.waits.is_echo(sample),
         };
         self.rows.number(&row)
     }
 
-    fn line(&mut self, stack: Option<StackId>) -> Option<u32> {
-        let (profile, place) =
-            (self.subject.profile, self.lines.of(stack.filter(|_| self.needs_lines))?);
+    fn line(&mut self, context: &Context) -> Option<u32> {
+        let (profile, place) = (self.subject.profile, self.lines.of_time(context)?);
         let key =
             (Position::of_source(profile, place), profile.functions[place.function].name.as_str());
         Some(*self.place_numbers.entry(key).or_insert_with(|| {

@@ -8,12 +8,16 @@ pub fn of_file(path: &str) -> Author {
         Author::Host
     } else if path.contains("share/lua/") || is_in(&["lualib", "lua_modules"]) {
         Author::Package
-    } else if path.contains("_by_lua") || path.ends_with(".conf") {
-        // A block in nginx's configuration often only calls an installed application.
+    } else if path.contains("_by_lua") || path.ends_with(".conf") || is_launcher(path) {
+        // These often only call an installed application.
         Author::Package
     } else {
         Author::User
     }
+}
+
+fn is_launcher(path: &str) -> bool {
+    path == "(command line)" || (path.rsplit('/').nth(1) == Some("bin") && !path.ends_with(".lua"))
 }
 
 #[test]
@@ -22,6 +26,7 @@ fn a_path_tells_its_author() {
         ("/usr/share/lua/5.1/resty/redis.lua", Author::Host),
         ("/usr/local/share/lua/5.1/kong/init.lua", Author::Package),
         ("content_by_lua(nginx.conf:20)", Author::Package),
+        ("/usr/bin/luacheck", Author::Package),
         ("/srv/app/resty.lua", Author::User),
     ] {
         assert_eq!(of_file(path), author, "{path}");
