@@ -25,6 +25,11 @@ test("a spike stands out, has its cause, and leads to its own flame graph", () =
     assert.match(await cell(page, "Functions", "autosave", "Total"), /^150 ms/);
   }));
 
+test("a cause has the calls that lead to its hottest line", () =>
+  visit("busy-game", "spans", (page) =>
+    shows(page.locator(".cause").first(), /Timer\.update[^]*encode[^]*<\s+autosave/),
+  ));
+
 test("routes have their waits, and follow the filters", () =>
   visit("routes", "", async (page) => {
     await shows(page.locator(".state-summary"), /Runnable 6\.3%[^]*throttled for 90 ms/);

@@ -138,6 +138,8 @@ export interface Cause {
   place: Place | null;
   callers: Place[];
   hottest: [Place, share: number] | null;
+  /** The calls from the place to the hottest line, innermost first. */
+  through: Place[];
   spans: number;
   meanNs: number;
   othersMeanNs: number;

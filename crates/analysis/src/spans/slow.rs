@@ -6,11 +6,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use vmscope_model::*;
 
 use super::{SpanRow, by_line, is_duration};
-use crate::{OwnLines, Tally, awaited};
+use crate::{OwnLines, Tally, awaited, costliest_first};
 
 /// A slow span takes this many medians, and enough longer than one for samples to show why.
 const SLOW_FACTOR: f64 = 2.0;
 const LEAST_EXCESS_NS: f64 = 2e6;
+/// A cause counts in the slow spans where it takes this many times as long as in the others.
+const CLEARLY_LONGER: f64 = 1.25;
 /// A function is peculiar to slow spans if its share of their running is this many times that of
 /// the others', which must have samples enough to tell.
 const PECULIAR_FACTOR: f64 = 4.0;
@@ -34,6 +36,8 @@ pub struct Slow<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Doing<'a> {
     Running,
+    /// Running at lines of which none stands out.
+    Spread,
     Collecting,
     Waiting(&'a str),
     Runnable,
@@ -49,6 +53,8 @@ pub struct Cause<'a> {
     pub callers: Vec<SourcePlace>,
     /// Where the place calls other code of the user's: the costliest line there, with its share.
     pub hottest: Option<(SourcePlace, f64)>,
+    /// The calls from the place to that line, innermost first.
+    pub through: Vec<SourcePlace>,
     /// In how many slow spans it took clearly longer than in the others, and how long on average.
     pub spans: usize,
     pub mean_ns: f64,
@@ -79,23 +85,22 @@ impl<'a> Slow<'a> {
         let median_ns = row.percentile_ns(50.0);
         let above_ns = (median_ns * SLOW_FACTOR).max(median_ns + LEAST_EXCESS_NS);
         let slow = &row.kept[..row.kept.partition_point(|it| it.total_ns as f64 > above_ns)];
-        let excess_ns: f64 = slow.iter().map(|span| span.total_ns as f64 - median_ns).sum();
-        let others = row.count().saturating_sub(slow.len() as u64).max(1) as f64;
-
-        let causes = gather(row, slow, lines).into_iter().filter_map(|(key, mut evidence)| {
-            let slow_ns: f64 = evidence.amounts_ns.iter().sum();
-            let others_mean_ns = (evidence.total_ns - slow_ns).max(0.0) / others;
-            evidence.amounts_ns.retain(|ns| *ns >= others_mean_ns * 1.25 + LEAST_EXCESS_NS);
-            let spans = evidence.amounts_ns.len();
-            let mean_ns = evidence.amounts_ns.iter().sum::<f64>() / spans as f64;
-            let cause = (spans > 0).then(|| locate(key, &evidence.samples, lines))?;
-            Some(Cause { spans, mean_ns, others_mean_ns, ..cause })
-        });
-        let mut causes: Vec<_> =
-            causes.filter(|it| it.explained_ns() >= LEAST_PART * excess_ns).collect();
+        if slow.is_empty() {
+            return None;
+        }
+        let peculiar = peculiar_functions(row, slow, lines);
+        let exact = |context: &Context| key(context, &peculiar, lines);
+        let notable = causes(row, slow, lines, exact);
+        let folded = |context: &Context| match exact(context) {
+            key if context.state.is_on_cpu() && !notable.contains_key(&key) => {
+                (Doing::Spread, None)
+            }
+            key => key,
+        };
+        let mut causes: Vec<_> = causes(row, slow, lines, folded).into_values().collect();
         causes.sort_by(|a, b| b.explained_ns().total_cmp(&a.explained_ns()));
         causes.truncate(MOST_CAUSES);
-        (!slow.is_empty()).then_some(Self { above_ns, count: slow.len(), causes })
+        Some(Self { above_ns, count: slow.len(), causes })
     }
 
     /// The cause to name where there is room for one. On a busy machine, the program's own lines
@@ -111,20 +116,37 @@ fn timed<'s>(profile: &Profile, span: &'s KeptSpan) -> impl Iterator<Item = &'s 
     span.samples.iter().filter(|sample| is_duration(&profile.metrics[sample.metric]))
 }
 
+/// Those that explain a notable part of what the slow spans took beyond the median.
+fn causes<'a>(
+    row: &SpanRow<'a>,
+    slow: &[&'a KeptSpan],
+    lines: &OwnLines<'a>,
+    key: impl Fn(&Context) -> Key<'a>,
+) -> BTreeMap<Key<'a>, Cause<'a>> {
+    let median_ns = row.percentile_ns(50.0);
+    let excess_ns: f64 = slow.iter().map(|span| span.total_ns as f64 - median_ns).sum();
+    let others = row.count().saturating_sub(slow.len() as u64).max(1) as f64;
+    let causes = gather(row, slow, lines, key).into_iter().filter_map(|(key, mut evidence)| {
+        let slow_ns: f64 = evidence.amounts_ns.iter().sum();
+        let others_mean_ns = (evidence.total_ns - slow_ns).max(0.0) / others;
+        evidence.amounts_ns.retain(|ns| *ns >= others_mean_ns * CLEARLY_LONGER + LEAST_EXCESS_NS);
+        let spans = evidence.amounts_ns.len();
+        let mean_ns = evidence.amounts_ns.iter().sum::<f64>() / spans as f64;
+        let cause = (spans > 0).then(|| locate(key, &evidence.samples, lines))?;
+        Some((key, Cause { spans, mean_ns, others_mean_ns, ..cause }))
+    });
+    causes.filter(|(_, cause)| cause.explained_ns() >= LEAST_PART * excess_ns).collect()
+}
+
 fn gather<'a>(
     row: &SpanRow<'a>,
     slow: &[&'a KeptSpan],
     lines: &OwnLines<'a>,
+    key: impl Fn(&Context) -> Key<'a>,
 ) -> BTreeMap<Key<'a>, Evidence<'a>> {
     const UNSAMPLED: Key<'_> = (Doing::Unsampled, None);
-    let mut gathered = BTreeMap::<_, Evidence<'_>>::new();
-    if slow.is_empty() {
-        return gathered;
-    }
-    let peculiar = peculiar_functions(row, slow, lines);
-    let mut keys = FxHashMap::default();
-    let mut key =
-        |it: &Sample| *keys.entry(it.context).or_insert_with(|| key(&it.context, &peculiar, lines));
+    let (mut gathered, mut keys) = (BTreeMap::<_, Evidence<'_>>::new(), FxHashMap::default());
+    let mut key = |it: &Sample| *keys.entry(it.context).or_insert_with(|| key(&it.context));
     for span in slow {
         let mut amounts = FxHashMap::<_, f64>::default();
         for sample in timed(lines.profile, span) {
@@ -198,25 +220,43 @@ fn totals<'s>(
 
 /// A cause with its places, and without its figures.
 fn locate<'a>((doing, place): Key<'a>, samples: &[&Sample], lines: &OwnLines<'_>) -> Cause<'a> {
-    let (callers, hottest, spans, mean_ns, others_mean_ns) = Default::default();
-    let mut cause = Cause { doing, place, callers, hottest, spans, mean_ns, others_mean_ns };
+    let (callers, hottest, through, spans, mean_ns, others_mean_ns) = Default::default();
+    let mut cause =
+        Cause { doing, place, callers, hottest, through, spans, mean_ns, others_mean_ns };
     let Some(SourcePlace { function, line }) = place else { return cause };
-    let outwards = |sample: &Sample| lines.outwards(sample.context.stack);
+    let outwards = |sample: &Sample| lines.outwards(sample.context.stack).take(CALLER_SEARCH);
+    let is_other = |place: &SourcePlace| place.function != function;
+    cause.callers = usual_path(samples, function, |it| outwards(it).skip_while(is_other));
+    cause.callers.truncate(MOST_CALLERS);
     if line.is_none() {
-        let within = |sample: &Sample| outwards(sample).filter(|it| it.function == function).last();
+        let within = |sample: &Sample| outwards(sample).filter(|it| !is_other(it)).last();
         cause.place = by_line(samples.iter().copied(), within).first().map(|it| it.0).or(place);
         let whole = samples.iter().map(|sample| Tally::of(sample)).sum();
         let leaves = by_line(samples.iter().copied(), |sample| outwards(sample).next());
         let hottest = leaves.first().filter(|(leaf, _)| Some(*leaf) != cause.place);
         cause.hottest = hottest.map(|(leaf, tally)| (*leaf, tally.share_of(whole)));
     }
-    let mut paths = FxHashMap::<_, Tally>::default();
+    if let Some((leaf, _)) = cause.hottest {
+        let there = samples.iter().copied().filter(|it| outwards(it).next() == Some(leaf));
+        let path = usual_path(&Vec::from_iter(there), leaf.function, |it| {
+            outwards(it).take_while(is_other)
+        });
+        cause.through = path[path.len().saturating_sub(MOST_CALLERS)..].to_vec();
+    }
+    cause
+}
+
+/// The costliest of the samples' paths, with each function once and without `known`.
+fn usual_path<Places: Iterator<Item = SourcePlace>>(
+    samples: &[&Sample],
+    known: FunctionId,
+    places: impl Fn(&Sample) -> Places,
+) -> Vec<SourcePlace> {
+    let mut paths = FxHashMap::<Vec<_>, Tally>::default();
     for sample in samples {
-        let mut seen = FxHashSet::from_iter([function]);
-        let outer = outwards(sample).take(CALLER_SEARCH).skip_while(|it| it.function != function);
-        let path: Vec<_> = outer.filter(|it| seen.insert(it.function)).take(MOST_CALLERS).collect();
+        let mut seen = FxHashSet::from_iter([known]);
+        let path = places(sample).filter(|place| seen.insert(place.function)).collect();
         *paths.entry(path).or_default() += Tally::of(sample);
     }
-    cause.callers = crate::costliest_first(paths).into_iter().next().unwrap_or_default().0;
-    cause
+    costliest_first(paths).into_iter().next().unwrap_or_default().0
 }

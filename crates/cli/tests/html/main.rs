@@ -137,6 +137,7 @@ impl Pages {
             ("routes", services::gateway(10, 27, 3)),
             ("busier", services::gateway(20, 27, 8)),
             ("game", services::game()),
+            ("busy-game", services::busy_game()),
             ("servers", services::node()),
             ("leaking", services::leaking(256)),
             ("census", services::census(1, 23 * 1024)),

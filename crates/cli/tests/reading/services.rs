@@ -234,3 +234,24 @@ pub fn census(second: u32, sessions: u64) -> Profile {
     run.inventory(Metric::retained(), &held);
     run.out.finish()
 }
+
+/// 100 frames that run a millisecond in each of 30 systems. In every twentieth a timer calls
+/// `autosave` for 100 ms, and in as many others each system takes four times as long.
+pub fn busy_game() -> Profile {
+    let mut run = Sketch::new(1);
+    let [update, timer, autosave, encode] = ["update", "Timer.update", "autosave", "encode"]
+        .map(|name| run.function(name, &format!("{name}.lua"), 1, name));
+    let systems = Vec::from_iter(
+        (0..30).map(|nth| [update, run.function("system", "systems.lua", 10 * nth, "")]),
+    );
+    let saving = [update, timer, autosave, encode];
+    for frame in 0..100 {
+        run.at_ms = frame * 200;
+        let each = systems.iter().map(|stack| (if frame % 20 == 1 { 4 } else { 1 }, &stack[..]));
+        let parts = each.chain((frame % 20 == 2).then_some((100, &saving[..])));
+        let parts: Vec<Part<'_>> =
+            parts.map(|(ms, stack)| (ms, Metric::time as _, State::Compiled, stack)).collect();
+        run.span(&["update"], true, &parts);
+    }
+    run.out.finish()
+}

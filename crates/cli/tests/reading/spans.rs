@@ -54,6 +54,16 @@ fn a_spike_is_put_at_the_function_that_only_slow_frames_call() {
 }
 
 #[test]
+fn a_cause_may_lie_behind_a_dispatcher_or_in_no_line_of_its_own() {
+    let text = Folder::with([("a", services::busy_game())]).text("report a");
+    assert_has(
+        &text,
+        "in Timer.update 100% of it at encode.lua:2 in encode < autosave.lua:2 in autosave",
+    );
+    assert_has(&text, "5 120 ms 30.0 ms running, spread over many lines");
+}
+
+#[test]
 fn filters_and_merging_apply_to_spans() {
     let folder =
         Folder::with([("a", services::gateway(10, 27, 3)), ("plain", example::application(1))]);

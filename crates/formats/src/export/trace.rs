@@ -18,7 +18,7 @@ pub fn write(profile: &Profile, _: Option<MetricId>, out: &mut dyn Write) -> io:
     let processes = profile.processes.iter().map(|(id, process)| {
         let name = Some(process.command.join(" ")).filter(|it| !it.is_empty());
         let name = name.map_or_else(|| title(profile), |it| printable(&it));
-        json!({ "ph": "M", "name": "process_name", "pid": pids[id], "args": { "name": name } })
+        json!({ "ph": "M", "ts": 0, "name": "process_name", "pid": pids[id], "args": { "name": name } })
     });
     let counter = |process, at_ns, name: String, unit: &str, value: f64| {
         let (pid, ts) = (pids[process], microseconds(at_ns));
@@ -73,7 +73,7 @@ fn spans(profile: &Profile, pids: &Table<ProcessId, u32>) -> impl Iterator<Item 
         let tid = free.or_else(|| tids.next()).unwrap_or_default();
         tracks.push(Reverse((span.at_ns.saturating_add(span.total_ns), tid)));
         let track = free.is_none().then(|| {
-            json!({ "ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": { "name": name } })
+            json!({ "ph": "M", "ts": 0, "name": "thread_name", "pid": pid, "tid": tid, "args": { "name": name } })
         });
         track.into_iter().chain([json!({
             "ph": "X", "cat": "span", "name": name, "pid": pid, "tid": tid,

@@ -74,6 +74,7 @@ pub fn block<'a>(
             place: cause.place.map(|place| line(profile, place)),
             callers: Vec::from_iter(cause.callers.iter().map(|place| line(profile, *place))),
             hottest: cause.hottest.map(|(place, share)| (line(profile, place), share)),
+            through: Vec::from_iter(cause.through.iter().map(|place| line(profile, *place))),
             spans: cause.spans,
             mean_ns: cause.mean_ns,
             others_mean_ns: cause.others_mean_ns.round(),

@@ -75,7 +75,7 @@ pub fn rows<'a>(profile: &'a Profile, lines: &OwnLines<'a>, top: Option<usize>) 
 
 fn cause_row<'a>(profile: &'a Profile, cause: Cause<'a>) -> CauseRow<'a> {
     let (doing, on) = match cause.doing {
-        Doing::Running => ("running", None),
+        Doing::Running | Doing::Spread => ("running", None),
         Doing::Collecting => ("gc", None),
         Doing::Waiting(on) => ("waiting", Some(on)),
         Doing::Runnable => ("runnable", None),

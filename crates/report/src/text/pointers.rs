@@ -43,11 +43,9 @@ fn slow<'a>(profile: &Profile, rows: &[SpanRow<'a>], lines: &OwnLines<'a>) -> Op
     let (row, slow) = spans::with_slow_ones(rows, lines).into_iter().next()?;
     let cause = slow.main_cause()?;
     let (name, count) = (shortened(&row.name, 60), units::counted(cause.spans as u64, "span"));
-    Some(format!(
-        "{name}: {count} spent {} {}",
-        units::time(cause.mean_ns),
-        spans::doing(profile, cause)
-    ))
+    let inner = cause.through.last().map(|it| format!(" > {}", places::function(profile, *it)));
+    let (time, doing) = (units::time(cause.mean_ns), spans::doing(profile, cause));
+    Some(format!("{name}: {count} spent {time} {doing}{}", inner.unwrap_or_default()))
 }
 
 fn wait(profile: &Profile, lines: &OwnLines<'_>) -> Option<String> {

@@ -1,7 +1,7 @@
 //! Requests, frames and captured calls: how long they take, and why some take longer.
 
 use vmscope_analysis::{Cause, Doing, OwnLines, Slow, SpanRow, Tally, Waits, spans};
-use vmscope_model::{Clock, Profile};
+use vmscope_model::{Clock, Profile, SourcePlace};
 
 use super::page::{BOLD, Column, PLAIN, Page, Table, shortened};
 use super::{places, shown_of, units};
@@ -115,19 +115,18 @@ fn write_slow(page: &mut Page, profile: &Profile, row: &SpanRow<'_>, slow: &Slow
             .into_iter()
             .for_each(|it| table.note(it));
         if let Some((place, share)) = cause.hottest {
-            table.note(format!(
-                "{} of it{}",
-                units::whole_percent(share),
-                places::at(profile, Some(place))
-            ));
+            let path = path(profile, [place].iter().chain(&cause.through));
+            table.note(format!("{} of it at {path}", units::whole_percent(share)));
         }
-        let callers: Vec<_> =
-            cause.callers.iter().map(|place| places::words(profile, *place)).collect();
-        if !callers.is_empty() {
-            table.note(format!("called from {}", callers.join(" < ")));
+        if !cause.callers.is_empty() {
+            table.note(format!("called from {}", path(profile, cause.callers.iter())));
         }
     }
     page.table(table);
+}
+
+fn path<'p>(profile: &Profile, places: impl Iterator<Item = &'p SourcePlace>) -> String {
+    Vec::from_iter(places.map(|place| places::words(profile, *place))).join(" < ")
 }
 
 pub fn doing(profile: &Profile, cause: &Cause<'_>) -> String {
@@ -139,6 +138,7 @@ pub fn doing_words(profile: &Profile, cause: &Cause<'_>) -> String {
     match cause.doing {
         Doing::Running if cause.place.is_none() => "running outside your code".into(),
         Doing::Running => "running".into(),
+        Doing::Spread => "running, spread over many lines".into(),
         Doing::Collecting => "collecting garbage".into(),
         Doing::Waiting(on) => format!("waiting on {}", shortened(on, 60)),
         Doing::Runnable => "ready to run, but not on a CPU".into(),

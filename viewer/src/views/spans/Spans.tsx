@@ -159,6 +159,12 @@ function Causes({ name }: { name: number }) {
             {cause.hottest && (
               <span class="key">
                 {percent(cause.hottest[1])} of it in <Where place={cause.hottest[0]} />
+                {cause.through.map((place) => (
+                  <>
+                    {" < "}
+                    <Where place={place} />
+                  </>
+                ))}
               </span>
             )}
             {cause.callers.map((place, nth) => (

@@ -19,8 +19,9 @@ class LogScale {
   readonly high: number;
 
   constructor(minNs: number, maxNs: number) {
-    this.high = Math.max(1, maxNs) * 1.25;
-    this.low = clamp(minNs / 1.25, this.high / WIDEST, this.high / NARROWEST);
+    const margin = Math.max(1.25, Math.sqrt((NARROWEST * minNs) / Math.max(1, minNs, maxNs)) || 0);
+    this.high = Math.max(1, maxNs) * margin;
+    this.low = clamp(minNs / margin, this.high / WIDEST, this.high / NARROWEST);
   }
 
   /** From 0 to 1. */
