@@ -21,7 +21,8 @@ const assertReads = (text, value, what) => assert.ok(reads(text, value), `${what
 function assertRanking(what, shown, expected, total) {
   const ranked = expected.filter(({ values }) => values[0] > 0).sort((a, b) => b.values[0] - a.values[0]);
   assert.ok(shown.length >= Math.min(5, ranked.length), `${what} has ${shown.length} of ${ranked.length} rows`);
-  const left = new Set(ranked);
+  // Of two that tie, one's name may be a part of the other's.
+  const left = new Set(ranked.toSorted((a, b) => b.words.join().length - a.words.join().length));
   shown.slice(0, ranked.length).forEach(({ text, figures, share }, rank) => {
     const [value] = ranked[rank].values;
     const isIt = ({ words, values }) =>
