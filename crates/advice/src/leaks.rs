@@ -1,7 +1,7 @@
 //! Memory that rises for as long as the program works.
 
 use vmscope_analysis::{Growth, Holder, Hot, OwnLines, Series, growth, holder_path, levels, units};
-use vmscope_model::{Dialect, Finding, Gauge, Metric, MetricId, Profile};
+use vmscope_model::{Dialect, Finding, Gauge, Metric, MetricId, Profile, SourcePlace};
 
 const MOST_LEAKS: usize = 5;
 
@@ -24,7 +24,10 @@ fn finding(profile: &Profile, metric: MetricId, growth: &Growth) -> Finding {
     let (title, place, advice) = match growth.holder {
         Holder::Path(stack) => (
             format!("`{}` keeps growing, by {grown} so far", holder_path(profile, stack)),
-            None,
+            profile.frames(Some(stack)).find_map(|frame| {
+                let line = profile.lines(frame)?.first;
+                Some(SourcePlace { function: frame.function, line: Some(line) })
+            }),
             "Remove entries when they are done with, or bound their number or their age.",
         ),
         Holder::Line(place) => (

@@ -77,7 +77,10 @@ export function Summary() {
         <Growing most={5} more={more("memory", "Memory")} />
         {!report.isCensus && <Hottest most={10} />}
         {lines.length > 0 && (
-          <Section title="Hottest lines" more={more("source", "Source")}>
+          <Section
+            title={report.isCensus ? "Lines whose variables hold most" : "Hottest lines"}
+            more={more("source", "Source")}
+          >
             <LineRanking name="Lines" spans={lines} most={10} named />
           </Section>
         )}

@@ -72,7 +72,7 @@ fn heap(profile: &Profile, lines: &OwnLines<'_>) -> Option<String> {
 fn census(report: &Report<'_>) -> Vec<(&'static str, String)> {
     let (profile, whole) = (report.profile, report.hot().total());
     let tree =
-        report.metric.map(|it| holder_tree(profile, it, 4 * MOST_HOLDERS)).unwrap_or_default();
+        report.metric.map(|it| holder_tree(profile, it, 2 * MOST_HOLDERS)).unwrap_or_default();
     let holds_none = |at: &usize| tree.get(at + 1).is_none_or(|next| next.depth <= tree[*at].depth);
     let mut ends: Vec<_> = (0..tree.len()).filter(holds_none).map(|at| &tree[at]).collect();
     ends.retain(|row| row.tally.share_of(whole) >= NOTABLE_HOLDER);
