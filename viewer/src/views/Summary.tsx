@@ -146,8 +146,8 @@ function Figures() {
       {report.run.durationNs > 0 && !report.isCensus && (
         <Figure label="Recorded for">{duration(report.run.durationNs)}</Figure>
       )}
-      {scope.samples > 0 && (
-        <Figure label={scope.filter.metric.name === "retained" ? "Objects" : "Samples"}>{count(scope.samples)}</Figure>
+      {scope.samples > 0 && scope.filter.metric.name !== "retained" && (
+        <Figure label="Samples">{count(scope.samples)}</Figure>
       )}
       {report.execution?.data.perSecond && (
         <Figure label="Instructions a second">{compact(Math.round(report.execution.data.perSecond))}</Figure>

@@ -52,7 +52,7 @@ fn a_level_is_its_last_reading_under_filters_and_after_merging() {
 fn a_census_reads_as_paths_with_nothing_about_time() {
     let folder = Folder::with([("a", census(1, 23 * 1024))]);
     let text = folder.text("report a");
-    assert_has(&text, "32.0 MiB retained (47,405 objects) paused for: 41 ms");
+    assert_has(&text, "32.0 MiB retained (counted) paused for: 41 ms");
     assert_has(
         &text,
         "96.9% 31.0 MiB 47,105 package.loaded.gateway 71.9% 23.0 MiB 47,104 upvalue sessions > [*] \
@@ -62,7 +62,7 @@ fn a_census_reads_as_paths_with_nothing_about_time() {
     for word in ["time", "JIT", "Hottest", "Findings", "sample"] {
         assert!(!text.contains(word), "{word} in {text}");
     }
-    let holder = json!({"path": "package.loaded.gateway > upvalue sessions > [*]", "bytes": 23 * MIB, "objects": 47_104});
+    let holder = json!({"path": "package.loaded.gateway > upvalue sessions > [*]", "bytes": 23 * MIB, "count": 47_104});
     assert_eq!(folder.json("report a")["holders"][1], holder);
     assert_has(
         &folder.text("export a -f collapsed"),

@@ -36,7 +36,7 @@ struct GrowthRow<'a> {
 struct PathRow {
     path: String,
     bytes: Amount,
-    objects: u64,
+    count: u64,
 }
 
 impl<'a> Memory<'a> {
@@ -70,7 +70,7 @@ impl<'a> Memory<'a> {
         let holders = holders.map(|HolderRow { stack, tally, .. }| PathRow {
             path: holder_path(profile, stack),
             bytes: Amount(tally.amount),
-            objects: tally.count,
+            count: tally.count,
         });
         Self { heap, growth: growth.collect(), holders: holders.collect() }
     }

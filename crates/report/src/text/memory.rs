@@ -96,7 +96,7 @@ fn write_growth(page: &mut Page, report: &Report<'_>, rows: &[Growth], metric: M
 fn write_holders(page: &mut Page, report: &Report<'_>, metric: MetricId, scale: Scale<'_>) {
     let note = format!("{}; a row includes those indented below it", scale.label());
     page.heading("Who holds the memory", &note);
-    let figures = ["held", "", "objects"].map(Column::figure);
+    let figures = ["held", "", "count"].map(Column::figure);
     let mut table = Table::new(figures.into_iter().chain([Column::text("path")]));
     for HolderRow { depth, steps, tally, .. } in
         holder_tree(report.profile, metric, report.top.unwrap_or(HOLDERS))

@@ -1,6 +1,6 @@
 //! What was recorded, how, and how far it can be trusted.
 
-use vmscope_analysis::{IDLE, is_census};
+use vmscope_analysis::IDLE;
 use vmscope_model::*;
 
 use super::page::{ALERT, BOLD, PLAIN, Page, shortened};
@@ -91,9 +91,6 @@ pub fn measured(profile: &Profile, scale: Option<Scale<'_>>) -> String {
     match metric.method {
         Method::Sampled if whole.count > 0 => {
             format!("{what} ({})", units::counted(whole.count, "sample"))
-        }
-        _ if is_census(metric) && whole.count > 0 => {
-            format!("{what} ({})", units::counted(whole.count, "object"))
         }
         method => format!("{what} ({})", method.name()),
     }

@@ -82,7 +82,7 @@ fn census(report: &Report<'_>) -> Vec<(&'static str, String)> {
             (units::whole_percent(tally.share_of(whole)), units::bytes(tally.amount));
         ("holds", format!("{share:>3}  {size}  {}", shortened(&holder_path(profile, *stack), 160)))
     });
-    holders
-        .chain(overview::census_facts(profile).into_iter().map(|fact| ("census", fact)))
-        .collect()
+    let mut facts = overview::census_facts(profile);
+    facts.retain(|fact| fact.starts_with("paused") || fact.starts_with("resident"));
+    holders.chain(facts.into_iter().map(|fact| ("census", fact))).collect()
 }
