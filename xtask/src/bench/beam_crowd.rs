@@ -50,6 +50,8 @@ pub fn run(bench: &Bench) -> Result<()> {
     for count in ["1000", "500000"] {
         let mut erl = enter(tool("otp28").command("erl"));
         erl.args(["-noshell", "-sname", NODE, "-start_epmd", "false", "-pa"]).arg(bench.scratch());
+        // How long a scheduler spins varies by more than what is measured.
+        erl.args(["+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"]);
         erl.args(["-kernel", "inet_dist_use_interface", "{127,0,0,1}"]);
         erl.args(["-run", "crowd", "main", count]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut node = Running(erl.spawn()?);

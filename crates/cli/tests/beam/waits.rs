@@ -144,6 +144,7 @@ fn each_kind_of_wait_says_what_it_is_for() {
             ("for_port", ("port", "waiting for a port")),
             ("for_reply", ("reply", "waiting for a reply")),
             ("for_message", ("message", "waiting for a message")),
+            ("for_file", ("dirty I/O", "waiting for dirty I/O")),
             ("for_node", remote),
             ("for_rpc", remote),
             ("held", ("suspended", "suspended")),

@@ -68,9 +68,11 @@ pub fn note_collection(state: i64, pid: Term, is_start: bool) -> Option<()> {
     let (vm, processes) = (engine::checked()?, processes::known()?);
     let (fields, heap) = (&processes.fields, processes.heap.as_ref()?);
     let address = processes.table.at(processes.table.slot_of(pid));
-    // SAFETY: a process that is being collected is in the table, and has these fields.
+    // SAFETY: the slot is empty, or has the process that is being collected, which is not freed
+    // meanwhile.
     let field =
         |position: usize| unsafe { Memory::trusted() }.read::<usize>(address + position * WORD);
+    field(0).filter(|&found| found == pid)?;
     let binaries = field(heap.binaries)?;
     let hash = FxBuildHasher.hash_one(pid);
     let (slot, owner) = (&SURVIVORS[hash as usize % SURVIVOR_SLOTS], hash >> 40);

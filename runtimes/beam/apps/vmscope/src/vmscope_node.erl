@@ -54,7 +54,7 @@ take_inventory(Client, Request) ->
     %% Where these fail, processes go by what `process_info' says, and their heaps are in one piece.
     _ = vmscope_specimen:show(),
     _ = vmscope_exhibits:show(),
-    {Opening, _} = vmscope_notes:opening(#{mode => sample}),
+    Opening = vmscope_notes:inventory_opening(),
     announce(Client),
     send(Client, {records, [Opening, vmscope_inventory:take([], vmscope_request:has(labels, Request))]}).
 

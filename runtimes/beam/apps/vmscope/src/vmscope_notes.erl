@@ -2,7 +2,7 @@
 %% and its applications. They go after the records of a drain.
 -module(vmscope_notes).
 
--export([opening/1, take/2, own/0, setting/2, warning/2, note/1]).
+-export([opening/1, inventory_opening/0, take/2, own/0, setting/2, warning/2, note/1]).
 
 -export_type([notes/0]).
 
@@ -22,6 +22,13 @@ opening(Options) ->
         end,
     {iolist_to_binary([vm(), own(), application(erts, erlang:pre_loaded()), Rest]), Notes}.
 
+%% @doc The first records of a census, which names no code.
+-spec inventory_opening() -> binary().
+inventory_opening() ->
+    Leaders = [describe(Leader) || {leader, _, _} = Leader <- applications()],
+    Count = setting("processes", integer_to_list(erlang:system_info(process_count))),
+    iolist_to_binary([version(), Count, Leaders]).
+
 %% @doc What is new since the last call.
 -spec take(vmscope_session:session() | none, notes()) -> {binary(), notes()}.
 take(Session, Known) ->
@@ -40,10 +47,13 @@ setting(Key, Value) -> note(["setting", Key, Value]).
 -spec warning(string(), unicode:chardata()) -> binary().
 warning(Code, Message) -> note(["warning", Code, Message]).
 
-vm() ->
+version() ->
     Version = ["OTP ", erlang:system_info(otp_release), " (ERTS ", erlang:system_info(version), ")"],
+    note(["vm", Version, folder(), code:lib_dir()]).
+
+vm() ->
     [
-        note(["vm", Version, folder(), code:lib_dir()]),
+        version(),
         [note(["code-path", Folder]) || Folder <- code:get_path()],
         setting("architecture", lists:takewhile(fun(C) -> C =/= $- end, erlang:system_info(system_architecture))),
         setting("flavor", atom_to_list(erlang:system_info(emu_flavor))),

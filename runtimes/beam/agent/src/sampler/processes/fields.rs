@@ -80,7 +80,7 @@ impl Fields {
         let find = |what, is_it: &dyn Fn(usize) -> bool| {
             (1..PROCESS_WORDS).find(|&at| is_it(at)).ok_or(what)
         };
-        let priority = |words, at| half_word(words, at) >> 2 & 3;
+        let priority = |words: &Words, at| half_word(words, at) >> 2 & 3;
         let state = (0..2 * PROCESS_WORDS).find(|&at| {
             [host, listener, sleeper].map(|words| priority(words, at)) == [1, 2, 3]
                 && [host, listener].map(|words| status(half_word(words, at)))
@@ -115,15 +115,27 @@ impl Fields {
         })
     }
 
+    /// How many words a snapshot is made from.
+    pub fn length(&self) -> usize {
+        1 + (self.state / 2)
+            .max(self.reductions)
+            .max(self.resume)
+            .max(self.heap_end)
+            .max(self.stack_top)
+    }
+
     /// `None` if no living process is there.
     pub fn snapshot(&self, memory: Memory<'_>, address: usize) -> Option<Snapshot> {
-        let last = [self.state / 2, self.reductions, self.resume, self.stack_top, self.heap_end];
-        let mut words: Words = [0; _];
-        memory.copy(address, bytes_of(&mut words[..=last.into_iter().max()?]))?;
+        let words = &mut [0; PROCESS_WORDS][..self.length()];
+        memory.copy(address, bytes_of(words))?;
+        self.snapshot_from(words, address)
+    }
+
+    pub fn snapshot_from(&self, words: &[usize], address: usize) -> Option<Snapshot> {
         Some(Snapshot {
             address,
             pid: Some(words[0]).filter(|&pid| is_local_pid(pid))?,
-            status: status(half_word(&words, self.state))?,
+            status: status(half_word(words, self.state))?,
             reductions: words[self.reductions],
             resume: words[self.resume],
             stack: words[self.stack_top]..words[self.heap_end],
@@ -132,7 +144,7 @@ impl Fields {
     }
 }
 
-fn half_word(words: &Words, position: usize) -> u32 {
+fn half_word(words: &[usize], position: usize) -> u32 {
     (words[position / 2] >> (position % 2 * 32)) as u32
 }
 

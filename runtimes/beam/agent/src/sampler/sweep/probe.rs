@@ -8,7 +8,7 @@ use vmscope_target::memory::{Cached, Memory, Process};
 use super::super::lookup::{Answers, Lookup};
 use super::super::memory::{Mapped, WORD};
 use super::super::observe::{Callee, Leaf, Observation, Vm};
-use super::super::processes::{Processes, Snapshot, Status, Subjects};
+use super::super::processes::{Gatherer, Processes, Snapshot, Status, Subjects};
 use super::super::sink::Sink;
 use super::super::terms::Term;
 use super::super::walk::{Frame, Walker};
@@ -52,6 +52,7 @@ pub struct Prober<'a> {
     /// The frames that return addresses stand for, and since when they have been kept.
     stacks: (FxHashMap<Vec<usize>, Rc<[u64]>>, u64),
     own: Process,
+    gatherer: Gatherer,
     pub subjects: Subjects,
 }
 
@@ -59,7 +60,18 @@ impl<'a> Prober<'a> {
     pub fn new(vm: &'static Vm, processes: &'static Processes, sink: &'a Sink) -> Self {
         let (answers, walker) = (Answers::new(2048), Walker::new());
         let (known, stacks, subjects) = Default::default();
-        Self { vm, processes, sink, answers, walker, known, stacks, own: Process::own(), subjects }
+        Self {
+            vm,
+            processes,
+            sink,
+            answers,
+            walker,
+            known,
+            stacks,
+            own: Process::own(),
+            gatherer: Gatherer::new(),
+            subjects,
+        }
     }
 
     /// Forgets the processes that have had no look since the last call.
@@ -74,14 +86,32 @@ impl<'a> Prober<'a> {
         self.processes.fields.snapshot(Memory::of(&self.own), address)
     }
 
+    /// As [`Prober::look`] for each. Those that have not run take one system call together.
+    pub fn look_at_all(&mut self, addresses: &[usize]) -> Vec<Rc<Look>> {
+        let fields = &self.processes.fields;
+        let read = self.gatherer.read(addresses.iter().copied(), fields.length());
+        let snapshots =
+            read.zip(addresses).filter_map(|(words, &at)| fields.snapshot_from(words, at));
+        let snapshots: Vec<_> = snapshots.collect();
+        let look =
+            |process: Snapshot| self.unchanged(&process).or_else(|| self.look(process.address));
+        snapshots.into_iter().filter_map(look).collect()
+    }
+
+    fn unchanged(&mut self, process: &Snapshot) -> Option<Rc<Look>> {
+        let known = self.known.get_mut(&process.pid)?;
+        known.is_recent = true;
+        known.places.first().filter(|(before, _)| before == process).map(|(_, look)| look.clone())
+    }
+
     /// `None` if there is no process, or the journal is full.
     pub fn look(&mut self, address: usize) -> Option<Rc<Look>> {
         let process = self.snapshot(address)?;
+        if let Some(look) = self.unchanged(&process) {
+            return Some(look);
+        }
         let known = self.known.entry(process.pid).or_default();
         known.is_recent = true;
-        if let Some((_, look)) = known.places.first().filter(|(before, _)| *before == process) {
-            return Some(look.clone());
-        }
         if identity::is_due(known.probes) {
             let read = self.processes.identity_at(address, process.pid);
             known.identity = read.map(Rc::from).or(known.identity.take());

@@ -1,7 +1,6 @@
 //! Decides who is looked at when, and what each look stands for.
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
@@ -19,6 +18,8 @@ use crate::wire::wait::Reason;
 /// Shares of a core. Passing gets what watching leaves.
 const FOR_ALL: f64 = 0.025;
 const FOR_WATCHING: f64 = 0.017;
+/// What the first pass takes beyond this is saved up for afterwards.
+const FOR_BEGINNING_NS: f64 = 20e6;
 const MOST_TICKS_HZ: u32 = 100;
 const SHORTEST_ROUND_NS: u64 = 50_000_000;
 const WRITING_NS: u64 = 200_000_000;
@@ -57,12 +58,15 @@ pub struct Rounds<'a> {
     /// The processes that were seen to be called in this round.
     called: Vec<Term>,
     crowded: Vec<Term>,
+    /// Zero in the quick passes at either end, which read no mailboxes.
     number: u32,
     first_slot: usize,
     passed_slots: usize,
     began_ns: u64,
     ticked_ns: u64,
     written_ns: u64,
+    /// The thread's CPU time after the last tick. Waking up counts as watching.
+    rested_ns: f64,
     /// CPU time that passing may still use, and that watching takes on a tick.
     credit_ns: f64,
     watching_ns: f64,
@@ -92,21 +96,26 @@ impl<'a> Rounds<'a> {
             began_ns: 0,
             ticked_ns: 0,
             written_ns: 0,
+            rested_ns: 0.0,
             credit_ns: 0.0,
             watching_ns: 0.0,
         }
     }
 
-    /// Two quick passes show who is busy, since a round may last longer than a recording.
+    /// One quick pass shows whom to watch, since a round may last longer than a recording.
     pub fn begin(&mut self) {
-        let (slots, began_ns) = (self.processes.table.slots, now_ns());
-        for first in (0..slots).step_by(SLOTS_AT_ONCE) {
-            self.scanner.pass(first..slots.min(first + SLOTS_AT_ONCE));
-        }
-        std::thread::sleep(Duration::from_millis(5));
+        let (began_ns, before_ns) = (now_ns(), cpu_ns());
+        self.number = 0;
         while self.pass_some() {}
+        // Every process is new, and so seems to have run. Only the unusual ones may really have.
+        self.choices.retain(|_, choice| choice.members <= SMALL_CLASS);
+        for (look, _) in self.choices.values().flat_map(|choice| choice.looks.iter().flatten()) {
+            note_callee(&mut self.called, look);
+            self.crowded.push(look.pid);
+        }
         self.next_round(began_ns);
-        (self.number, self.ticked_ns, self.credit_ns) = (1, began_ns, 0.0);
+        (self.ticked_ns, self.rested_ns) = (began_ns, cpu_ns());
+        self.credit_ns = FOR_BEGINNING_NS - (self.rested_ns - before_ns);
     }
 
     /// Uneven, so that it keeps step with no timer of the program's.
@@ -120,7 +129,7 @@ impl<'a> Rounds<'a> {
     }
 
     pub fn tick(&mut self) {
-        let (now_ns, before_ns) = (now_ns(), cpu_ns());
+        let (now_ns, before_ns) = (now_ns(), self.rested_ns);
         let elapsed_ns = self.watch(now_ns) as f64;
         let watched_ns = cpu_ns();
         self.watching_ns += (watched_ns - before_ns - self.watching_ns) / 8.0;
@@ -138,14 +147,17 @@ impl<'a> Rounds<'a> {
         }
         if now_ns - self.written_ns >= WRITING_NS {
             self.written_ns = now_ns;
+            self.crowded.extend(&self.called);
             self.ledger.write(&self.prober.subjects, &self.sink.journal);
         }
-        self.credit_ns -= cpu_ns() - watched_ns;
+        self.rested_ns = cpu_ns();
+        self.credit_ns -= self.rested_ns - watched_ns;
     }
 
     pub fn finish(&mut self) {
         let now_ns = now_ns();
         self.watch(now_ns);
+        self.number = 0;
         while self.pass_some() {}
         self.end_round(now_ns);
         self.ledger.write(&self.prober.subjects, &self.sink.journal);
@@ -154,11 +166,10 @@ impl<'a> Rounds<'a> {
     /// Gives the time since the last tick, which each look stands for.
     fn watch(&mut self, now_ns: u64) -> u64 {
         let since_ns = std::mem::replace(&mut self.ticked_ns, now_ns);
-        for &slot in self.watched.keys() {
-            if let Some(look) = self.prober.look(self.processes.table.at(slot)) {
-                note_callee(&mut self.called, &look);
-                self.ledger.add(look, false, since_ns, now_ns - since_ns);
-            }
+        let addresses = self.watched.keys().map(|&slot| self.processes.table.at(slot));
+        for look in self.prober.look_at_all(&Vec::from_iter(addresses.filter(|&it| it != 0))) {
+            note_callee(&mut self.called, &look);
+            self.ledger.add(look, false, since_ns, now_ns - since_ns);
         }
         now_ns - since_ns
     }
@@ -183,9 +194,11 @@ impl<'a> Rounds<'a> {
                 *place = look();
             }
         }
-        let crowded = self.scanner.crowded(self.number % ROUNDS_PER_MAILBOX == 1);
-        let crowded = crowded.into_iter().take(SMALL_CLASS);
-        self.crowded.extend(crowded.filter_map(|it| Some(self.prober.snapshot(it)?.pid)));
+        if self.number > 0 {
+            let crowded = self.scanner.crowded(self.number % ROUNDS_PER_MAILBOX == 1);
+            let crowded = crowded.into_iter().take(SMALL_CLASS);
+            self.crowded.extend(crowded.filter_map(|it| Some(self.prober.snapshot(it)?.pid)));
+        }
         count > 0
     }
 
