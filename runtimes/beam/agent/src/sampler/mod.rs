@@ -8,6 +8,7 @@
 mod allocations;
 mod bifs;
 mod copies;
+mod dirty;
 mod engine;
 mod erts;
 mod exported;

@@ -124,6 +124,9 @@ impl Scheduler {
             let found = root::find(&vm.unwinder, &vm.erts.image, base, &mut experience.trail);
             root.extend(found.iter().take(MOST_ROOT_FRAMES));
         }
+        if *dirty {
+            super::dirty::introduce(vm.erts);
+        }
         let code = &mut Lookup::new(vm.erts, &vm.code, answers);
         let seen = &*seen.insert(vm.observe(*tick.registers, *dirty, copies, experience, code)?);
         let (erlang, instruction) = walker.walk(vm, code, seen);

@@ -18,8 +18,8 @@ const EXITING: u32 = 1 << 5 << 6;
 const ACTIVE: u32 = 1 << 7 << 6;
 const RUNNING: u32 = 1 << 9 << 6;
 const SUSPENDED: u32 = 1 << 10 << 6;
-const DIRTY_IO: u32 = 1 << 21 << 6;
 const DIRTY_RUNNING: u32 = 1 << 23 << 6;
+const DIRTY_COLLECTING: u32 = 1 << 24 << 6;
 
 pub type Words = [usize; PROCESS_WORDS];
 
@@ -50,7 +50,8 @@ pub enum Status {
     Suspended,
     Runnable,
     Running,
-    DirtyIo,
+    /// In a NIF or a BIF, on a dirty scheduler.
+    Dirty,
 }
 
 /// A process at one moment. While it has not run, every later one is equal.
@@ -152,8 +153,8 @@ fn status(state: u32) -> Option<Status> {
     let has = |flags| state & flags == flags;
     Some(match () {
         _ if has(EXITING) => return None,
-        _ if has(DIRTY_RUNNING | DIRTY_IO) => Status::DirtyIo,
-        _ if has(RUNNING) || has(DIRTY_RUNNING) => Status::Running,
+        _ if has(DIRTY_RUNNING) => Status::Dirty,
+        _ if has(RUNNING) || has(DIRTY_COLLECTING) => Status::Running,
         _ if has(SUSPENDED) => Status::Suspended,
         _ if has(ACTIVE) => Status::Runnable,
         _ => Status::Waiting,

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use vmscope_target::memory::{Cached, Memory, Process};
 
+use super::super::dirty;
 use super::super::lookup::{Answers, Lookup};
 use super::super::memory::{Mapped, WORD};
 use super::super::observe::{Callee, Leaf, Observation, Vm};
@@ -83,7 +84,10 @@ impl<'a> Prober<'a> {
     }
 
     pub fn snapshot(&self, address: usize) -> Option<Snapshot> {
-        self.processes.fields.snapshot(Memory::of(&self.own), address)
+        self.processes
+            .fields
+            .snapshot(Memory::of(&self.own), address)
+            .map(|it| refined(self.vm, it))
     }
 
     /// As [`Prober::look`] for each. Those that have not run take one system call together.
@@ -92,7 +96,7 @@ impl<'a> Prober<'a> {
         let read = self.gatherer.read(addresses.iter().copied(), fields.length());
         let snapshots =
             read.zip(addresses).filter_map(|(words, &at)| fields.snapshot_from(words, at));
-        let snapshots: Vec<_> = snapshots.collect();
+        let snapshots: Vec<_> = snapshots.map(|it| refined(self.vm, it)).collect();
         let look =
             |process: Snapshot| self.unchanged(&process).or_else(|| self.look(process.address));
         snapshots.into_iter().filter_map(look).collect()
@@ -152,7 +156,7 @@ impl<'a> Prober<'a> {
             Status::Waiting => (words(), None),
             Status::Suspended => (words(), Some(Reason::Suspended)),
             Status::Runnable => (words(), Some(Reason::Runnable)),
-            Status::DirtyIo => (Vec::new(), Some(Reason::DirtyIo)),
+            Status::Dirty => (Vec::new(), Some(Reason::DirtyIo)),
         };
         let find = || self.processes.reason(Memory::of(&cached), process, &words);
         let (reason, called) = reason.map_or_else(find, |reason| (reason, None));
@@ -173,7 +177,7 @@ impl<'a> Prober<'a> {
     fn walk(&mut self, snapshot: &Snapshot) -> Option<Rc<[u64]>> {
         let (vm, erts) = (self.vm, self.vm.erts);
         let process = vm.layout.process(snapshot.address, true)?;
-        let is_in_nif = snapshot.status == Status::DirtyIo;
+        let is_in_nif = snapshot.status == Status::Dirty;
         let nif = is_in_nif.then(|| erts.read_mfa(&Mapped::NOTHING, process.current)).flatten();
         let seen = Observation {
             activity: Activity::Scheduling,
@@ -198,4 +202,12 @@ impl<'a> Prober<'a> {
         let frames = frames.collect::<Option<_>>()?;
         Some(Look { identity: look.identity.clone(), frames, ..*look })
     }
+}
+
+/// Only a process on a dirty I/O scheduler stays [`Status::Dirty`].
+fn refined(vm: &Vm, mut process: Snapshot) -> Snapshot {
+    if process.status == Status::Dirty && dirty::computes(vm.erts, process.address) {
+        process.status = Status::Running;
+    }
+    process
 }
