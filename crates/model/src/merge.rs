@@ -137,11 +137,19 @@ impl Merger {
                 ids.metrics.insert(id, out.metric(metric));
             }
             Fact::Process(id, process) => {
-                let Process { host, pid, runtime, command, ended, .. } = process.clone();
-                let new = match pid.map(|pid| (host, pid, runtime, command)) {
-                    Some(key) => self.processes.id(profile, key, || out.process(process)),
-                    None => out.process(process),
+                let Process { host, pid, runtime, command, ended, settings, .. } = process.clone();
+                let mut amendments = settings;
+                let mut define = || {
+                    amendments.clear();
+                    out.process(process.clone())
                 };
+                let new = match pid.map(|pid| (host, pid, runtime, command)) {
+                    Some(key) => self.processes.id(profile, key, define),
+                    None => define(),
+                };
+                for (key, value) in amendments {
+                    out.push(Fact::Setting { process: new, key, value });
+                }
                 ids.processes.insert(id, new);
                 // Of a process's periods, only the last knows how it ended.
                 return ended.map(|ending| Fact::Ended(new, ending));

@@ -124,3 +124,25 @@ fn a_program_that_wraps_the_function_itself_or_has_hidden_the_ffi_is_unharmed() 
         assert!(run.status == Some(0) && run.warns(warning), "{warning}: {}", run.stderr);
     }
 }
+
+#[test]
+fn periods_each_stand_alone_and_merge_into_all_the_calls() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let options = [&CAPTURE[..], &["--every", "150ms", "--slower-than", "25ms"]].concat();
+    stdout(&mut recorder(
+        folder.path(),
+        &options,
+        LuaJit::upstream().command().arg(file("spans/game.lua")),
+    ));
+    let read = |entry: std::io::Result<std::fs::DirEntry>| {
+        let file = std::fs::File::open(entry.unwrap().path()).unwrap();
+        vmscope_recording::read(file, vmscope_recording::Bodies::All).unwrap()
+    };
+    let periods = Vec::from_iter(std::fs::read_dir(folder.path()).unwrap().map(read));
+    assert!(periods.len() > 2 && periods.iter().all(|period| period.complete));
+    let merged = Profile::merge(periods);
+    assert_eq!(timing(&merged, UPDATE).timed, 399);
+    let saves =
+        |span: &&KeptSpan| span.samples.iter().any(|it| names(&merged, it).contains(&"autosave"));
+    assert_eq!(merged.kept_spans.iter().filter(saves).count(), 4);
+}
