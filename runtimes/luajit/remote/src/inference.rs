@@ -119,9 +119,11 @@ fn after_empty_string(
     Found { thread, global, .. }: Found,
 ) -> Option<(usize, usize)> {
     let offsets = |from: usize| (from..GLOBAL_BYTES).step_by(memory.shape.reference_bytes());
+    // All is zero but `marked` and `gct`. With less, the collector's lists pass for it now and then.
     let is_empty_string = |at: &usize| {
-        memory.reference(global + at) == Some(0)
-            && Text::at(memory, global + at).and_then(Text::length) == Some(0)
+        let (width, header) = (memory.shape.reference_bytes(), memory.shape.text_header_bytes());
+        let is_zero = |offset| memory.read(global + at + offset) == Some(0u8);
+        Text::at(memory, global + at).is_some() && (0..width).chain(width + 2..=header).all(is_zero)
     };
     let end = offsets(0).find(is_empty_string)? + memory.shape.text_header_bytes();
     Some((end + 1, offsets(end).find(|at| memory.reference(global + at) == Some(thread))?))
@@ -172,4 +174,16 @@ fn jit(
     };
     let state: u32 = memory.read(global + layout.state)?;
     (defaults(&parameters) >= FEWEST_DEFAULTS && state < 2 * JIT_ACTIVE).then_some(layout)
+}
+
+#[test]
+fn a_list_of_the_collector_is_not_taken_for_the_empty_string() {
+    let mut memory = vmscope_target::memory::Fixture { start: 0x4000_0000, bytes: Vec::new() };
+    let (thread, global) = (memory.allocate(96), memory.allocate(2 * GLOBAL_BYTES));
+    // `gray` and `weak` are empty, and `grayagain` has a string's type in its second byte.
+    memory.write(global + 64, 0x7f12_3456_0420usize);
+    memory.write(global + 120 + 9, object::STRING);
+    memory.write(global + 192, thread);
+    let found = Found { thread, global, is_gc64: true };
+    assert_eq!(after_empty_string(Heap::of(&memory), found), Some((145, 192)));
 }
