@@ -4,7 +4,7 @@ max_line_length = 100
 -- These programs waste their time on purpose.
 files["crates/cli/tests/advice/slow"] = { ignore = { "211", "241" }, max_line_length = 120 }
 for _, cases in ipairs({ "reported", "shapes" }) do
-  files["crates/cli/tests/advice/" .. cases] = { max_line_length = 130 }
+  files["crates/cli/tests/advice/" .. cases] = { max_line_length = 130, ignore = { "241" } }
 end
 -- These misbehave on purpose, and their line numbers are part of the right answers.
 for _, cases in ipairs({ "events", "programs", "loom", "memory", "spans" }) do

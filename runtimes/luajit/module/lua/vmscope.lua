@@ -64,7 +64,8 @@ end
 -- A zone is a real frame, so it follows coroutines, errors and traces with no bookkeeping.
 -- Its results pass through another call, since a tail call would give the frame up.
 local ZONE = "local pass = ... return function(func, ...) return pass(func(...)) end"
-local TIMED_ZONE = "local now, finish = ... return function(func, ...) return finish(now(), func(...)) end"
+local TIMED_ZONE =
+  "local now, finish = ... return function(func, ...) return finish(now(), func(...)) end"
 local MOST_ZONES = 1000
 
 local function pass(...) return ... end
