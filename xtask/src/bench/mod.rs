@@ -2,6 +2,7 @@
 
 mod attach;
 mod beam_crowd;
+mod beam_cures;
 mod beam_exact;
 mod beam_sampling;
 mod cures;
@@ -42,6 +43,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("memory", memory::run),
     ("beam-exact", beam_exact::run),
     ("beam-crowd", beam_crowd::run),
+    ("beam-cures", beam_cures::run),
     ("beam-sampling", beam_sampling::run),
     ("reading", reading::run),
     ("html", html::run),

@@ -1,6 +1,7 @@
 //! `vmscope record` on real Erlang VMs.
 #![cfg(can_record)]
 
+mod advice;
 mod attach;
 mod builtins;
 mod launch;

@@ -82,7 +82,7 @@ fn the_vms_routines_say_what_they_do() {
                 (":dividing/", "bignum arithmetic"),
                 (":selecting/", "ETS scan"),
                 (":counting/", "counting a list"),
-                (":collecting/", "garbage collection"),
+                (":collecting/", "early garbage collection"),
                 (":loading/", "loading code"),
                 (":receiving/", "scanning a mailbox"),
             ] {

@@ -44,7 +44,13 @@ fn write_finding(page: &mut Page, profile: &Profile, finding: &Finding) {
     if let Some(place) = finding.place {
         let position = Position::of_source(profile, place);
         let function = &profile.functions[place.function];
-        let name = format!(" in {}", shortened(&function.name, 80));
+        // A line that was found in the source may be in a function that has no sample.
+        let is_inside = function.lines.zip(place.line).is_none_or(|(it, at)| it.contains(at));
+        let name = if is_inside {
+            format!(" in {}", shortened(&function.name, 80))
+        } else {
+            String::new()
+        };
         page.line(&[(PLAIN, INDENT), (PLACE, &position.to_string()), (PLAIN, &name)]);
         let text =
             function.source.zip(position.line).and_then(|(it, at)| line_text(profile, it, at));

@@ -3,7 +3,8 @@
 use vmscope_beam_agent::wire::routine::Routine;
 use vmscope_beam_agent::wire::sample::{Activity, Sample};
 
-const ETS_SCAN: &str = "ETS scan";
+pub const ETS_SCAN: &str = "ETS scan";
+pub const KERNEL: &str = "kernel";
 const CONVERTING: &str = "converting a term";
 const LISTS: &str = "list operations";
 const PORTS: &str = "port operations";
@@ -14,8 +15,11 @@ const COLLECTING: &str = "garbage collection";
 pub fn phrase(sample: &Sample<'_>, builtin: Option<&'static str>) -> Option<&'static str> {
     let routine = sample.routine.map(Routine::phrase);
     match sample.activity {
-        _ if sample.is_in_kernel => Some("kernel"),
-        Activity::Gc => Some(COLLECTING),
+        _ if sample.is_in_kernel => Some(KERNEL),
+        Activity::Gc => match sample.routine {
+            Some(Routine::CollectEarly | Routine::CollectMailbox | Routine::Literals) => routine,
+            _ => Some(COLLECTING),
+        },
         _ if sample.routine.is_some_and(Routine::is_telling) => routine,
         Activity::Compiled | Activity::Native => builtin.or(routine),
         Activity::Exit => Some("ending a process"),

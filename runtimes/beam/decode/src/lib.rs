@@ -27,6 +27,7 @@ use vmscope_collect::{Decoder, Definition, JournalId, JournalOrigin, Malformed, 
 use vmscope_journal::Cursor;
 use vmscope_model::Builder;
 
+pub use crate::activities::{ETS_SCAN, KERNEL};
 use crate::functions::Functions;
 use crate::journal::Journal;
 pub use crate::natures::is_platform;

@@ -110,7 +110,8 @@ impl Samples {
         let known = self.threads.with_pid(process, &pid, out);
         known.stack = stack;
         let thread = known.id;
-        let context = Context { activity, ..Context::new(thread, stack, state) };
+        let size = sample.size.map(|size| Size::of(size.into()));
+        let context = Context { activity, size, ..Context::new(thread, stack, state) };
         let metric =
             *self.time.get_or_insert_with(|| out.builder.metric(Metric::time(Method::Sampled)));
         let (at_ns, amount) = (out.since_start_ns(sample.at_ns), sample.weight_ns as f64);

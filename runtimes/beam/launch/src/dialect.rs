@@ -10,13 +10,8 @@ impl Dialect for BeamDialect {
         RUNTIME
     }
 
-    /// Its one rule is about the VM, and says nothing of the program.
-    fn has_rules(&self) -> bool {
-        false
-    }
-
     fn findings(&self, profile: &Profile) -> Vec<Finding> {
-        crate::scheduler_time::find(profile).into_iter().collect()
+        vmscope_beam_advice::findings(profile, self)
     }
 
     fn is_library(&self, profile: &Profile, function: FunctionId) -> bool {

@@ -11,7 +11,6 @@ mod install;
 mod process;
 mod relay;
 mod request;
-mod scheduler_time;
 mod symbols;
 
 use std::path::Path;

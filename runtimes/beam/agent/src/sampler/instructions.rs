@@ -30,7 +30,11 @@ impl Instructions {
                 seen.extend(targets.map(|target| (target, routine)));
             }
         }
-        Self(unambiguous(seen.into_iter()))
+        // An append also writes its segments, as the other examples do.
+        let (mut appends, others): (Vec<_>, Vec<_>) =
+            seen.into_iter().partition(|&(_, routine)| routine == Some(AppendBinary));
+        appends.retain(|(target, _)| others.iter().all(|(other, _)| other != target));
+        Self(unambiguous(others.into_iter().chain(appends)))
     }
 
     /// The routine of the call that returns to this address.
@@ -44,6 +48,7 @@ fn routine(function: &[u8]) -> Option<Routine> {
     // The compiler may make a function of a comprehension: `-name/3-lbc$^0/2-0-`.
     let name = function.strip_prefix(b"-").unwrap_or(function).split(|&it| it == b'/').next()?;
     Some(match name {
+        b"append_binary" => AppendBinary,
         b"arithmetic" => Arithmetic,
         b"bignum" => Bignum,
         b"build_binary" => BuildBinary,

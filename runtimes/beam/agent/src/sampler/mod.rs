@@ -1,8 +1,8 @@
 //! Timer samples of the schedulers, taken in a signal handler.
 //!
 //! `specimen` and `layout` check what is assumed of the VM, once. On each tick, `observe` finds out what
-//! the scheduler is doing, `walk` reads the Erlang stack, and `sink` writes it down. None of these
-//! three allocates or takes a lock, and they copy what may have been freed with guarded reads.
+//! the scheduler is doing, `walk` reads the Erlang stack, `sizes` measures what it works on, and `sink`
+//! writes it down. None of these allocates or takes a lock, and they copy what may have been freed with guarded reads.
 //! `sweep` and `allocations` take samples of other kinds, with the same walker and sink.
 
 mod allocations;
@@ -32,6 +32,7 @@ mod ranges;
 mod root;
 mod routines;
 mod sink;
+mod sizes;
 mod specimen;
 mod state;
 mod study;

@@ -14,6 +14,7 @@ use crate::wire::routine::Routine::{self, *};
 /// How their names start. Each is global, or called from one that is.
 const PREFIXES: &[(Routine, &[&str])] = &[
     (Allocate, &["erts_alcu_", "erts_heap_alloc"]),
+    (AppendBinary, &["erts_bs_append"]),
     (Arithmetic, &["erts_mixed_", "erts_mul_add", "erts_unary_minus"]),
     (
         Bignum,
@@ -30,6 +31,7 @@ const PREFIXES: &[(Routine, &[&str])] = &[
         ],
     ),
     (Compare, &["erts_cmp"]),
+    (CompileRegex, &["erts_pcre_compile", "erts_pcre2_compile_8", "pcre2_compile_8"]),
     (
         Copy,
         &[
@@ -45,7 +47,6 @@ const PREFIXES: &[(Routine, &[&str])] = &[
         CopyBinary,
         &[
             "beam_jit_bs_put_binary",
-            "erts_bs_append",
             "erts_bs_private_append",
             "erts_bs_put_binary",
             "erts_copy_bits",

@@ -47,6 +47,7 @@ pub struct Taken<'a> {
     pub is_in_kernel: bool,
     pub activity: Activity,
     pub routine: Option<Routine>,
+    pub size: Option<usize>,
     pub owner: Owner<'a>,
     pub leaf: Option<CFrame>,
     /// The C frames above the Erlang stack, and whether some are missing between the two.
@@ -129,6 +130,7 @@ impl Sink {
             weight_ns,
             activity,
             routine,
+            size: taken.size.and_then(|size| size.try_into().ok()),
             is_in_kernel,
             has_native_frames: self.is_native,
             leaf,

@@ -13,6 +13,7 @@ use super::memory::Mapped;
 use super::observe::{Experience, Observation, Vm};
 use super::root;
 use super::sink::{Draft, Owner, Sink, Taken};
+use super::sizes::{Scene, Sizer};
 use super::unwind::{CFrame, Trail};
 use super::walk::Walker;
 use crate::wire::routine::Routine;
@@ -44,6 +45,7 @@ struct Scheduler {
     experience: Experience,
     answers: Answers,
     walker: Walker,
+    sizer: Sizer,
     /// Never grows beyond its first capacity.
     root: Vec<CFrame>,
     lacks_root: bool,
@@ -57,6 +59,7 @@ impl ThreadState {
             // A dirty scheduler sees the few places that call dirty NIFs.
             answers: Answers::new(if dirty { 128 } else { 2048 }),
             walker: Walker::new(),
+            sizer: Sizer::new(),
             root: Vec::with_capacity(MOST_ROOT_FRAMES),
             lacks_root: !dirty && native.is_some(),
         };
@@ -75,6 +78,7 @@ impl ThreadState {
             is_in_kernel: tick.is_in_kernel,
             activity: Activity::Native,
             routine: None,
+            size: None,
             owner: Owner::Scheduler,
             leaf: None,
             called: &[],
@@ -118,7 +122,7 @@ impl Scheduler {
         seen: &'a mut Option<Observation>,
         blank: Taken<'a>,
     ) -> Option<Taken<'a>> {
-        let Self { dirty, experience, answers, walker, root, lacks_root } = self;
+        let Self { dirty, experience, answers, walker, sizer, root, lacks_root } = self;
         if std::mem::take(lacks_root) {
             let base = c_stack_base(vm.erts.scheduler_data()?);
             let found = root::find(&vm.unwinder, &vm.erts.image, base, &mut experience.trail);
@@ -141,9 +145,13 @@ impl Scheduler {
         let is_meant = |routine: &Routine| {
             !frames.is_empty() || !matches!(routine, Routine::Arithmetic | Routine::Bignum)
         };
+        let routine = Routine::choose(instruction.filter(is_meant), unwound.routine);
+        let scene = Scene { vm, registers: tick.registers, seen, routine, erlang, called: frames };
+        let (routine, size) = sizer.measure(&scene);
         Some(Taken {
             activity: seen.activity,
-            routine: Routine::choose(instruction.filter(is_meant), unwound.routine),
+            routine,
+            size,
             owner: seen.process.as_ref().map_or(Owner::Scheduler, Owner::Process),
             leaf: frames.first().copied(),
             called,

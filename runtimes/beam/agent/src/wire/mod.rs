@@ -2,6 +2,7 @@
 
 pub mod allocation;
 pub mod identity;
+pub mod lists;
 pub mod native;
 pub mod note;
 pub mod routine;

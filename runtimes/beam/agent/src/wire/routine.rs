@@ -10,7 +10,7 @@ macro_rules! routines {
             /// In the order of `routine as usize`.
             pub const ALL: &[Self] = &[$(Self::$name,)*];
 
-            pub fn phrase(self) -> &'static str {
+            pub const fn phrase(self) -> &'static str {
                 match self { $(Self::$name => $phrase,)* }
             }
         }
@@ -19,11 +19,15 @@ macro_rules! routines {
 
 routines! {
     Allocate "allocating memory",
+    AppendBinary "copying a binary",
     Arithmetic "bignum or float arithmetic",
     Bignum "bignum arithmetic",
     BuildBinary "building a binary",
     Call "looking up a function",
+    CollectEarly "early garbage collection",
+    CollectMailbox "garbage collection with a long mailbox",
     Compare "comparing terms",
+    CompileRegex "compiling a regular expression",
     Copy "copying a term",
     CopyBinary "copying a binary",
     Dictionary "process dictionary",
@@ -48,7 +52,7 @@ routines! {
 impl Routine {
     /// Whether it says more than its callers do: a spawn is slow for what it copies.
     pub fn is_telling(self) -> bool {
-        matches!(self, Self::Lock | Self::Copy | Self::Bignum)
+        matches!(self, Self::Lock | Self::Copy | Self::Bignum | Self::CompileRegex)
     }
 
     /// The one to name for time in `inner`, under a call of `outer`.

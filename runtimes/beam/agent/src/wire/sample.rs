@@ -112,6 +112,9 @@ pub struct Sample<'a> {
     pub weight_ns: u64,
     pub activity: Activity,
     pub routine: Option<Routine>,
+    /// Of what it works on: items of a list, bytes of a binary or a heap, objects that a scan has
+    /// passed, or messages. Code that has none of these has the mailbox that waits for it.
+    pub size: Option<u32>,
     pub is_in_kernel: bool,
     pub has_native_frames: bool,
     /// The id of the place in C code where the thread stood, or [`CUT`].
@@ -125,10 +128,11 @@ pub struct Sample<'a> {
 
 impl<'a> Sample<'a> {
     pub fn write(&self, frames: &[u64], journal: &Writer) {
-        let length = 41 + self.pid.len() + size_of_val(frames);
+        let length = 45 + self.pid.len() + size_of_val(frames);
         let Some(mut record) = journal.reserve(SAMPLE, length, Priority::Sample) else { return };
         record.u64(self.at_ns).u64(self.weight_ns).u8(self.activity as u8);
         record.u8(self.routine.map_or(u8::MAX, |routine| routine as u8));
+        record.u32(self.size.map_or(0, |size| size.saturating_add(1)));
         record.u8(self.is_in_kernel.into()).u8(self.has_native_frames.into());
         record.u64(self.leaf).u8(self.called);
         record.u64(self.process).bytes(self.pid);
@@ -146,6 +150,7 @@ impl<'a> Sample<'a> {
             weight_ns: from.u64()?,
             activity: *Activity::ALL.get(from.u8()? as usize)?,
             routine: Routine::ALL.get(from.u8()? as usize).copied(),
+            size: from.u32()?.checked_sub(1),
             is_in_kernel: from.u8()? != 0,
             has_native_frames: from.u8()? != 0,
             leaf: from.u64()?,

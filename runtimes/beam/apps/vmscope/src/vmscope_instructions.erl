@@ -4,8 +4,11 @@
 %% A routine that functions of different names call tells nothing, and is left out.
 -module(vmscope_instructions).
 
--export([arithmetic/3, bignum/3, build_binary/3, call/3, compare/3, copy_binary/3]).
+-export([append_binary/2, arithmetic/3, bignum/3, build_binary/3, call/3, compare/3, copy_binary/3]).
 -export([dictionary/3, length/3, mailbox/0, map/3, match_binary/3, other/3]).
+
+-spec append_binary(binary(), binary()) -> binary().
+append_binary(A, B) -> <<A/binary, B/binary>>.
 
 -spec arithmetic(number(), number(), term()) -> term().
 arithmetic(A, B, C) when C * B =:= 1; A + C =:= 1; A - C =:= 1 -> guard;
@@ -28,7 +31,7 @@ compare(_, _, _) -> other.
 
 -spec copy_binary(binary(), binary(), non_neg_integer()) -> term().
 copy_binary(A, B, Size) ->
-    {<<A/binary, B/binary>>, <<A:Size/binary, B/binary>>, <<<<It/binary>> || It <- [A, B]>>}.
+    {<<A:Size/binary, B/binary>>, <<<<It/binary>> || It <- [A, B]>>}.
 
 -spec dictionary(term(), term(), term()) -> term().
 dictionary(A, _, _) -> {get(A), get(key)}.

@@ -10,7 +10,7 @@
 %% Loading a module takes milliseconds, so a sampled VM gets only these.
 -define(FOR_SAMPLING, [
     vmscope_request, vmscope_nif, vmscope_notes, vmscope_specimen, vmscope_rehearsal, vmscope_sampler,
-    vmscope_session, vmscope_observers, vmscope_instructions
+    vmscope_session, vmscope_observers, vmscope_instructions, vmscope_exhibits
 ]).
 
 %% @doc Returns once the session has started, or failed to. Throws the reason if that cannot go

@@ -15,7 +15,6 @@
 modules(Request) ->
     Needs = [
         {vmscope_census, [census]},
-        {vmscope_exhibits, [wall, alloc, heap]},
         {vmscope_gauges, [wall, alloc, heap]},
         {vmscope_allocations, [alloc]},
         {vmscope_holdings, [heap]},

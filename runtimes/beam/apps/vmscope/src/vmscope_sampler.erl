@@ -11,8 +11,8 @@ start(Options) ->
     case vmscope_specimen:show() of
         ok ->
             _ = vmscope_nif:has_symbols() orelse vmscope_rehearsal:run(),
-            Wanted = fun(Key) -> maps:get(Key, Options, false) end,
-            _ = lists:any(Wanted, [wall, alloc, heap]) andalso vmscope_exhibits:show(),
+            %% Where this fails, samples lack the sizes of mailboxes, heaps and binaries.
+            _ = vmscope_exhibits:show(),
             calibrate_and_start(Options);
         {error, Why} ->
             {error, {cannot_sample, Why}}

@@ -51,7 +51,7 @@ pub struct Processes {
     pub table: Table,
     pub fields: Fields,
     pub(super) monitors: Monitors,
-    /// Only what measures memory needs these two.
+    /// Only what measures memory or sizes needs these two.
     pub heap: Option<HeapFields>,
     pub(super) shapes: Option<Shapes>,
 }

@@ -125,6 +125,12 @@ impl Fields {
             .max(self.stack_top)
     }
 
+    /// About how many messages wait for this process.
+    pub fn messages(&self, process: &Words) -> usize {
+        let counts = self.message_counts.iter().map(|&at| process[at] as isize);
+        counts.fold(0, isize::saturating_add).max(0) as usize
+    }
+
     /// `None` if no living process is there.
     pub fn snapshot(&self, memory: Memory<'_>, address: usize) -> Option<Snapshot> {
         let words = &mut [0; PROCESS_WORDS][..self.length()];

@@ -16,7 +16,7 @@ mod table;
 mod weigh;
 
 pub use self::exhibits::{Processes, known};
-pub use self::fields::{Snapshot, Status};
+pub use self::fields::{Snapshot, Status, read_words};
 pub use self::gather::Gatherer;
 pub use self::nifs::why_it_sleeps;
 pub use self::subjects::Subjects;

@@ -8,7 +8,7 @@ use vmscope_target::memory::{Cached, Memory, Process};
 
 use super::super::memory::{WORD, read_array, read_word};
 use super::super::terms::{TAG_BITS, Term, boxed, list_cell};
-use super::exhibits::Exhibits;
+use super::exhibits::{Exhibits, Processes};
 
 /// What differs between releases in the layout of terms.
 pub struct Shapes {
@@ -52,6 +52,21 @@ impl Shapes {
         };
         let size = Scale::near(&shapes, proof.as_c_arg(), None).weigh(proof.as_c_arg());
         (size.bytes == proof_words * WORD).then_some(shapes)
+    }
+}
+
+impl Processes {
+    /// `None` for any other term, and for a binary that is short enough to lie on the heap.
+    pub fn binary_bytes(&self, term: Term) -> Option<usize> {
+        /// From `REFC_BINARY_SUBTAG` to `SUB_BINARY_SUBTAG`.
+        const TO_SUB_BINARY: usize = 8;
+        let (shapes, words) = (self.shapes.as_ref()?, read_array::<5>(boxed(term)?)?);
+        let step = words[0].wrapping_sub(shapes.binary_header) % (1 << TAG_BITS);
+        match shapes.binary_bounds {
+            Some(at) if step == 0 => Some(words[at + 1].checked_sub(words[at])? / 8),
+            None if step == 0 || step == TO_SUB_BINARY => Some(words[1]),
+            _ => None,
+        }
     }
 }
 

@@ -1,36 +1,33 @@
 //! The finding that explains the row `scheduler`.
 
-use vmscope_beam_decode::{RUNTIME, SCHEDULER, SCHEDULERS};
-use vmscope_model::{Finding, FunctionKind, Metric, Profile, Sample};
+use rustc_hash::FxHashMap;
+use vmscope_advice::{Spot, Stake, group};
+use vmscope_analysis::Tally;
+use vmscope_beam_agent::wire::routine::Routine;
+use vmscope_beam_decode::SCHEDULERS;
+use vmscope_model::{Finding, FunctionKind};
+
+use crate::node::Node;
 
 const LEAST_SHARE: f64 = 0.2;
-const FEWEST_SAMPLES: u64 = 20;
+const NO_SPINNING: [&str; 3] = ["+sbwt none", "+sbwtdcpu none", "+sbwtdio none"];
 
-pub fn find(profile: &Profile) -> Option<Finding> {
-    let time = profile.metric(Metric::TIME)?;
-    let timed = || profile.samples.iter().filter(|sample| sample.metric == time);
-    let process = |sample: &Sample| profile.process_of(sample.context.thread);
-    let is_in_scheduler = |sample: &&Sample| {
-        let mut functions =
-            profile.frames(sample.context.stack).map(|it| &profile.functions[it.function]);
-        let function = functions.find(|function| function.library.is_none());
-        function.is_some_and(|it| it.kind == FunctionKind::Marker && it.name == SCHEDULER)
-            && process(sample).runtime == RUNTIME
+pub fn find(node: &Node<'_>) -> Option<Finding> {
+    let stake = node.open_where(|spot| node.is_in_scheduler(spot));
+    (!is_for_long_bifs(node, &stake)).then_some(())?;
+    let is_idle = |spot: &Spot| node.profile.threads[spot.context.thread].name == SCHEDULERS;
+    let may_spin = |spot: &Spot| {
+        node.profile.process_of(spot.context.thread).setting("busy wait") != Some("none")
     };
-    let total: f64 = timed().map(|sample| sample.amount).sum();
-    let (mut idle, mut switching, mut count, mut spins) = (0.0, 0.0, 0, false);
-    for sample in timed().filter(is_in_scheduler) {
-        let is_idle = profile.threads[sample.context.thread].name == SCHEDULERS;
-        *(if is_idle { &mut idle } else { &mut switching }) += sample.amount / total;
-        count += sample.count;
-        spins |= is_idle && process(sample).setting("busy wait") != Some("none");
-    }
+    let idle = node.share(stake.time_where(is_idle));
+    let switching = node.share(stake.time_where(|spot| !is_idle(spot)));
+    let spins = idle > switching && stake.0.iter().any(|spot| is_idle(spot) && may_spin(spot));
     let parts = [
         (idle, "is outside any process: looking for work, spinning before sleep, and waking."),
         (switching, "is in switching processes in and out, and handling their signals."),
     ];
     let parts = parts.into_iter().filter(|(share, _)| *share >= 0.005);
-    let advice = if spins && idle > switching {
+    let advice = if spins {
         "A scheduler without work spins for a while, so that it answers sooner. That is CPU time, \
          but no code of yours is slow. To stop it, start the VM with +sbwt none +sbwtdcpu none \
          +sbwtdio none, at some cost in latency."
@@ -38,7 +35,7 @@ pub fn find(profile: &Profile) -> Option<Finding> {
         "Processes run only briefly between waits, so switching and waking cost as much as their \
          work. Send fewer, larger messages, or use fewer schedulers with +S."
     };
-    (idle + switching >= LEAST_SHARE && count >= FEWEST_SAMPLES).then(|| Finding {
+    node.matters(stake.time(), LEAST_SHARE).then(|| Finding {
         rule: "scheduler-time",
         title: "The row `scheduler` is the VM's own work between processes".into(),
         evidence: parts
@@ -46,18 +43,42 @@ pub fn find(profile: &Profile) -> Option<Finding> {
             .collect(),
         advice: advice.into(),
         share: idle + switching,
-        place: None,
-        related: Vec::new(),
-        traces: Vec::new(),
-        settings: Vec::new(),
+        settings: NO_SPINNING.iter().filter(|_| spins).map(|flag| flag.to_string()).collect(),
+        ..Finding::default()
     })
+}
+
+/// A BIF that takes long leaves its scheduler now and then. Nothing in the program changes that.
+fn is_for_long_bifs(node: &Node<'_>, stake: &Stake<'_>) -> bool {
+    /// A switch is seen about as much outside its process as inside.
+    const LEAST_PART: f64 = 0.3;
+    let is_working = |spot: &&Spot| {
+        let is_bif =
+            spot.callee.is_some_and(|it| node.profile.functions[it].kind == FunctionKind::Builtin);
+        is_bif && !spot.does(Routine::Send.phrase())
+    };
+    let bifs: FxHashMap<_, _> =
+        group(node.all().filter(is_working), |it| it.line).into_iter().collect();
+    let yields = stake.ranked(|spot| spot.line).into_iter().filter(|(line, switching)| {
+        bifs.get(line).is_some_and(|bif| bif.time().amount > 2.0 * switching.time().amount)
+    });
+    yields.map(|(_, switching)| switching.time()).sum::<Tally>().share_of(stake.time()) > LEAST_PART
 }
 
 #[cfg(test)]
 mod tests {
+    use vmscope_beam_decode::{RUNTIME, SCHEDULER};
     use vmscope_model::*;
 
     use super::*;
+
+    struct Beam;
+
+    impl Dialect for Beam {
+        fn runtime(&self) -> &'static str {
+            RUNTIME
+        }
+    }
 
     /// Of a hundred samples: so many in the thread `schedulers`, and so many under a process.
     fn advice(busy_wait: Option<&str>, idle: u64, switching: u64) -> Option<String> {
@@ -93,7 +114,9 @@ mod tests {
             };
             out.sample(Sample { at_ns: 0, context, metric, count, amount: count as f64 });
         }
-        find(&out.finish()).map(|finding| finding.advice)
+        let finding = find(&Node::new(&out.finish(), &Beam))?;
+        assert_eq!(finding.advice.contains("+sbwt"), finding.settings == NO_SPINNING);
+        Some(finding.advice)
     }
 
     #[test]

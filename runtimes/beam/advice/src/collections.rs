@@ -1,0 +1,119 @@
+//! Garbage collections that are asked for, or that one kind of process spends its time in.
+
+use vmscope_advice::{LARGE, Spot, Stake, group, range};
+use vmscope_analysis::units;
+use vmscope_beam_agent::wire::routine::Routine;
+use vmscope_beam_decode::KERNEL;
+use vmscope_model::{Finding, State};
+
+use crate::node::{Call, Cure, Node, Verdict, threads};
+
+const FORCED: Cure = Cure {
+    erlang: "`erlang:garbage_collect` and hibernating copy all that the process holds, however little is \
+             garbage. Remove the call: the VM collects when it needs to. If it is there to free large \
+             binaries, make it once in many rounds, or start the server with `{hibernate_after, Ms}`.",
+    elixir: "`:erlang.garbage_collect` and `:hibernate` copy all that the process holds, however little is \
+             garbage. Remove the call: the VM collects when it needs to. If it is there to free large \
+             binaries, make it once in many rounds, or start the server with `hibernate_after: ms`.",
+};
+const MAILBOX: Cure = Cure {
+    erlang: "Collections copy the messages that wait. Call `process_flag(message_queue_data, off_heap)` in \
+             this process, and slow its senders down so that the mailbox stays short.",
+    elixir: "Collections copy the messages that wait. Call `Process.flag(:message_queue_data, :off_heap)` \
+             in this process, and slow its senders down so that the mailbox stays short.",
+};
+const HEAP: Cure = Cure {
+    erlang: "Each collection copies what is alive, and a heap grows only in steps. Start the process with \
+             room for its work: `{min_heap_size, Words}` in `spawn_opt`, and `min_bin_vheap_size` if it \
+             handles large binaries. Take away a low `fullsweep_after`. Move large data that lasts to \
+             ETS, which is never collected.",
+    elixir: "Each collection copies what is alive, and a heap grows only in steps. Give the process room \
+             for its work: `Process.flag(:min_heap_size, words)`, and `:min_bin_vheap_size` if it \
+             handles large binaries. Take away a low `:fullsweep_after`. Move large data that lasts to \
+             ETS, which is never collected.",
+};
+
+fn is_request((module, name): Call<'_>) -> bool {
+    ["erlang", "erts_internal", "proc_lib"].contains(&module)
+        && ["garbage_collect", "hibernate"].contains(&name)
+}
+
+/// A large heap is collected on a dirty scheduler once the call has returned, and another process's
+/// heap by that process. So the call is seldom on the stack of its collection.
+pub fn forced(node: &Node<'_>) -> Vec<Finding> {
+    const WORDS: &[&str] = &["garbage_collect(", "hibernate}", "hibernate("];
+    let is_asking = |spot: &Spot| node.library_calls(spot).any(is_request);
+    let is_early = |spot: &Spot| spot.does(Routine::CollectEarly.phrase());
+    let finding = || {
+        let early =
+            node.open_where(|it| it.state() == State::Gc && (is_early(it) || is_asking(it)));
+        node.weighs(early.time(), LARGE).then_some(())?;
+        let asking = node.open_where(is_asking);
+        // Binaries and large messages also bring a collection on early, so one call proves nothing.
+        let is_repeated = asking.time().count > 1;
+        let sampled = || node.place(&asking, WORDS).filter(|_| is_repeated);
+        let place = sampled().or_else(|| node.written_under(&early, WORDS));
+        let place = Some(place.or_else(|| node.written_once(WORDS))?);
+        let threads = threads(&early);
+        let stake = node.open_where(|spot| {
+            let pays = spot.state() == State::Gc && threads.contains(&spot.context.thread);
+            is_asking(spot) || pays && (is_early(spot) || spot.does(KERNEL))
+        });
+        let held = early
+            .size()
+            .map(|it| format!("Each goes through {} or more.", units::bytes(it.least() as f64)));
+        let first = format!(
+            "Collecting heaps that are not full takes {} of the time.",
+            node.percent(stake.time())
+        );
+        let evidence = [first].into_iter().chain(held).collect();
+        let title = "Full garbage collections are forced again and again".into();
+        node.finding(
+            stake,
+            Verdict { rule: "forced-collection", title, evidence, cure: &FORCED, place },
+        )
+    };
+    Vec::from_iter(finding())
+}
+
+pub fn of_process(node: &Node<'_>) -> Vec<Finding> {
+    /// Code that builds large terms, as a compiler does, comes close to this.
+    const DOMINANT: f64 = 0.45;
+    // A sort's garbage is the work itself.
+    let is_sorting = |spot: &Spot| {
+        node.library_calls(spot)
+            .any(|(_, name)| ["sort", "merge", "split"].iter().any(|it| name.contains(it)))
+    };
+    let kind = |spot: &Spot| {
+        let thread = &node.profile.threads[spot.context.thread];
+        Some(thread.kind.as_deref().unwrap_or(&thread.name))
+    };
+    let finding = |(kind, stake): (&str, Stake<'_>)| {
+        node.weighs(stake.time(), DOMINANT).then_some(())?;
+        let (crowded, others) =
+            stake.0.iter().partition(|it| it.does(Routine::CollectMailbox.phrase()));
+        let (crowded, others) = (Stake(crowded), Stake(others));
+        let is_crowded = crowded.time().share_of(stake.time()) > 0.5;
+        let (cure, size) = match is_crowded {
+            true => (&MAILBOX, crowded.size().map(|it| format!("Its mailbox has {} messages meanwhile.", range(it)))),
+            false => (&HEAP, others.size().map(|it| {
+                let (bytes, words) = (units::bytes(it.least() as f64), units::count(it.least() / 8));
+                format!("They are mostly of heaps that hold {bytes} or more, which is {words} words.")
+            })),
+        };
+        let title = match &Vec::from_iter(threads(&stake))[..] {
+            &[thread] => format!(
+                "The process {} spends its time collecting garbage",
+                node.profile.threads[thread].name
+            ),
+            _ => format!("Processes of `{kind}` spend their time collecting garbage"),
+        };
+        let first = format!("These collections take {} of the time.", node.percent(stake.time()));
+        let option = node.written_once(&["fullsweep_after"]).filter(|_| !is_crowded);
+        let place = Some(option.or_else(|| node.sampled_place(&stake))?);
+        let evidence = [first].into_iter().chain(size).collect();
+        node.finding(stake, Verdict { rule: "process-collections", title, evidence, cure, place })
+    };
+    let collecting = node.open().filter(|spot| spot.state() == State::Gc && !is_sorting(spot));
+    group(collecting, kind).into_iter().filter_map(finding).collect()
+}

@@ -1,0 +1,51 @@
+//! What to change in an Erlang or Elixir program.
+//!
+//! This crate is a part of the `vmscope` binary and has no stable API.
+#![forbid(unsafe_code)]
+
+mod collections;
+mod copies;
+mod lists;
+mod mailbox;
+mod node;
+mod places;
+mod regex;
+mod scheduler_time;
+mod servers;
+mod shared;
+mod tables;
+
+use vmscope_model::{Dialect, Finding, Mode, Profile};
+
+use crate::node::Node;
+
+/// Costliest first. A cause comes before the rules for what it may lead to: a busy server, or
+/// collections.
+pub fn findings(profile: &Profile, dialect: &dyn Dialect) -> Vec<Finding> {
+    // Tracing inflates calls, and sees neither activities nor sizes.
+    if profile.run.mode == Mode::Exact {
+        return Vec::new();
+    }
+    let rules = [
+        shared::persistent_term_update,
+        shared::code_server,
+        mailbox::selective_receive,
+        tables::scan,
+        tables::fold,
+        regex::recompiled,
+        lists::walks,
+        copies::binary,
+        copies::term,
+        collections::forced,
+        servers::bottleneck,
+        collections::of_process,
+    ];
+    let node = Node::new(profile, dialect);
+    let mut findings: Vec<_> = rules.into_iter().flat_map(|rule| rule(&node)).collect();
+    findings.sort_by(|a, b| b.share.total_cmp(&a.share));
+    // Schedulers spin while they wait for the slow part, so they never lead where that is known.
+    let does_not_lead = |own: &Finding| findings.first().is_none_or(|it| it.share > own.share);
+    findings.extend(scheduler_time::find(&node).filter(does_not_lead));
+    findings.sort_by(|a, b| b.share.total_cmp(&a.share));
+    findings
+}

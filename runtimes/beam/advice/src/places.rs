@@ -1,0 +1,164 @@
+//! The line to change. The VM marks a line only where something can fail, a tail call leaves no
+//! frame, and a call that others pay for may have no sample. The source text fills those gaps.
+
+use vmscope_advice::{Spot, Stake};
+use vmscope_model::*;
+
+use crate::node::Node;
+
+/// What tells the line that is looked for.
+pub trait Words {
+    fn are_in(&self, line: &str) -> bool;
+}
+
+/// Any of them. One that starts with a letter must start a name.
+impl Words for [&str] {
+    fn are_in(&self, line: &str) -> bool {
+        self.iter().any(|word| {
+            let starts_name = word.starts_with(char::is_alphabetic);
+            let mut found = line.match_indices(word);
+            found.any(|(at, _)| !(starts_name && line[..at].ends_with(is_in_name)))
+        })
+    }
+}
+
+impl<const N: usize> Words for [&str; N] {
+    fn are_in(&self, line: &str) -> bool {
+        self[..].are_in(line)
+    }
+}
+
+impl Node<'_> {
+    /// The user's line that has most of the stake.
+    pub fn sampled_place(&self, stake: &Stake<'_>) -> Option<SourcePlace> {
+        stake.ranked(|spot| spot.line).first().map(|(place, _)| *place)
+    }
+
+    /// The user's line that has most of the stake, moved to where one of the words is written.
+    pub fn place(&self, stake: &Stake<'_>, words: &(impl Words + ?Sized)) -> Option<SourcePlace> {
+        let own_frame = |spot: &Spot| self.frames(spot).find(|it| self.is_users(it.function));
+        let frame = stake.ranked(own_frame).first()?.0;
+        let sampled = self.line_of(frame);
+        let within = |lines: Option<Lines>| self.written_in(frame.function, lines?, words);
+        let found = within(self.profile.lines(frame))
+            .or_else(|| self.tail_call(sampled, words))
+            .or_else(|| within(self.profile.functions[frame.function].lines));
+        found.or(Some(sampled))
+    }
+
+    /// Where one of the words is written: in a function on the stake's stacks, the innermost and
+    /// costliest first.
+    pub fn written_under(
+        &self,
+        stake: &Stake<'_>,
+        words: &(impl Words + ?Sized),
+    ) -> Option<SourcePlace> {
+        const MOST_STACKS: usize = 8;
+        let stacks = stake.ranked(|spot| spot.context.stack).into_iter().take(MOST_STACKS);
+        let frames = stacks.flat_map(|(stack, _)| self.profile.frames(Some(stack)));
+        frames.filter(|frame| self.is_users(frame.function)).find_map(
+            |Frame { function, .. }| {
+                self.written_in(function, self.profile.functions[function].lines?, words)
+            },
+        )
+    }
+
+    /// The one line of the user's recorded files that has one of the words.
+    pub fn written_once(&self, words: &(impl Words + ?Sized)) -> Option<SourcePlace> {
+        let mut found = self.written(words);
+        let (source, line) = found.next().filter(|_| found.next().is_none())?;
+        self.at(source, line)
+    }
+
+    fn written_in(
+        &self,
+        function: FunctionId,
+        lines: Lines,
+        words: &(impl Words + ?Sized),
+    ) -> Option<SourcePlace> {
+        let text = self.text(self.profile.functions[function].source?);
+        let line = lines_with(text, words).find(|&line| lines.contains(line))?;
+        Some(SourcePlace { function, line: Some(line) })
+    }
+
+    /// A line with one of the words, in a function that the sampled line calls.
+    fn tail_call(
+        &self,
+        sampled: SourcePlace,
+        words: &(impl Words + ?Sized),
+    ) -> Option<SourcePlace> {
+        let text = self.text(self.profile.functions[sampled.function].source?);
+        let call = text.lines().nth((sampled.line? as usize).checked_sub(1)?)?;
+        // The head of a definition is no call.
+        let call = defined_name(call).and_then(|it| call.split_once(it)).map_or(call, |it| it.1);
+        let is_called = |name: &str| {
+            call.match_indices(&format!("{name}(")).any(|(at, _)| !call[..at].ends_with(is_in_name))
+        };
+        let (source, line) = self.written(words).find(|&(source, line)| {
+            let above = self.text(source).lines().take(line as usize);
+            above.filter_map(defined_name).last().is_some_and(is_called)
+        })?;
+        self.at(source, line)
+    }
+
+    fn written(&self, words: &(impl Words + ?Sized)) -> impl Iterator<Item = (SourceId, u32)> {
+        let own = self.profile.functions.iter().filter(|(id, _)| self.is_users(*id));
+        let mut sources: Vec<_> = own.filter_map(|(_, function)| function.source).collect();
+        sources.sort_unstable();
+        sources.dedup();
+        sources
+            .into_iter()
+            .flat_map(move |id| lines_with(self.text(id), words).map(move |line| (id, line)))
+    }
+
+    /// A function without a sample is not in the recording, so its nearest neighbour names the file.
+    fn at(&self, source: SourceId, line: u32) -> Option<SourcePlace> {
+        let distance = |it: Lines| {
+            (it.first.saturating_sub(line).max(line.saturating_sub(it.last)), it.last - it.first)
+        };
+        let neighbours = self.profile.functions.iter().filter(|(_, it)| it.source == Some(source));
+        let (function, _) =
+            neighbours.min_by_key(|(_, it)| it.lines.map_or((u32::MAX, 0), distance))?;
+        Some(SourcePlace { function, line: Some(line) })
+    }
+
+    fn text(&self, source: SourceId) -> &str {
+        self.profile.sources[source].text.as_deref().unwrap_or_default()
+    }
+}
+
+pub fn is_in_name(character: char) -> bool {
+    character.is_alphanumeric() || matches!(character, '_' | '?' | '!')
+}
+
+/// Leaves out comments and attributes.
+fn lines_with(text: &str, words: &(impl Words + ?Sized)) -> impl Iterator<Item = u32> {
+    let is_code = |line: &str| {
+        let start = line.trim_start();
+        !line.starts_with('-') && !["%%", "% ", "# ", "@"].iter().any(|it| start.starts_with(it))
+    };
+    let lines = text.lines().zip(1..);
+    lines.filter(move |(line, _)| is_code(line) && words.are_in(line)).map(|(_, number)| number)
+}
+
+/// The function whose clause starts on this line.
+fn defined_name(line: &str) -> Option<&str> {
+    let elixir = ["def ", "defp "].iter().find_map(|it| line.trim_start().strip_prefix(it));
+    let rest = elixir.unwrap_or(line);
+    let (name, after) = rest.split_at(rest.find(|it| !is_in_name(it))?);
+    (!name.is_empty() && (elixir.is_some() || after.starts_with('('))).then_some(name)
+}
+
+#[test]
+fn words_are_found_in_code_only() {
+    let text = "%% receive\n-export([receive_all/0]).\nf() ->\n    do_receive(),\n    receive ok -> ok end.";
+    assert_eq!(Vec::from_iter(lines_with(text, &["receive"])), [5]);
+}
+
+#[test]
+fn a_clause_names_its_function() {
+    assert_eq!(defined_name("fetch(Key) ->"), Some("fetch"));
+    assert_eq!(defined_name("  defp known?(key), do: key"), Some("known?"));
+    assert_eq!(defined_name("    fetch(Key),"), None);
+    assert_eq!(defined_name("defmodule Shop do"), None);
+}
