@@ -21,6 +21,7 @@ mod position;
 mod spans;
 mod tally;
 mod threads;
+pub mod trials;
 pub mod units;
 mod waits;
 

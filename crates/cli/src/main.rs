@@ -15,6 +15,8 @@ mod runtimes;
 #[cfg(can_record)]
 mod session;
 mod target;
+#[cfg(can_record)]
+mod tuning;
 mod verbs;
 
 use std::process::ExitCode;

@@ -92,6 +92,28 @@ enum ModeName {
 }
 
 impl Target {
+    /// As `record` takes it with no options.
+    pub fn of_command(command: Vec<OsString>) -> Self {
+        let (pid, rate, wall, native, node, cluster) = Default::default();
+        let (capture, calls, slower_than, modules, max_events) = Default::default();
+        let mode = ModeName::Sample;
+        Self {
+            command,
+            pid,
+            mode,
+            rate,
+            wall,
+            native,
+            node,
+            cluster,
+            capture,
+            calls,
+            slower_than,
+            modules,
+            max_events,
+        }
+    }
+
     pub fn request(&self) -> Request {
         let Self { calls, slower_than, .. } = *self;
         let capture = self.capture.clone().map(|function| Capture { function, calls, slower_than });

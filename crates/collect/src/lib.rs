@@ -11,6 +11,7 @@ mod launch;
 mod periods;
 mod runtime;
 mod transcript;
+mod tuner;
 
 pub use collector::*;
 pub use decoder::*;
@@ -19,3 +20,4 @@ pub use launch::*;
 pub use periods::*;
 pub use runtime::*;
 pub use transcript::Transcript;
+pub use tuner::*;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use vmscope_model::{Builder, Dialect, Profile};
 
-use crate::{Decoder, Definition, Launch, Request};
+use crate::{Decoder, Definition, Launch, Request, Tuner};
 
 /// One family of VMs. It implements only what it offers.
 pub trait Runtime: Sync {
@@ -22,6 +22,11 @@ pub trait Runtime: Sync {
     }
 
     fn dialect(&self) -> Option<&'static dyn Dialect> {
+        None
+    }
+
+    /// `None` for a VM that has no settings to try.
+    fn tuner(&self) -> Option<&'static dyn Tuner> {
         None
     }
 

@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::time::Duration;
 
 const STANDARD_SIGNALS: std::ops::Range<libc::c_int> = 1..32;
 const STANDARD_STREAMS: std::ops::Range<libc::c_int> = 0..3;
@@ -112,4 +113,42 @@ pub fn final_status(process: &OwnedFd) -> Option<Option<i32>> {
             (answered && found.mask & HAS_STATUS != 0).then_some(found.status)
         })
     }
+}
+
+/// A child that has ended. Its figures include the descendants that it waited for.
+pub struct Reaped {
+    pub pid: i32,
+    /// As a shell gives it.
+    pub status: u8,
+    pub cpu: Duration,
+    /// Of the largest process.
+    pub peak_bytes: u64,
+}
+
+/// Any one, without waiting.
+pub fn reap() -> Option<Reaped> {
+    let mut status = 0;
+    // SAFETY: all zeros is a valid usage, and both pointers are to locals.
+    let (pid, usage) = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::wait4(-1, &mut status, libc::WNOHANG, &mut usage), usage)
+    };
+    let time = |it: libc::timeval| Duration::new(it.tv_sec as u64, it.tv_usec as u32 * 1000);
+    let status = match libc::WIFSIGNALED(status) {
+        true => 128 + libc::WTERMSIG(status),
+        false => libc::WEXITSTATUS(status),
+    };
+    (pid > 0).then(|| Reaped {
+        pid,
+        status: status as u8,
+        cpu: time(usage.ru_utime) + time(usage.ru_stime),
+        peak_bytes: usage.ru_maxrss as u64 * 1024,
+    })
+}
+
+/// Gives freed memory back. What a child has between `fork` and `exec` counts towards its peak.
+#[cfg(target_env = "gnu")]
+pub fn shrink() {
+    // SAFETY: it touches only what is free.
+    unsafe { libc::malloc_trim(0) };
 }

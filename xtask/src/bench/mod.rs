@@ -15,6 +15,7 @@ mod memory;
 mod reading;
 mod requests;
 mod sdk;
+mod tune;
 mod usage;
 
 use anyhow::Result;
@@ -38,6 +39,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("luajit-dump", luajit::dump),
     ("luajit-exact", luajit::exact),
     ("luajit-loom", luajit::loom),
+    ("tune", tune::run),
     ("sdk", sdk::native),
     ("zexus", sdk::zexus),
     ("memory", memory::run),

@@ -23,7 +23,7 @@ pub use self::file::{name_of, read_profile};
 pub use self::filters::{Filters, Loaded};
 pub use self::input::Input;
 pub use self::output::{Readers, replace, write_to};
-pub use self::rendering::{Format, Rendering};
+pub use self::rendering::{Format, Rendering, has_colour};
 use crate::runtimes;
 
 /// Prints the ten lines with which `record` ends.
@@ -39,7 +39,7 @@ pub fn print_summary(recording: &Path) -> anyhow::Result<()> {
         top: None,
         sort: Sort::Own,
     };
-    let colour = rendering::has_colour(&io::stderr());
+    let colour = has_colour(&io::stderr());
     let summary = text::summary(&report, &recording.to_string_lossy(), colour);
     // The recording is safe, whether or not anyone still listens.
     let _ = io::stderr().write_all(summary.as_bytes());

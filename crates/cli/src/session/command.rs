@@ -150,7 +150,7 @@ impl Launched {
 }
 
 /// Puts an interpreter before a script, unless `--` asks for a script that can run by itself.
-fn resolve(words: &[OsString], launch: &mut Launch<'_>) -> anyhow::Result<Command> {
+pub fn resolve(words: &[OsString], launch: &mut Launch<'_>) -> anyhow::Result<Command> {
     let (first, arguments) = words.split_first().context("there is no command")?;
     let after_dashes = std::env::args_os().rev().nth(words.len()).is_some_and(|word| word == "--");
     let is_program = after_dashes && launch.find_program(first).is_some();

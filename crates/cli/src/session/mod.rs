@@ -22,11 +22,14 @@ use vmscope_model::{Builder, Clock, Fact, Mode, Run};
 use vmscope_target::spawn;
 
 use self::command::Launched;
+pub use self::command::resolve;
 use self::inbox::Inbox;
 use self::journals::Journals;
 pub use self::journals::command_of;
 use self::processes::Processes;
-use self::signals::{Received, Signals};
+pub use self::program::cannot_run;
+use self::signals::Received;
+pub use self::signals::Signals;
 use self::throttling::Throttling;
 use crate::error::fail;
 use crate::target::Target;
@@ -324,7 +327,7 @@ impl Session {
     }
 }
 
-fn asks_to_end(received: &Received) -> bool {
+pub fn asks_to_end(received: &Received) -> bool {
     let under_nohup = received.signal == Signal::HUP && spawn::was_ignored(Signal::HUP.as_raw());
     received.signal != Signal::USR2 && !under_nohup
 }

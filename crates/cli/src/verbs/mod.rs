@@ -17,6 +17,7 @@ mod push;
 mod record;
 mod report;
 mod top;
+mod tune;
 mod view;
 
 macro_rules! verbs {
@@ -44,6 +45,7 @@ verbs! {
     Export => export,
     Diff => diff,
     Check => check,
+    Tune => tune,
     Merge => merge,
     Push => push,
     Top => top,

@@ -8,3 +8,4 @@ mod sdk;
 mod servers;
 mod support;
 mod top;
+mod tune;

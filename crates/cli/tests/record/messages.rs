@@ -119,7 +119,7 @@ fn completions_and_the_man_page_know_every_verb() {
                  COMP_CWORD=2; _vmscope vmscope --cou record; echo $COMPREPLY";
     assert_eq!(Ending::of(&mut scratch.shell(offer)).stdout, "--count-exits\n");
     let page = print(&["man"]).expect(0, &[]).stdout;
-    for verb in ["record", "report", "view", "merge", "top", "install"] {
+    for verb in ["record", "report", "view", "merge", "top", "tune", "install"] {
         assert!(page.contains(&format!(".SH VMSCOPE {}\n", verb.to_uppercase())), "{verb}");
         for shell in ["zsh", "fish"] {
             assert!(print(&["completions", shell]).stdout.contains(verb), "{shell} {verb}");

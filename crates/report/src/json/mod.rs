@@ -7,6 +7,7 @@ mod jit;
 mod layout;
 mod memory;
 mod spans;
+mod tuning;
 mod waits;
 
 use std::io::{self, Write};
@@ -16,6 +17,7 @@ use vmscope_analysis::Position;
 use vmscope_model::*;
 
 pub use self::diff::write_diff;
+pub use self::tuning::write_tuning;
 use crate::Report;
 
 const SCHEMA: u32 = 1;

@@ -17,6 +17,7 @@ mod spans;
 mod sparkline;
 mod summary;
 mod threads;
+mod tuning;
 mod waits;
 
 pub use vmscope_analysis::units;
@@ -33,6 +34,7 @@ use self::page::{DIM, PLAIN, Page};
 pub use self::page::{printable, shortened};
 pub(crate) use self::spans::doing_words;
 pub use self::summary::summary;
+pub use self::tuning::tuning;
 use crate::Report;
 
 /// The rows of a list, unless the user asks for more or fewer.

@@ -12,6 +12,7 @@ mod process;
 mod relay;
 mod request;
 mod symbols;
+mod tuner;
 
 use std::path::Path;
 
@@ -43,6 +44,10 @@ impl Runtime for Beam {
 
     fn dialect(&self) -> Option<&'static dyn vmscope_model::Dialect> {
         Some(&dialect::BeamDialect)
+    }
+
+    fn tuner(&self) -> Option<&'static dyn vmscope_collect::Tuner> {
+        Some(&tuner::BeamTuner)
     }
 
     fn waiting_option(&self) -> Option<&'static str> {

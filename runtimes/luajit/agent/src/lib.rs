@@ -30,6 +30,7 @@ mod join;
 mod ticks;
 
 mod startup;
+mod tuning;
 
 mod hooks;
 

@@ -3,6 +3,8 @@
 //! This crate is a part of the `vmscope` binary and has no stable API.
 #![forbid(unsafe_code)]
 
+mod tuner;
+
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
 use std::path::Path;
@@ -67,6 +69,10 @@ impl Runtime for LuaJit {
             about: "LuaJIT's traces, as `luajit -jdump` prints them",
             write: jdump::write,
         }]
+    }
+
+    fn tuner(&self) -> Option<&'static dyn vmscope_collect::Tuner> {
+        Some(&tuner::LuaJitTuner)
     }
 
     fn waiting_option(&self) -> Option<&'static str> {

@@ -5,6 +5,8 @@
 
 /// The runtime's name in journals and recordings.
 pub const RUNTIME: &str = "luajit";
+/// Has the Lua code that `vmscope tune` wants each new state to run.
+pub const TUNING_VARIABLE: &str = "VMSCOPE_LUAJIT_TUNING";
 
 pub mod kind {
     /// version bytes, architecture bytes, folder bytes, the interpreter's start u64 and end u64,

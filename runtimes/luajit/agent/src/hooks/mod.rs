@@ -13,7 +13,7 @@ use crate::api::{Api, Lua};
 use crate::patches::{self, ORIGINAL, Patches, SEES_ENTRIES, SEES_LOADS, original_api};
 use crate::spans::requests;
 use crate::state::tap;
-use crate::{exact, join, startup};
+use crate::{exact, join, startup, tuning};
 
 /// Whether other threads may be running the VM while it is hooked.
 #[derive(Clone, Copy, PartialEq)]
@@ -76,9 +76,11 @@ impl Patches {
             (&raw mut api.resume).cast(),
             (&raw mut api.collect).cast(),
         ];
+        // A timed run must be as fast as one without us.
+        let wants_entries = vm == Vm::Unused && tuning::code().is_none();
         let entries: [_; entries::STUBS.len()] = std::array::from_fn(|number| {
             let stub = entries::STUBS[number] as usize;
-            let detour = (vm == Vm::Unused).then(|| prepare(functions[number], stub))??;
+            let detour = wants_entries.then(|| prepare(functions[number], stub))??;
             entries::ORIGINALS[number].store(detour.original, Release);
             Some(detour)
         });
@@ -125,6 +127,7 @@ unsafe extern "C-unwind" fn open_libraries(lua: Lua) {
     // SAFETY: we pass on the caller's state.
     unsafe {
         (api.open_libraries)(lua);
+        tuning::apply(api, lua);
         if let Some(agent) = shielded(|| startup::start(api)) {
             join::attach(agent, lua);
         }
