@@ -65,3 +65,13 @@ impl<'a> Report<'a> {
 fn is_uncounted(function: &Function, calls: f64) -> bool {
     calls == 0.0 && function.kind != FunctionKind::Script
 }
+
+/// With a hint where settings alone may be the cure.
+fn advice(Finding { advice, settings, .. }: &Finding) -> String {
+    match settings.join(" ").as_str() {
+        "" => advice.clone(),
+        all => {
+            format!("{advice} `vmscope tune -- COMMAND` can try `{all}`, and measures the gain.")
+        }
+    }
+}

@@ -70,7 +70,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let mut outcomes = Vec::new();
     if let Some(bound) = args.max_finding {
-        outcomes.extend(Outcome::of_findings(profile, &loaded.findings, bound));
+        let findings = loaded.findings.iter().filter(|it| vmscope_advice::is_fault(it));
+        outcomes.extend(Outcome::of_findings(profile, &Vec::from_iter(findings.cloned()), bound));
     }
     for function in &args.compiled {
         let compilations = compilations(profile, function);

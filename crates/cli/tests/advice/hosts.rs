@@ -12,7 +12,7 @@ use crate::{Recording, program, vmscope};
 
 pub const RULES: &[&str] = &["uncached-regex", "no-connection-pool", "blocking-call"];
 
-fn findings_under_load(options: &[&str], path: &str) -> Vec<Value> {
+pub fn findings_under_load(options: &[&str], path: &str) -> Vec<Value> {
     let recording = Recording(TempDir::new().unwrap());
     let (home, routes) = (recording.0.path(), program("hosts/routes"));
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();

@@ -4,6 +4,7 @@
 //! or else program-wide, and loses it when run with the argument `fix`. Those in `shapes/` also take
 //! `healthy`, for work that looks alike and has nothing to change.
 
+mod any_vm;
 mod attached;
 mod costly;
 mod hosts;
@@ -47,7 +48,12 @@ impl Recording {
         self.0.path().join("run.vmscope")
     }
 
+    /// Without what a busy machine adds.
     fn findings(&self) -> Vec<Value> {
+        self.all_findings().into_iter().filter(|it| it["rule"] != "starved-cpu").collect()
+    }
+
+    fn all_findings(&self) -> Vec<Value> {
         let report =
             stdout(vmscope().args(["report", "-f", "json", "--top", "20"]).arg(self.path()));
         let mut report: Value = serde_json::from_str(&report).unwrap();

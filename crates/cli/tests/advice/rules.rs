@@ -132,6 +132,6 @@ fn a_healthy_program_has_no_finding() {
 fn the_manual_has_a_section_for_each_rule() {
     let manual = fs::read_to_string(repository().join("docs/findings.md")).unwrap();
     let sections: Vec<_> = manual.lines().filter_map(|line| line.strip_prefix("### ")).collect();
-    let rules = [RULES, crate::costly::RULES, crate::hosts::RULES].concat();
+    let rules = [RULES, crate::costly::RULES, crate::hosts::RULES, crate::any_vm::RULES].concat();
     assert!(rules.iter().all(|rule| sections.contains(rule)), "{sections:?}");
 }

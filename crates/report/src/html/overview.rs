@@ -198,7 +198,7 @@ fn findings(subject: &Subject<'_>) -> impl Serialize {
         rule: finding.rule,
         title: &finding.title,
         evidence: &finding.evidence,
-        advice: &finding.advice,
+        advice: crate::advice(finding),
         share: finding.share,
         stake: finding.stake(),
         place: finding.place.map(place),

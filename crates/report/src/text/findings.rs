@@ -66,6 +66,6 @@ fn write_finding(page: &mut Page, profile: &Profile, finding: &Finding) {
         let position = Position::of_source(profile, *place);
         page.paragraph((PLAIN, &bullet), PLAIN, &format!("{position}: {note}"));
     }
-    page.paragraph((PLAIN, INDENT), PLAIN, &finding.advice);
+    page.paragraph((PLAIN, INDENT), PLAIN, &crate::advice(finding));
     page.line(&[(PLAIN, INDENT), (DIM, &format!("rule: {}", finding.rule))]);
 }

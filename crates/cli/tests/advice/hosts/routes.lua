@@ -41,6 +41,10 @@ function routes.command(is_fixed)
   os.execute("sleep 0.2") -- command
 end
 
+function routes.poll()
+  for _ = 1, 4 do ngx.sleep(0.02) end -- poll
+end
+
 function routes.serve()
   routes[ngx.var.uri:sub(2)](ngx.var.args == "fix")
   ngx.say()
