@@ -147,7 +147,10 @@ impl<'a> Slow<'a> {
         let mut places = sharper.iter().flat_map(|finding| {
             finding.place.into_iter().chain(finding.related.iter().map(|(place, _)| *place))
         });
-        if places.any(|place| Position::of_source(self.profile, place) == self.wait.position) {
+        if places
+            .clone()
+            .any(|place| Position::of_source(self.profile, place) == self.wait.position)
+        {
             return true;
         }
         let servers = Waits::new(lines).servers();
@@ -155,9 +158,7 @@ impl<'a> Slow<'a> {
             let is_busy = server.running.share_of(server.whole()) > MOSTLY;
             server.functions.first().filter(|_| is_busy)
         });
-        busiest.is_some_and(|(function, _)| {
-            sharper.iter().filter_map(|it| it.place).any(|place| place.function == *function)
-        })
+        busiest.is_some_and(|(function, _)| places.any(|place| place.function == *function))
     }
 
     fn finding(&self, whole_ns: f64) -> Finding {
