@@ -19,7 +19,7 @@ use std::borrow::Cow;
 pub use garbage::*;
 pub use survey::*;
 use vmscope_analysis::{dialects_of, without_native_frames};
-use vmscope_model::{Dialect, Finding, Profile};
+use vmscope_model::{Dialect, Finding, Order, Profile};
 pub use words::*;
 
 /// Leaks, then the causes of lost time, costliest first, and last a want of CPU, which any of those
@@ -30,7 +30,7 @@ pub fn findings(profile: &Profile, dialects: &[&dyn Dialect]) -> Vec<Finding> {
     let mut findings: Vec<_> = dialects.iter().flat_map(|it| it.findings(profile)).collect();
     findings.extend(slow_waits::findings(profile, &dialects, &findings));
     findings.extend(opcodes::findings(profile, &dialects));
-    findings.sort_by(|a, b| b.share.total_cmp(&a.share));
+    findings.order_by(|a, b| b.share.total_cmp(&a.share));
     findings.splice(..0, leaks::findings(profile, &dialects));
     findings.extend(starvation::finding(profile));
     findings

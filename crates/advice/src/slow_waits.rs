@@ -23,7 +23,7 @@ pub fn findings(profile: &Profile, dialects: &[&dyn Dialect], sharper: &[Finding
     let whole = sum(durations(profile).filter(at_work));
     let spans = spans(profile);
     let mut slow: Vec<_> = spans.iter().filter_map(|it| Slow::of(profile, &lines, it)).collect();
-    slow.sort_by(|a, b| b.waited_ns.total_cmp(&a.waited_ns));
+    slow.order_by(|a, b| b.waited_ns.total_cmp(&a.waited_ns));
     // Spans nest, and several may come by one line.
     let mut seen = FxHashSet::default();
     slow.retain(|it| {

@@ -76,7 +76,7 @@ impl<'a> Stake<'a> {
     /// The size that half of its time is spent on or above, among the samples that have one.
     pub fn size(&self) -> Option<Size> {
         let mut sizes = self.ranked(|spot| spot.context.size);
-        sizes.sort_by_key(|(size, _)| *size);
+        sizes.order_by_key(|(size, _)| *size);
         let mut rest = self.time_where(|spot| spot.context.size.is_some()).amount / 2.0;
         sizes.into_iter().find_map(|(size, stake)| {
             rest -= stake.time().amount;

@@ -1,7 +1,7 @@
 use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use vmscope_model::{Abort, Profile};
+use vmscope_model::{Abort, Order, Profile};
 
 use crate::Position;
 
@@ -31,6 +31,6 @@ pub fn abort_rows(profile: &Profile) -> Vec<AbortRow<'_>> {
         rows[position].count += abort.attempts.len() as u64;
         rows[position].blacklisted |= fatal.contains(&id);
     }
-    rows.sort_by_key(|row| Reverse(row.count));
+    rows.order_by_key(|row| Reverse(row.count));
     rows
 }

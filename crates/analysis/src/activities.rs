@@ -82,7 +82,7 @@ pub fn notable_activities(activities: &[(Name, f64)], whole: f64) -> Vec<(String
         (format!("{}in {library}", if is_named { "elsewhere " } else { "" }), share)
     }));
     parts.retain(|(_, share)| *share >= NOTABLE_PART);
-    parts.sort_by(|a, b| b.1.total_cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+    parts.order_by(|a, b| b.1.total_cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
     parts.truncate(MOST_PARTS);
     parts
 }

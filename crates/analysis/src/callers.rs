@@ -179,6 +179,6 @@ impl<'a> Callers<'a> {
 
 pub(crate) fn costliest_first<K: Ord>(sums: FxHashMap<K, Tally>) -> Vec<(K, Tally)> {
     let mut rows = Vec::from_iter(sums);
-    rows.sort_unstable_by(|a, b| b.1.amount.total_cmp(&a.1.amount).then_with(|| a.0.cmp(&b.0)));
+    rows.order_by(|a, b| b.1.amount.total_cmp(&a.1.amount).then_with(|| a.0.cmp(&b.0)));
     rows
 }

@@ -222,7 +222,7 @@ fn group_threads(profile: &mut Profile) {
 
 /// An heir's reading is the sum of the latest readings of its threads.
 fn add_up_gauges(gauges: &mut [Gauge], heir: impl Fn(ThreadId) -> ThreadId) {
-    gauges.sort_by_key(|gauge| gauge.at_ns);
+    gauges.order_by_key(|gauge| gauge.at_ns);
     let (mut latest, mut sums) = (FxHashMap::default(), FxHashMap::<_, u128>::default());
     for Gauge { thread, name, value, .. } in gauges {
         let Some(thread) = thread else { continue };

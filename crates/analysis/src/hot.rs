@@ -11,7 +11,7 @@ use crate::{ByState, Cost, IDLE, SourceLines, Tally};
 pub fn default_metric(profile: &Profile) -> Option<MetricId> {
     let time = time_metric(profile);
     let mut others: Vec<_> = profile.metrics.iter().collect();
-    others.sort_by_key(|(_, metric)| (is_beside_time(metric), metric.name == IDLE));
+    others.order_by_key(|(_, metric)| (is_beside_time(metric), metric.name == IDLE));
     let mut metrics = time.into_iter().chain(others.into_iter().map(|(id, _)| id));
     let used = |metric: &MetricId| profile.samples.iter().any(|sample| sample.metric == *metric);
     metrics.clone().find(used).or(metrics.next())
@@ -217,7 +217,7 @@ pub(crate) fn is_part_of_caller(function: &Function) -> bool {
 fn ranked<K: Ord, V>(rows: FxHashMap<K, V>, rank: impl Fn(&V) -> [f64; 2]) -> Vec<(K, V)> {
     let mut rows: Vec<_> =
         rows.into_iter().map(|(key, value)| (rank(&value), key, value)).collect();
-    rows.sort_unstable_by(|(a, a_key, _), (b, b_key, _)| {
+    rows.order_by(|(a, a_key, _), (b, b_key, _)| {
         b[0].total_cmp(&a[0]).then(b[1].total_cmp(&a[1])).then_with(|| a_key.cmp(b_key))
     });
     rows.into_iter().map(|(_, key, value)| (key, value)).collect()

@@ -2,7 +2,7 @@
 
 use std::ops::{AddAssign, Index};
 
-use vmscope_model::{Sample, State};
+use vmscope_model::{Order, Sample, State};
 
 /// An amount of one metric, and how many observations it rests on.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -59,7 +59,7 @@ impl ByState {
     pub fn ranked(&self) -> Vec<(State, Tally)> {
         let mut states: Vec<_> = State::ALL.into_iter().zip(self.0).collect();
         states.retain(|(_, tally)| tally.amount > 0.0);
-        states.sort_by(|a, b| b.1.amount.total_cmp(&a.1.amount));
+        states.order_by(|a, b| b.1.amount.total_cmp(&a.1.amount));
         states
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use vmscope_model::{Profile, Thread, ThreadId};
+use vmscope_model::{Order, Profile, Thread, ThreadId};
 
 use crate::{Hot, Tally, kind_of};
 
@@ -42,6 +42,6 @@ pub fn busiest_kinds<'a>(profile: &'a Profile, threads: &[(ThreadId, Tally)]) ->
         row.running += *running;
     }
     let mut rows: Vec<_> = kinds.into_values().collect();
-    rows.sort_by(|a, b| b.running.amount.total_cmp(&a.running.amount).then(a.kind.cmp(b.kind)));
+    rows.order_by(|a, b| b.running.amount.total_cmp(&a.running.amount).then(a.kind.cmp(b.kind)));
     rows
 }

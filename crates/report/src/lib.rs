@@ -8,7 +8,9 @@ pub mod json;
 pub mod text;
 
 use vmscope_analysis::{Callers, Cost, Hot, OwnLines, is_census};
-use vmscope_model::{Dialect, Finding, Function, FunctionId, FunctionKind, MetricId, Profile};
+use vmscope_model::{
+    Dialect, Finding, Function, FunctionId, FunctionKind, MetricId, Order, Profile,
+};
 
 /// What a report is about.
 #[derive(Clone, Copy)]
@@ -55,7 +57,7 @@ impl<'a> Report<'a> {
     fn sorted_functions(&self, hot: Hot<'a>) -> Vec<(FunctionId, Cost)> {
         let mut functions = hot.functions();
         if self.sort == Sort::Total {
-            functions.sort_by(|a, b| b.1.total.amount.total_cmp(&a.1.total.amount));
+            functions.order_by(|a, b| b.1.total.amount.total_cmp(&a.1.total.amount));
         }
         functions
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 use vmscope_analysis::instructions::{InstructionRow, Instructions};
 use vmscope_analysis::units;
-use vmscope_model::{Finding, FunctionId, Name, Profile};
+use vmscope_model::{Finding, FunctionId, Name, Order, Profile};
 
 use super::{floor_ns, place, usual_ns};
 use crate::{NOTABLE, is_script, listed};
@@ -39,7 +39,7 @@ fn sites<'a>(profile: &Profile, executed: &'a Instructions) -> Vec<Site<'a>> {
     let targets: FxHashSet<_> = jumps().map(|jump| (jump.function, jump.to)).collect();
     let seen: FxHashSet<_> = executed.pairs.iter().map(|it| (it.first, it.second)).collect();
     let mut rows: Vec<_> = executed.rows.iter().collect();
-    rows.sort_by_key(|row| key(row));
+    rows.order_by_key(|row| key(row));
     let neighbours = rows.windows(2).map(|pair| [pair[0], pair[1]]);
     let together = neighbours.filter(|[first, second]| {
         first.function == second.function

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use vmscope_analysis::instructions::{InstructionRow, Instructions};
 use vmscope_analysis::units;
-use vmscope_model::{Finding, MetricId, Name, Profile};
+use vmscope_model::{Finding, MetricId, Name, Order, Profile};
 
 use super::{floor_ns, place, usual_ns};
 use crate::LARGE;
@@ -56,7 +56,7 @@ fn underpriced(profile: &Profile, executed: &Instructions, cost: MetricId) -> Ve
         // The median, since one opcode that pays for storage would make all others look cheap.
         let others = prices.iter().filter(|(name, it)| *name != opcode && it.charged > 0.0);
         let mut rates: Vec<_> = others.map(|(_, it)| it.ns / it.charged).collect();
-        rates.sort_by(f64::total_cmp);
+        rates.order_by(f64::total_cmp);
         let fair = each_ns / rates.get(rates.len() / 2)?;
         let each = price.charged / price.count;
         let amount = |it: f64| {

@@ -1,6 +1,6 @@
 //! Two censuses, by the paths that hold their bytes.
 
-use vmscope_model::{Metric, Numbering, Profile};
+use vmscope_model::{Metric, Numbering, Order, Profile};
 
 use super::change::by_importance;
 use super::{Change, Side};
@@ -59,6 +59,6 @@ pub fn between(old: Side<'_>, new: Side<'_>) -> Vec<(String, Change)> {
             changes[*holder as usize].new += change.new;
         }
     }
-    rows.sort_by(|a, b| by_importance(a.1, b.1));
+    rows.order_by(|a, b| by_importance(a.1, b.1));
     rows
 }

@@ -211,7 +211,7 @@ fn states(old: Side<'_>, new: Side<'_>) -> Vec<(State, Change)> {
     let [old, new] = [old, new].map(|side| side.hot().states());
     let mut states = Vec::from(State::ALL.map(|it| (it, Change { old: old[it], new: new[it] })));
     states.retain(|(_, change)| *change != Change::default());
-    states.sort_by(|a, b| by_importance(a.1, b.1));
+    states.order_by(|a, b| by_importance(a.1, b.1));
     states
 }
 
@@ -224,7 +224,7 @@ fn activities(old: Side<'_>, new: Side<'_>) -> Vec<(Name, Change)> {
         changes.entry(activity).or_default().new = states.sum();
     }
     let mut changes = Vec::from_iter(changes);
-    changes.sort_by(|a, b| by_importance(a.1, b.1));
+    changes.order_by(|a, b| by_importance(a.1, b.1));
     changes
 }
 
@@ -243,7 +243,7 @@ fn functions(
         (total != Change::default()).then_some(change)
     });
     let mut changes: Vec<_> = changes.collect();
-    changes.sort_by(|a, b| by_importance(a.own, b.own).then(by_importance(a.total, b.total)));
+    changes.order_by(|a, b| by_importance(a.own, b.own).then(by_importance(a.total, b.total)));
     changes
 }
 
@@ -260,14 +260,14 @@ fn pair_up<K: Ord, T: Copy>([old, new]: [Vec<(K, T)>; 2], size: impl Fn(T) -> f6
     let stayed = |pair: &Pair<T>| matches!(pair, Pair::Stayed { .. });
     let delta =
         |it: &Pair<T>| (it.after().map_or(0.0, &size) - it.before().map_or(0.0, &size)).abs();
-    pairs.sort_by(|a, b| stayed(a).cmp(&stayed(b)).then(delta(b).total_cmp(&delta(a))));
+    pairs.order_by(|a, b| stayed(a).cmp(&stayed(b)).then(delta(b).total_cmp(&delta(a))));
     pairs
 }
 
 fn findings<'a>(sides: [Side<'a>; 2], numbers: &MatchNumbers) -> Vec<Pair<&'a Finding>> {
     let keyed = [0, 1].map(|side| {
         let mut findings: Vec<_> = sides[side].findings.iter().collect();
-        findings.sort_by_key(|finding| finding.place.map(|place| place.line));
+        findings.order_by_key(|finding| finding.place.map(|place| place.line));
         let key = |it: &Finding| (it.rule, it.place.map(|place| numbers[side][&place.function]));
         findings.into_iter().map(|finding| (key(finding), finding)).collect()
     });

@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use vmscope_model::{Name, Profile};
+use vmscope_model::{Name, Order, Profile};
 
 use super::Change;
 use super::change::by_importance;
@@ -32,7 +32,7 @@ impl<'a> OpcodeChanges<'a> {
                 .into_iter())
             .map(|opcode| (*opcode, Change::counted(amount(old, opcode), amount(new, opcode))))
             .collect();
-            opcodes.sort_by(|a, b| by_importance(a.1, b.1));
+            opcodes.order_by(|a, b| by_importance(a.1, b.1));
             Self {
                 measure,
                 total: Change::counted(old.values().sum(), new.values().sum()),
@@ -40,7 +40,7 @@ impl<'a> OpcodeChanges<'a> {
             }
         });
         let mut changes: Vec<_> = changes.collect();
-        changes.sort_by_key(|changes| changes.measure != Self::COUNT);
+        changes.order_by_key(|changes| changes.measure != Self::COUNT);
         changes
     }
 }

@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use vmscope_model::{Flow, FunctionId, Jump, LoopShape, MetricId, Profile};
+use vmscope_model::{Flow, FunctionId, Jump, LoopShape, MetricId, Order, Profile};
 
 use super::{InstructionRow, StackTimes, add_costs, amounts_by_stack};
 
@@ -125,7 +125,7 @@ fn amounts_under(profile: &Profile, amounts: &StackTimes, loops: &[LoopRow]) -> 
 fn costliest_first(loops: Vec<LoopRow>) -> Vec<LoopRow> {
     let time = |row: &LoopRow| row.total_ns.unwrap_or(0.0);
     let mut sorted: Vec<(usize, LoopRow)> = loops.into_iter().enumerate().collect();
-    sorted.sort_by(|(_, left), (_, right)| {
+    sorted.order_by(|(_, left), (_, right)| {
         time(right).total_cmp(&time(left)).then(right.iterations.cmp(&left.iterations))
     });
     let mut moved_to = vec![0; sorted.len()];

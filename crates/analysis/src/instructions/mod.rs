@@ -8,7 +8,7 @@ mod tests;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use vmscope_model::{Jump, Level, Method, MetricId, Name, Profile};
+use vmscope_model::{Jump, Level, Method, MetricId, Name, Order, Profile};
 
 pub use self::loops::LoopRow;
 pub use self::rows::InstructionRow;
@@ -65,7 +65,7 @@ impl Instructions {
         let mut rows = rows::merged(profile, &times);
         let jumps = merged_jumps(profile);
         let loops = loops::find(profile, &rows, &jumps, &times);
-        rows.sort_by_key(|row| Reverse(row.count));
+        rows.order_by_key(|row| Reverse(row.count));
         let summary = summarize(profile, level, &rows);
         Some(Self { summary, opcodes: by_opcode(&rows), pairs: pairs(profile), rows, loops, jumps })
     }
@@ -74,7 +74,7 @@ impl Instructions {
     pub fn slowest(&self) -> Vec<&InstructionRow> {
         let time = |row: &InstructionRow| row.total_ns.unwrap_or(0.0);
         let mut rows: Vec<_> = self.rows.iter().filter(|row| time(row) > 0.0).collect();
-        rows.sort_by(|left, right| time(right).total_cmp(&time(left)));
+        rows.order_by(|left, right| time(right).total_cmp(&time(left)));
         rows
     }
 }
@@ -133,7 +133,7 @@ fn by_opcode(rows: &[InstructionRow]) -> Vec<OpcodeRow> {
         add_costs(&mut sum.costs, &row.costs);
     }
     let mut opcodes: Vec<_> = opcodes.into_values().collect();
-    opcodes.sort_by_key(|row| Reverse(row.count));
+    opcodes.order_by_key(|row| Reverse(row.count));
     opcodes
 }
 
@@ -151,7 +151,7 @@ fn pairs(profile: &Profile) -> Vec<PairRow> {
     let mut pairs: Vec<_> = summed(all.map(|(first, second, count)| ((*first, *second), *count)))
         .map(|((first, second), count)| PairRow { first, second, count })
         .collect();
-    pairs.sort_by_key(|pair| Reverse(pair.count));
+    pairs.order_by_key(|pair| Reverse(pair.count));
     pairs
 }
 

@@ -77,7 +77,7 @@ pub fn growth(lines: &OwnLines<'_>, metric: MetricId) -> Vec<Growth> {
             .then(b.bytes().total_cmp(&a.bytes()))
             .then(a.holder.cmp(&b.holder))
     };
-    rows.sort_by(rank);
+    rows.order_by(rank);
     let (mut positions, mut sums) = (FxHashMap::default(), Vec::<Growth>::new());
     for row in rows {
         // Each process may have a function of its own for the same line.
@@ -96,7 +96,7 @@ pub fn growth(lines: &OwnLines<'_>, metric: MetricId) -> Vec<Growth> {
             None => sums.push(row),
         }
     }
-    sums.sort_by(rank);
+    sums.order_by(rank);
     sums
 }
 

@@ -77,7 +77,7 @@ pub fn holder_tree(profile: &Profile, metric: MetricId, most: usize) -> Vec<Hold
     for ((id, stack), sum) in profile.stacks.iter().zip(sums).filter(|(_, sum)| sum.amount > 0.0) {
         held.entry(stack.caller).or_default().push((id, sum));
     }
-    held.values_mut().for_each(|it| it.sort_by(|a, b| b.1.amount.total_cmp(&a.1.amount)));
+    held.values_mut().for_each(|it| it.order_by(|a, b| b.1.amount.total_cmp(&a.1.amount)));
     let held = |holder| held.get(&holder).map_or(&[][..], Vec::as_slice);
 
     // Each candidate has the ranks of its holders among their siblings, and its own.
@@ -103,6 +103,6 @@ pub fn holder_tree(profile: &Profile, metric: MetricId, most: usize) -> Vec<Hold
         let depth = ranks.len() - 1;
         rows.push((ranks, HolderRow { depth, steps, stack, tally }));
     }
-    rows.sort_by(|a, b| a.0.cmp(&b.0));
+    rows.order_by(|a, b| a.0.cmp(&b.0));
     rows.into_iter().map(|(_, row)| row).collect()
 }

@@ -60,8 +60,8 @@ pub fn spans(profile: &Profile) -> Vec<SpanRow<'_>> {
         positions.get(&span.name).into_iter().for_each(|at| rows[*at].kept.push(span));
     }
     rows.retain(|row| row.count() > 0);
-    rows.iter_mut().for_each(|row| row.kept.sort_by_key(|it| std::cmp::Reverse(it.total_ns)));
-    rows.sort_by(|a, b| b.timing.total_ns.total_cmp(&a.timing.total_ns).then(a.name.cmp(&b.name)));
+    rows.iter_mut().for_each(|row| row.kept.order_by_key(|it| std::cmp::Reverse(it.total_ns)));
+    rows.order_by(|a, b| b.timing.total_ns.total_cmp(&a.timing.total_ns).then(a.name.cmp(&b.name)));
     rows
 }
 

@@ -98,7 +98,7 @@ impl<'a> Slow<'a> {
             key => key,
         };
         let mut causes: Vec<_> = causes(row, slow, lines, folded).into_values().collect();
-        causes.sort_by(|a, b| b.explained_ns().total_cmp(&a.explained_ns()));
+        causes.order_by(|a, b| b.explained_ns().total_cmp(&a.explained_ns()));
         causes.truncate(MOST_CAUSES);
         Some(Self { above_ns, count: slow.len(), causes })
     }

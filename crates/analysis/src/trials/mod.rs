@@ -7,6 +7,8 @@ mod gain;
 #[cfg(test)]
 mod tests;
 
+use vmscope_model::Order;
+
 pub use self::gain::Gain;
 
 /// The chance that any interval of the first stage misses.
@@ -102,7 +104,7 @@ impl Usage {
     pub fn median(runs: &[Self]) -> Self {
         let median = |figure: fn(&Self) -> f64| {
             let mut all: Vec<_> = runs.iter().map(figure).collect();
-            all.sort_by(f64::total_cmp);
+            all.order_by(f64::total_cmp);
             all.get(all.len() / 2).map_or(0.0, |upper| upper.midpoint(all[(all.len() - 1) / 2]))
         };
         Self {
@@ -142,7 +144,7 @@ pub fn search<S: Subject>(
     rounds: usize,
 ) -> Search<S::Candidate> {
     let (mut trials, mut is_complete) = stage(subject, candidates, rounds, false);
-    trials.sort_by(|a, b| b.speedup().total_cmp(&a.speedup()));
+    trials.order_by(|a, b| b.speedup().total_cmp(&a.speedup()));
     let mut hopeful = trials.iter().filter(|it| it.speedup() > LEAST_SPEEDUP);
     let mut winner = None;
     if let Some(leader) = hopeful.next().map(|it| &it.candidate).filter(|_| is_complete) {
@@ -158,7 +160,7 @@ pub fn search<S: Subject>(
             winner = best.map(|it| it.candidate.clone());
             trials.retain(|old| finals.iter().all(|new| new.candidate != old.candidate));
             trials.extend(finals);
-            trials.sort_by(|a, b| b.speedup().total_cmp(&a.speedup()));
+            trials.order_by(|a, b| b.speedup().total_cmp(&a.speedup()));
         }
     }
     let best = trials.iter().position(|it| Some(&it.candidate) == winner.as_ref());

@@ -5,7 +5,7 @@ use std::io;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 use vmscope_analysis::{Change, Diff, FunctionChange, Hot, Position, Side, SpanRow, Tally};
-use vmscope_model::{FunctionId, Numbering};
+use vmscope_model::{FunctionId, Numbering, Order};
 
 use super::page::Page;
 use super::shape::index;
@@ -156,7 +156,7 @@ impl Frames {
             old.amount + new.amount
         };
         let mut frames: Vec<u32> = (0..self.totals.len() as u32).collect();
-        frames.sort_by(|a, b| width(b).total_cmp(&width(a)));
+        frames.order_by(|a, b| width(b).total_cmp(&width(a)));
         frames.truncate(most);
         frames.sort_unstable();
         frames

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use vmscope_analysis::*;
-use vmscope_model::{Gauge, Inventory, Metric, Profile, StackId};
+use vmscope_model::{Gauge, Inventory, Metric, Order, Profile, StackId};
 
 use super::Limits;
 use super::contexts::Contexts;
@@ -90,6 +90,6 @@ fn inventories(profile: &Profile, most_samples: usize) -> Vec<&Inventory> {
         series.into_values().rev().step_by(stride)
     });
     let mut kept: Vec<_> = kept.collect();
-    kept.sort_by_key(|inventory| inventory.at_ns);
+    kept.order_by_key(|inventory| inventory.at_ns);
     kept
 }

@@ -1,6 +1,6 @@
 //! What is hottest, and so stays in a page that cannot hold everything.
 
-use vmscope_model::{AbortId, Finding, Id, Profile, SourceId, Table, TraceId};
+use vmscope_model::{AbortId, Finding, Id, Order, Profile, SourceId, Table, TraceId};
 
 use super::Limits;
 use super::shape::index;
@@ -83,6 +83,6 @@ fn own_heat(profile: &Profile) -> (Vec<f64>, Vec<f64>) {
 /// Equally hot rows keep their order.
 fn hottest<I: Id, T>(table: &Table<I, T>, heat: &[f64], most: usize) -> Vec<I> {
     let mut rows: Vec<(I, &f64)> = table.iter().map(|(id, _)| id).zip(heat).collect();
-    rows.sort_by(|a, b| b.1.total_cmp(a.1));
+    rows.order_by(|a, b| b.1.total_cmp(a.1));
     rows.into_iter().take(most).map(|(id, _)| id).collect()
 }

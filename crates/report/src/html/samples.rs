@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use vmscope_analysis::levels;
-use vmscope_model::{Profile, Sample};
+use vmscope_model::{Order, Profile, Sample};
 
 use super::contexts::Contexts;
 use super::shape::index;
@@ -50,7 +50,7 @@ impl Samples {
 
     fn add_up(&mut self) {
         let key = |row: &Row| (row.tick, row.metric, row.context);
-        self.rows.sort_unstable_by_key(key);
+        self.rows.order_by_key(key);
         self.rows.dedup_by(|row, sum| {
             let same = key(row) == key(sum);
             if same {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use vmscope_analysis::{OwnLines, Slow, span_names, spans};
-use vmscope_model::{Profile, SpanTally, Timing};
+use vmscope_model::{Order, Profile, SpanTally, Timing};
 
 use super::Limits;
 use super::contexts::Contexts;
@@ -27,7 +27,7 @@ pub fn block<'a>(
 
     // Each name's slowest come first, so that a page which cannot hold all has those.
     let mut kept: Vec<_> = rows.iter().flat_map(|row| row.kept.iter().enumerate()).collect();
-    kept.sort_by_key(|(rank, _)| *rank);
+    kept.order_by_key(|(rank, _)| *rank);
     let mut size = 0;
     let fitting = kept.iter().take_while(|(_, span)| {
         size += KEPT_WEIGHT + span.samples.len();

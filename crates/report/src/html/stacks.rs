@@ -1,7 +1,7 @@
 //! The call tree, without the stacks that nothing is charged to, and cut down where it is huge.
 
 use serde::Serialize;
-use vmscope_model::{Frame, Lines, Numbering, Profile, StackId};
+use vmscope_model::{Frame, Lines, Numbering, Order, Profile, StackId};
 
 use super::shape::index;
 
@@ -24,7 +24,7 @@ pub struct CallTree {
 impl CallTree {
     pub fn new(profile: &Profile, heat: &[f64], most: usize) -> Self {
         let mut descending: Vec<f64> = heat.iter().copied().filter(|heat| *heat > 0.0).collect();
-        descending.sort_unstable_by(|a, b| b.total_cmp(a));
+        descending.order_by(|a, b| b.total_cmp(a));
         let mut whole = most;
         loop {
             let threshold = descending.get(whole).copied().unwrap_or(0.0);

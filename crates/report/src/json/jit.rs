@@ -62,7 +62,7 @@ struct FlushRow<'a> {
 impl<'a> Jit<'a> {
     pub fn of(profile: &'a Profile, top: usize) -> Self {
         let mut flushes: Vec<_> = profile.flushes.iter().collect();
-        flushes.sort_by_key(|flush| flush.at_ns);
+        flushes.order_by_key(|flush| flush.at_ns);
         let flushes = flushes.into_iter().take(top).map(|flush| FlushRow {
             process: profile.threads[flush.thread].process.0,
             at_ns: flush.at_ns,
@@ -83,10 +83,10 @@ fn traces(profile: &Profile, top: usize) -> Vec<TraceRow<'_>> {
     let mut traces: Vec<_> = profile.traces.iter().collect();
     if traces.len() > top {
         let time = |id| times.get(id).map_or(0.0, |time| time.0);
-        traces.sort_by(|a, b| time(b.0).total_cmp(&time(a.0)));
+        traces.order_by(|a, b| time(b.0).total_cmp(&time(a.0)));
         traces.truncate(top);
     }
-    traces.sort_by_key(|(id, trace)| (trace.at_ns, *id));
+    traces.order_by_key(|(id, trace)| (trace.at_ns, *id));
     let rows = traces.into_iter().map(|(id, trace)| {
         let Position { file, line } = Position::of_place(profile, trace.start);
         let exits = trace.exits.iter().map(|&Exit { number, count, exact, to }| ExitRow {

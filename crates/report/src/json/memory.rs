@@ -1,6 +1,6 @@
 use serde::Serialize;
 use vmscope_analysis::*;
-use vmscope_model::{Gauge, Profile};
+use vmscope_model::{Gauge, Order, Profile};
 
 use super::{Amount, PlaceRow};
 
@@ -51,7 +51,7 @@ impl<'a> Memory<'a> {
             },
         );
         let mut heap: Vec<_> = heaps.collect();
-        heap.sort_by_key(|row| (row.at_ns, row.process));
+        heap.order_by_key(|row| (row.at_ns, row.process));
 
         let growth = levels(profile).flat_map(|metric| {
             growth(lines, metric).into_iter().take(top.unwrap_or(usize::MAX)).map(move |row| {

@@ -1,5 +1,5 @@
 use vmscope_analysis::*;
-use vmscope_model::{Finding, Metric, Profile, State};
+use vmscope_model::{Finding, Metric, Order, Profile, State};
 
 use super::page::{ALERT, BOLD, Column, DIM, PLAIN, Page, Table};
 use super::{DEFAULT_ROWS, findings, jit, overview, shown_of, units};
@@ -52,7 +52,7 @@ fn write_overview(page: &mut Page, diff: &Diff<'_>, files: [&str; 2]) {
     metrics.retain(|(metric, change)| {
         diff.per.is_none() || Some(*metric) == diff.metric() || *change != Change::default()
     });
-    metrics.sort_by_key(|(metric, _)| Some(*metric) != diff.metric());
+    metrics.order_by_key(|(metric, _)| Some(*metric) != diff.metric());
     for (metric, change) in metrics {
         let style = if Some(metric) == diff.metric() { BOLD } else { PLAIN };
         let method = format!("  {}", metric.method.name());

@@ -2,7 +2,7 @@
 
 use vmscope_analysis::Position;
 use vmscope_analysis::instructions::{InstructionRow, Instructions};
-use vmscope_model::{FunctionId, Method, MetricId, Profile};
+use vmscope_model::{FunctionId, Method, MetricId, Order, Profile};
 
 use super::page::{Column, PLAIN, Page, Table, shortened};
 use super::{shown_of, units};
@@ -201,7 +201,7 @@ impl Tables<'_> {
     fn costliest(&self, page: &mut Page, metric: MetricId) {
         let cost = |row: &InstructionRow| cost_in(&row.costs, metric);
         let mut rows: Vec<_> = self.found.rows.iter().filter(|row| cost(row) > 0.0).collect();
-        rows.sort_by(|left, right| cost(right).total_cmp(&cost(left)));
+        rows.order_by(|left, right| cost(right).total_cmp(&cost(left)));
         let whole: f64 = rows.iter().copied().map(cost).sum();
         let name = &self.profile.metrics[metric].name;
         let heading = ("Costliest instructions", &*format!("by {name}, counted"));

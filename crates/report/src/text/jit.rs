@@ -41,7 +41,7 @@ fn write_traces(page: &mut Page, report: &Report<'_>, scale: Option<Scale<'_>>) 
     let costs = FxHashMap::from_iter(report.hot().traces());
     let cost = |id| costs.get(&id).map(|states| states.sum()).unwrap_or_default();
     let mut traces: Vec<_> = profile.traces.iter().collect();
-    traces.sort_by(|a, b| cost(b.0).amount.total_cmp(&cost(a.0).amount));
+    traces.order_by(|a, b| cost(b.0).amount.total_cmp(&cost(a.0).amount));
 
     let shown = shown_of(report.rows(), traces.len());
     let label = scale.map(|scale| scale.label() + "; ").unwrap_or_default();
@@ -61,7 +61,7 @@ fn write_traces(page: &mut Page, report: &Report<'_>, scale: Option<Scale<'_>>) 
         ]));
         let mut exits: Vec<_> = trace.exits.iter().collect();
         let onward = |exit: &Exit| exit.to.map_or(0, |to| cost(to).amount as u64);
-        exits.sort_by_key(|exit| Reverse((onward(exit), exit.count)));
+        exits.order_by_key(|exit| Reverse((onward(exit), exit.count)));
         let most = report.top.unwrap_or(0).max(EXITS);
         exits.iter().take(most).for_each(|exit| table.note(exit_note(profile, exit)));
         if exits.len() > most {
@@ -119,7 +119,7 @@ fn write_stitches(page: &mut Page, report: &Report<'_>) {
         return;
     }
     let mut callees: Vec<_> = callees.into_iter().collect();
-    callees.sort_by_key(|(name, (count, _))| (Reverse(*count), *name));
+    callees.order_by_key(|(name, (count, _))| (Reverse(*count), *name));
     let shown = shown_of(report.rows(), callees.len());
     page.heading(
         "Stitches",
@@ -204,7 +204,7 @@ fn write_flushes(page: &mut Page, report: &Report<'_>) {
     let figures = ["time", "pid", "traces", "machine code"].map(Column::figure).into_iter();
     let mut table = Table::new(figures.chain([Column::text("cause")]));
     let mut flushes: Vec<_> = profile.flushes.iter().collect();
-    flushes.sort_by_key(|flush| flush.at_ns);
+    flushes.order_by_key(|flush| flush.at_ns);
     for flush in flushes.into_iter().take(report.rows()) {
         table.row([
             units::time(flush.at_ns as f64),

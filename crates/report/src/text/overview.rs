@@ -99,7 +99,7 @@ pub fn measured(profile: &Profile, scale: Option<Scale<'_>>) -> String {
 pub fn warnings(profile: &Profile, scale: Option<Scale<'_>>) -> Vec<String> {
     let mut given: Vec<_> = profile.warnings.iter().collect();
     // The closing summary has room for only a few.
-    given.sort_by_key(|warning| !["crashed", "killed"].contains(&warning.code.as_str()));
+    given.order_by_key(|warning| !["crashed", "killed"].contains(&warning.code.as_str()));
     let mut warnings: Vec<_> = given.into_iter().map(|it| it.message.clone()).collect();
     let is_said = |code: &str| profile.warnings.iter().any(|warning| warning.code == code);
     if profile.lost_samples > 0 && !is_said("lost-samples") {

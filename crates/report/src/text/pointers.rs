@@ -1,7 +1,7 @@
 //! The lines of the closing summary that are about spans, waits and memory.
 
 use vmscope_analysis::*;
-use vmscope_model::{Gauge, Metric, Profile};
+use vmscope_model::{Gauge, Metric, Order, Profile};
 
 use super::page::shortened;
 use super::{memory, overview, places, spans, units, waits};
@@ -76,7 +76,7 @@ fn census(report: &Report<'_>) -> Vec<(&'static str, String)> {
     let holds_none = |at: &usize| tree.get(at + 1).is_none_or(|next| next.depth <= tree[*at].depth);
     let mut ends: Vec<_> = (0..tree.len()).filter(holds_none).map(|at| &tree[at]).collect();
     ends.retain(|row| row.tally.share_of(whole) >= NOTABLE_HOLDER);
-    ends.sort_by(|a, b| b.tally.amount.total_cmp(&a.tally.amount));
+    ends.order_by(|a, b| b.tally.amount.total_cmp(&a.tally.amount));
     let holders = ends.into_iter().take(MOST_HOLDERS).map(|HolderRow { stack, tally, .. }| {
         let (share, size) =
             (units::whole_percent(tally.share_of(whole)), units::bytes(tally.amount));

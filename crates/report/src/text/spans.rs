@@ -1,7 +1,7 @@
 //! Requests, frames and captured calls: how long they take, and why some take longer.
 
 use vmscope_analysis::{Cause, Doing, OwnLines, Slow, SpanRow, Tally, Waits, spans};
-use vmscope_model::{Clock, Profile, SourcePlace};
+use vmscope_model::{Clock, Order, Profile, SourcePlace};
 
 use super::page::{BOLD, Column, PLAIN, Page, Table, shortened};
 use super::{places, shown_of, units};
@@ -18,7 +18,7 @@ pub fn slowest(profile: &Profile, most: usize) -> (Vec<SpanRow<'_>>, usize) {
     let mut rows = spans(profile);
     let all = rows.len();
     rows.truncate(most);
-    rows.sort_by(|a, b| b.mean_ns().total_cmp(&a.mean_ns()));
+    rows.order_by(|a, b| b.mean_ns().total_cmp(&a.mean_ns()));
     (rows, all)
 }
 
@@ -71,7 +71,7 @@ pub fn parts<'a>(profile: &Profile, row: &SpanRow<'a>, lines: &OwnLines<'a>) -> 
     let running = running.map(|(place, tally)| (tally, "runs", places::at(profile, Some(place))));
     let runnable = (row.runnable(), "waits", " for a CPU".to_owned());
     let mut parts: Vec<_> = waits.chain(running).chain([runnable]).collect();
-    parts.sort_by(|a, b| b.0.amount.total_cmp(&a.0.amount));
+    parts.order_by(|a, b| b.0.amount.total_cmp(&a.0.amount));
     let least = (NOTABLE_PART * row.timing.total_ns).min(parts[0].0.amount);
     parts.retain(|(tally, ..)| tally.amount >= least && tally.amount > 0.0);
     let words = |(tally, verb, rest)| format!("{verb} {}{rest}", each(row, tally));
@@ -87,7 +87,7 @@ pub fn with_slow_ones<'r, 'a>(
         rows.iter().filter_map(|row| Some((row, Slow::of(row, lines)?))).collect();
     slow.retain(|(_, slow)| !slow.causes.is_empty());
     let lost = |slow: &Slow<'_>| slow.main_cause().map_or(0.0, Cause::explained_ns);
-    slow.sort_by(|a, b| lost(&b.1).total_cmp(&lost(&a.1)));
+    slow.order_by(|a, b| lost(&b.1).total_cmp(&lost(&a.1)));
     slow
 }
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use vmscope_analysis::{Grouping, Tally, busiest_kinds, busiest_threads};
-use vmscope_model::Process;
+use vmscope_model::{Order, Process};
 
 use super::page::{Column, Page, Table, shortened};
 use super::{Scale, overview, shown_of, units};
@@ -41,7 +41,7 @@ fn write_processes(page: &mut Page, report: &Report<'_>, scale: Option<Scale<'_>
     let costs = FxHashMap::from_iter(report.hot().processes());
     let cost = |id| costs.get(&id).map(|states| states.sum()).unwrap_or_default();
     let mut processes: Vec<_> = profile.processes.iter().collect();
-    processes.sort_by(|a, b| cost(b.0).amount.total_cmp(&cost(a.0).amount));
+    processes.order_by(|a, b| cost(b.0).amount.total_cmp(&cost(a.0).amount));
     let mut table = table("pid", &["host", "runtime", "command"]);
     for (id, process) in processes.into_iter().take(report.rows()) {
         let host = if hosts_differ { process.host.clone() } else { String::new() };

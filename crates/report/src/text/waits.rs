@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use vmscope_analysis::{OwnLines, Series, Server, Tally, Wait, Waits, defined_at};
-use vmscope_model::{Gauge, Profile};
+use vmscope_model::{Gauge, Order, Profile};
 
 use super::page::{Column, DIM, Page, Table, shortened};
 use super::sparkline::sparkline;
@@ -123,7 +123,7 @@ pub fn server_states(server: &Server<'_>) -> Vec<String> {
     ];
     let mut states = Vec::from(states.map(|(tally, word)| (tally.share_of(server.whole()), word)));
     states.retain(|(share, _)| *share >= 0.005);
-    states.sort_by(|a, b| b.0.total_cmp(&a.0));
+    states.order_by(|a, b| b.0.total_cmp(&a.0));
     states
         .into_iter()
         .map(|(share, word)| format!("{} {word}", units::whole_percent(share)))

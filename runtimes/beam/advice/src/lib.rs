@@ -15,7 +15,7 @@ mod servers;
 mod shared;
 mod tables;
 
-use vmscope_model::{Dialect, Finding, Mode, Profile};
+use vmscope_model::{Dialect, Finding, Mode, Order, Profile};
 
 use crate::node::Node;
 
@@ -42,10 +42,10 @@ pub fn findings(profile: &Profile, dialect: &dyn Dialect) -> Vec<Finding> {
     ];
     let node = Node::new(profile, dialect);
     let mut findings: Vec<_> = rules.into_iter().flat_map(|rule| rule(&node)).collect();
-    findings.sort_by(|a, b| b.share.total_cmp(&a.share));
+    findings.order_by(|a, b| b.share.total_cmp(&a.share));
     // Schedulers spin while they wait for the slow part, so they never lead where that is known.
     let does_not_lead = |own: &Finding| findings.first().is_none_or(|it| it.share > own.share);
     findings.extend(scheduler_time::find(&node).filter(does_not_lead));
-    findings.sort_by(|a, b| b.share.total_cmp(&a.share));
+    findings.order_by(|a, b| b.share.total_cmp(&a.share));
     findings
 }

@@ -66,7 +66,7 @@ fn flush_loop(survey: &Survey<'_>) -> Option<Finding> {
         .flatten()
         .for_each(|flush| causes.entry(flush.code).or_default().push(flush));
     let mut causes: Vec<_> = causes.into_values().collect();
-    causes.sort_by_key(|flushes| std::cmp::Reverse(flushes.len()));
+    causes.order_by_key(|flushes| std::cmp::Reverse(flushes.len()));
     let flushes: usize = causes.iter().map(Vec::len).sum();
     let mut evidence: Vec<_> = (causes.iter())
         .map(|alike| format!("{}, {}.", counted(alike.len(), "time"), alike[0].reason))

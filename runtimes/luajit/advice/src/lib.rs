@@ -24,7 +24,7 @@ mod words;
 use vmscope_advice::{Collector, garbage};
 use vmscope_luajit_decode::{glossary, listing};
 use vmscope_model::{
-    Author, Dialect, Finding, FunctionId, Mode, Profile, Term, TraceId, TraceListing,
+    Author, Dialect, Finding, FunctionId, Mode, Order, Profile, Term, TraceId, TraceListing,
 };
 
 use self::blame::Blame;
@@ -87,6 +87,6 @@ fn findings(profile: &Profile) -> Vec<Finding> {
     findings.extend(side_traces::findings(&survey, &families, &blame));
     findings.extend(interpreted::jit_is_off(&survey));
     findings.extend(garbage(&survey, &COLLECTOR));
-    findings.sort_by(|a, b| b.share.total_cmp(&a.share));
+    findings.order_by(|a, b| b.share.total_cmp(&a.share));
     findings
 }

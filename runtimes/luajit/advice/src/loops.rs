@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use vmscope_model::{Function, FunctionId, Instruction, Place, Profile};
+use vmscope_model::{Function, FunctionId, Instruction, Order, Place, Profile};
 
 #[derive(Clone)]
 pub struct Loop {
@@ -79,6 +79,6 @@ fn loops_of(id: FunctionId, function: &Function) -> Rc<[Loop]> {
         Some(Loop { head: Place { function: id, pc: Some(head.pc) }, pcs, first_slot })
     };
     let mut loops: Vec<_> = function.code.iter().filter_map(as_loop).collect();
-    loops.sort_by_key(|it| it.pcs.end().saturating_sub(*it.pcs.start()));
+    loops.order_by_key(|it| it.pcs.end().saturating_sub(*it.pcs.start()));
     loops.into()
 }

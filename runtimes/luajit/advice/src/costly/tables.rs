@@ -205,7 +205,7 @@ pub fn metatable_per_object(survey: &Survey<'_>) -> Vec<Finding> {
             stake.0.extend(own.0);
         }
     }
-    places.sort_by(|(_, one), (_, other)| other.amount.total_cmp(&one.amount));
+    places.order_by(|(_, one), (_, other)| other.amount.total_cmp(&one.amount));
     let finding = |found: Finding| {
         let (place, _) = *places.first()?;
         Some(Finding {
