@@ -33,9 +33,11 @@ pub fn findings_under_load(options: &[&str], path: &str) -> Vec<Value> {
         std::thread::sleep(std::time::Duration::from_millis(10));
         TcpStream::connect(address).is_ok()
     };
+    // Connecting is system time, which has a quarter of the samples.
+    let duration = if ["connect", "fan_out"].contains(&path) { "-d4s" } else { "-d1s" };
     let url = format!("http://{address}/{path}");
     let load =
-        (0..3000).any(is_up).then(|| command("wrk").args(["-t1", "-c2", "-d1s", &url]).output());
+        (0..3000).any(is_up).then(|| command("wrk").args(["-t1", "-c2", duration, &url]).output());
     stdout(nginx().args(["-s", "stop"]));
     assert!(server.wait().unwrap().success());
     let load = String::from_utf8(load.unwrap().unwrap().stdout).unwrap();
