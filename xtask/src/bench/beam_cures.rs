@@ -14,6 +14,7 @@ const CURES: &[(&str, &[&str])] = &[
     ("list-walk", &["shapes", "prices"]),
     ("ets-scan", &["ets_scan"]),
     ("regex-recompiled", &["regex_each_call"]),
+    ("pattern-recompiled", &["shapes", "fields"]),
     ("binary-copy", &["binary_buffer_copy"]),
     ("term-copy", &["closure_copies_state"]),
     ("term-copy", &["shapes", "settings"]),

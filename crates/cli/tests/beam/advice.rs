@@ -32,6 +32,8 @@ const SHAPES: &[Case] = &[
     ("sessions", "otp29", "ets-scan", "tuple key"),
     ("totals", "otp25", "ets-scan", "as an index"),
     ("filters", "otp29", "regex-recompiled", "re:compile/2"),
+    ("fields", "otp28", "pattern-recompiled", "binary:compile_pattern/1"),
+    ("workers", "otp29", "term-copy", "before the fun"),
     ("janitor", "otp28", "forced-collection", "Remove the call"),
     ("journal", "otp25", "binary-copy", "stored in ETS"),
     ("urgent", "otp25", "selective-receive", "in the order they come"),

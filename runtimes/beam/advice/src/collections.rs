@@ -1,12 +1,14 @@
 //! Garbage collections that are asked for, or that one kind of process spends its time in.
 
-use vmscope_advice::{LARGE, Spot, Stake, group, range};
+use rustc_hash::FxHashSet;
+use vmscope_advice::{LARGE, SLIGHT, Spot, Stake, group, range};
 use vmscope_analysis::units;
 use vmscope_beam_agent::wire::routine::Routine;
 use vmscope_beam_decode::KERNEL;
 use vmscope_model::{Finding, State};
 
 use crate::node::{Call, Cure, Node, Verdict, threads};
+use crate::places::Words;
 
 const FORCED: Cure = Cure {
     erlang: "`erlang:garbage_collect` and hibernating copy all that the process holds, however little is \
@@ -38,32 +40,52 @@ fn is_request((module, name): Call<'_>) -> bool {
         && ["garbage_collect", "hibernate"].contains(&name)
 }
 
+/// A request to collect another process.
+struct OfAnother;
+
+impl Words for OfAnother {
+    fn are_in(&self, line: &str) -> bool {
+        line.split_once("garbage_collect(").is_some_and(|(_, rest)| !rest.starts_with(')'))
+    }
+}
+
 /// A large heap is collected on a dirty scheduler once the call has returned, and another process's
 /// heap by that process. So the call is seldom on the stack of its collection.
 pub fn forced(node: &Node<'_>) -> Vec<Finding> {
     const WORDS: &[&str] = &["garbage_collect(", "hibernate}", "hibernate("];
     let is_asking = |spot: &Spot| node.library_calls(spot).any(is_request);
-    let is_early = |spot: &Spot| spot.does(Routine::CollectEarly.phrase());
     let finding = || {
-        let early =
-            node.open_where(|it| it.state() == State::Gc && (is_early(it) || is_asking(it)));
+        let collecting = node.open_where(|spot| spot.state() == State::Gc);
+        node.weighs(collecting.time(), LARGE).then_some(())?;
+        // Reading the source is too slow for every place at which a heap fills.
+        let places = collecting.ranked(|spot| spot.line).into_iter().map(|(_, stake)| stake);
+        let notable = places.filter(|stake| node.share(stake.time()) >= SLIGHT);
+        let at_call = notable.flat_map(|stake| stake.0).filter(|spot| node.stands_at(spot, WORDS));
+        let at_call: FxHashSet<_> = at_call.map(|spot| spot.context).collect();
+        let is_forced = |spot: &Spot| {
+            spot.does(Routine::CollectEarly.phrase())
+                || is_asking(spot)
+                || at_call.contains(&spot.context)
+        };
+        let early: Stake<'_> = collecting.0.iter().copied().filter(|it| is_forced(it)).collect();
         node.weighs(early.time(), LARGE).then_some(())?;
         let asking = node.open_where(is_asking);
-        // Binaries and large messages also bring a collection on early, so one call proves nothing.
-        let is_repeated = asking.time().count > 1;
-        let sampled = || node.place(&asking, WORDS).filter(|_| is_repeated);
-        let place = sampled().or_else(|| node.written_under(&early, WORDS));
-        let place = Some(place.or_else(|| node.written_once(WORDS))?);
-        let threads = threads(&early);
+        let sampled = node.place(&asking, WORDS);
+        // One sample may be of a call that is made once.
+        let place = (sampled.filter(|_| asking.time().count > 1))
+            .or_else(|| node.written_under(&early, WORDS))
+            .or_else(|| node.written_once(WORDS))
+            .or_else(|| node.written_once(&OfAnother));
+        let (place, threads) = (Some(place.or(sampled)?), threads(&early));
         let stake = node.open_where(|spot| {
             let pays = spot.state() == State::Gc && threads.contains(&spot.context.thread);
-            is_asking(spot) || pays && (is_early(spot) || spot.does(KERNEL))
+            is_asking(spot) || pays && (is_forced(spot) || spot.does(KERNEL))
         });
         let held = early
             .size()
             .map(|it| format!("Each goes through {} or more.", units::bytes(it.least() as f64)));
         let first = format!(
-            "Collecting heaps that are not full takes {} of the time.",
+            "Collections that no full heap has caused take {} of the time.",
             node.percent(stake.time())
         );
         let evidence = [first].into_iter().chain(held).collect();
@@ -109,7 +131,8 @@ pub fn of_process(node: &Node<'_>) -> Vec<Finding> {
             _ => format!("Processes of `{kind}` spend their time collecting garbage"),
         };
         let first = format!("These collections take {} of the time.", node.percent(stake.time()));
-        let option = node.written_once(&["fullsweep_after"]).filter(|_| !is_crowded);
+        let option =
+            node.written_once(&["fullsweep_after"]).filter(|&it| !is_crowded && node.has_run(it));
         let place = Some(option.or_else(|| node.sampled_place(&stake))?);
         let evidence = [first].into_iter().chain(size).collect();
         node.finding(stake, Verdict { rule: "process-collections", title, evidence, cure, place })

@@ -8,8 +8,8 @@ mod copies;
 mod lists;
 mod mailbox;
 mod node;
+mod patterns;
 mod places;
-mod regex;
 mod scheduler_time;
 mod servers;
 mod shared;
@@ -32,7 +32,8 @@ pub fn findings(profile: &Profile, dialect: &dyn Dialect) -> Vec<Finding> {
         mailbox::selective_receive,
         tables::scan,
         tables::fold,
-        regex::recompiled,
+        patterns::regex,
+        patterns::binary,
         lists::walks,
         copies::binary,
         copies::term,

@@ -15,6 +15,8 @@ pub struct Node<'a> {
     survey: Survey<'a>,
     dialect: &'a dyn Dialect,
     calls: FxHashMap<FunctionId, Call<'a>>,
+    /// Those that a frame has exactly, and not in a range.
+    pub sampled_lines: FxHashSet<(SourceId, u32)>,
     /// With `--wall` the total also has the time of every process that was ready to run.
     cpu_share: f64,
 }
@@ -49,7 +51,12 @@ impl<'a> Node<'a> {
         let calls = profile.functions.iter().filter_map(|(id, it)| Some((id, call(it)?))).collect();
         let survey = Survey::new(profile, dialect);
         let cpu_share = survey.share(survey.all().map(|spot| spot.time).sum());
-        Self { survey, dialect, calls, cpu_share }
+        let exact = |Stack { frame, .. }: &Stack| {
+            let lines = frame.lines.filter(|lines| lines.first == lines.last)?;
+            Some((profile.functions[frame.function].source?, lines.first))
+        };
+        let sampled_lines = profile.stacks.values().filter_map(exact).collect();
+        Self { survey, dialect, calls, sampled_lines, cpu_share }
     }
 
     pub fn call(&self, function: FunctionId) -> Call<'a> {

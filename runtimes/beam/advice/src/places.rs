@@ -76,8 +76,9 @@ impl Node<'_> {
         lines: Lines,
         words: &(impl Words + ?Sized),
     ) -> Option<SourcePlace> {
-        let text = self.text(self.profile.functions[function].source?);
-        let line = lines_with(text, words).find(|&line| lines.contains(line))?;
+        let source = self.profile.functions[function].source?;
+        let found = lines_with(self.text(source), words).filter(|&line| lines.contains(line));
+        let (_, line) = self.likeliest(found.map(|line| (source, line)))?;
         Some(SourcePlace { function, line: Some(line) })
     }
 
@@ -94,11 +95,38 @@ impl Node<'_> {
         let is_called = |name: &str| {
             call.match_indices(&format!("{name}(")).any(|(at, _)| !call[..at].ends_with(is_in_name))
         };
-        let (source, line) = self.written(words).find(|&(source, line)| {
+        let called = self.written(words).filter(|&(source, line)| {
             let above = self.text(source).lines().take(line as usize);
             above.filter_map(defined_name).last().is_some_and(is_called)
-        })?;
+        });
+        let (source, line) = self.likeliest(called)?;
         self.at(source, line)
+    }
+
+    /// Whether one of the words is among the lines at which the user's innermost function stands.
+    pub fn stands_at(&self, spot: &Spot, words: &[&str]) -> bool {
+        let frame = self.frames(spot).find(|it| self.is_users(it.function));
+        let written = |it: Frame| self.written_in(it.function, self.profile.lines(it)?, words);
+        frame.and_then(written).is_some()
+    }
+
+    /// Whether a sample was taken in the body of the clause that has this place.
+    pub fn has_run(&self, place: SourcePlace) -> bool {
+        let source = self.profile.functions[place.function].source;
+        source.zip(place.line).is_some_and(|(source, line)| self.clause_has_run(source, line))
+    }
+
+    /// Of several lines, the first that a sample has, or else the first in a clause that one has.
+    fn likeliest(&self, lines: impl Iterator<Item = (SourceId, u32)>) -> Option<(SourceId, u32)> {
+        lines.min_by_key(|at| (!self.sampled_lines.contains(at), !self.clause_has_run(at.0, at.1)))
+    }
+
+    fn clause_has_run(&self, source: SourceId, line: u32) -> bool {
+        let numbered = self.text(source).lines().zip(1..);
+        let heads = numbered.filter(|(text, _)| defined_name(text).is_some()).map(|(_, at)| at);
+        let (above, below): (Vec<u32>, Vec<u32>) = heads.partition(|&head| head <= line);
+        let body = above.last().map_or(0, |head| head + 1)..*below.first().unwrap_or(&u32::MAX);
+        self.sampled_lines.iter().any(|(file, at)| *file == source && body.contains(at))
     }
 
     fn written(&self, words: &(impl Words + ?Sized)) -> impl Iterator<Item = (SourceId, u32)> {

@@ -3,7 +3,7 @@
 -module(shapes).
 -export([main/1, init/1, handle_call/3, handle_cast/2]).
 -export([backlog/1, prices/1, sessions/1, totals/1, filters/1, janitor/1, journal/1, urgent/1]).
--export([settings/1, renderer/1, sweeps/1, flooded/1, plugins/1]).
+-export([settings/1, renderer/1, sweeps/1, flooded/1, plugins/1, fields/1, workers/1]).
 
 main([Shape, Variant]) -> ?MODULE:(list_to_atom(Shape))(list_to_atom(Variant)).
 
@@ -71,6 +71,27 @@ filters(fixed) ->
 filters(healthy) ->
     Page = binary:copy(<<"a page that has nothing to hide ">>, 1000),
     times(300, fun(_) -> nomatch = re:run(Page, ?SECRET, [caseless]) end).
+
+-define(SEPARATORS, [<<", ">>, <<"; ">>, <<" | ">>]).
+
+fields(slow) ->
+    times(100000, fun(_) -> [_ | _] = binary:split(<<"a, b; c">>, ?SEPARATORS, [global]) end); % << fields
+fields(fixed) ->
+    Separators = binary:compile_pattern(?SEPARATORS),
+    times(100000, fun(_) -> [_ | _] = binary:split(<<"a, b; c">>, Separators, [global]) end);
+fields(healthy) ->
+    Page = binary:copy(<<"one-long-field">>, 1000),
+    times(3000, fun(_) -> nomatch = binary:match(Page, ?SEPARATORS) end).
+
+workers(Variant) ->
+    Job = {20000, pairs(case Variant of healthy -> 3; _ -> 20000 end)},
+    times(1000, fun(_) -> await(start_worker(Variant, Job)) end).
+
+%% Neither call leaves a frame, and only the samples of the funs tell which one ran.
+start_worker(fixed, {Rounds, _}) ->
+    spawn_monitor(fun() -> true = work(1, Rounds) >= 0 end);
+start_worker(_, Job) ->
+    spawn_monitor(fun() -> true = work(1, element(1, Job)) >= 0 end). % << workers
 
 janitor(healthy) ->
     Numbers = [erlang:phash2(N) || N <- lists:seq(1, 100000)],
@@ -168,16 +189,19 @@ flooded(Variant) ->
     times(2000, fun(_) -> {binary:copy(<<(element(2, next_message())):8000>>, 50)} end). % << flooded
 
 plugins(slow) ->
-    times(500, fun(N) ->
+    times(searches(), fun(N) ->
         work(N, try shapes_plugin:weight() catch error:undef -> 1000 end) % << plugins
     end);
 plugins(fixed) ->
     Weight = try shapes_plugin:weight() catch error:undef -> 1000 end,
-    times(500, fun(N) -> work(N, Weight) end);
+    times(searches(), fun(N) -> work(N, Weight) end);
 plugins(healthy) ->
     ok = application:load(compiler),
     {ok, Modules} = application:get_key(compiler, modules),
     [{module, _} = code:ensure_loaded(Module) || Module <- lists:sublist(Modules, 20)].
+
+%% From OTP 26 on the code server remembers most folders, and a search is much quicker.
+searches() -> if ?OTP_RELEASE < 26 -> 500; true -> 10000 end.
 
 await({_, Monitor}) -> receive {'DOWN', Monitor, process, _, normal} -> ok end.
 

@@ -78,6 +78,9 @@ impl Sizer {
         let function = scene.vm.erts.atom_text(mfa.function, function);
         match Walk::of(module, function) {
             Some(walk) => self.walked(scene, walk, mfa),
+            None if module == b"binary" && matches!(function, b"match" | b"matches" | b"split") => {
+                self.searched(scene)
+            }
             None if module == b"ets" => {
                 // The scan of an `ordered_set` goes on as `ets:select/1`, and others under names
                 // that no program calls.
@@ -109,6 +112,14 @@ impl Sizer {
             Walk::Index => arguments.filter_map(small_integer).next()?.try_into().ok(),
             _ => arguments.map(|term| self.length(term, MOST_COUNTED)).max(),
         }
+    }
+
+    /// The bytes of the subject, if the pattern is a list that has yet to be compiled.
+    fn searched(&mut self, scene: &Scene<'_>) -> Option<usize> {
+        const MOST_ON_HEAP: usize = 64;
+        let [subject, patterns] = read_array(scene.x_registers()?)?;
+        (self.length(patterns, 2) == 2).then_some(())?;
+        Some(processes::known()?.binary_bytes(subject).unwrap_or(MOST_ON_HEAP))
     }
 
     /// `length/1` keeps the rest of its list and the count so far in two X registers above the live
@@ -185,14 +196,20 @@ fn backlog(processes: &Processes, process: &Process) -> usize {
 fn collection(process: &Process) -> Option<(Option<Routine>, Option<usize>)> {
     /// More than one instruction is likely to ask for.
     const SPARE_BYTES: usize = 64 * WORD;
+    /// The default of `min_bin_vheap_size`.
+    const BINARY_WORDS: usize = 46422;
     let (processes, words) = (processes::known()?, read_words(process.address));
-    let [young, old] = processes.heap.as_ref()?.heaps(&processes.fields, &words);
+    let heap = processes.heap.as_ref()?;
+    let [young, old] = heap.heaps(&processes.fields, &words);
     let (messages, spare) =
         (processes.fields.messages(&words), process.stack_top.checked_sub(young.end)?);
+    // What lies outside the heap brings a collection on too.
+    let spare = spare.saturating_sub(words[heap.fragments].saturating_mul(WORD));
+    let has_room = spare > SPARE_BYTES.max(young.len() / 32) && words[heap.binaries] < BINARY_WORDS;
     let bytes = young.len().checked_add(old.len());
     Some(match () {
         _ if messages >= LONG_MAILBOX => (Some(Routine::CollectMailbox), Some(messages)),
-        _ if spare > SPARE_BYTES.max(young.len() / 32) => (Some(Routine::CollectEarly), bytes),
+        _ if has_room => (Some(Routine::CollectEarly), bytes),
         _ => (None, bytes),
     })
 }
