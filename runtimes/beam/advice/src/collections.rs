@@ -10,6 +10,8 @@ use vmscope_model::{Finding, State};
 use crate::node::{Call, Cure, Node, Verdict, threads};
 use crate::places::Words;
 
+const COLLECT: &str = "garbage_collect(";
+
 const FORCED: Cure = Cure {
     erlang: "`erlang:garbage_collect` and hibernating copy all that the process holds, however little is \
              garbage. Remove the call: the VM collects when it needs to. If it is there to free large \
@@ -45,14 +47,14 @@ struct OfAnother;
 
 impl Words for OfAnother {
     fn are_in(&self, line: &str) -> bool {
-        line.split_once("garbage_collect(").is_some_and(|(_, rest)| !rest.starts_with(')'))
+        line.split_once(COLLECT).is_some_and(|(_, rest)| !rest.starts_with(')'))
     }
 }
 
 /// A large heap is collected on a dirty scheduler once the call has returned, and another process's
 /// heap by that process. So the call is seldom on the stack of its collection.
 pub fn forced(node: &Node<'_>) -> Vec<Finding> {
-    const WORDS: &[&str] = &["garbage_collect(", "hibernate}", "hibernate("];
+    const WORDS: &[&str] = &[COLLECT, "hibernate}", "hibernate("];
     let is_asking = |spot: &Spot| node.library_calls(spot).any(is_request);
     let finding = || {
         let collecting = node.open_where(|spot| spot.state() == State::Gc);
@@ -60,7 +62,8 @@ pub fn forced(node: &Node<'_>) -> Vec<Finding> {
         // Reading the source is too slow for every place at which a heap fills.
         let places = collecting.ranked(|spot| spot.line).into_iter().map(|(_, stake)| stake);
         let notable = places.filter(|stake| node.share(stake.time()) >= SLIGHT);
-        let at_call = notable.flat_map(|stake| stake.0).filter(|spot| node.stands_at(spot, WORDS));
+        let at_call =
+            notable.flat_map(|stake| stake.0).filter(|spot| node.stands_at(spot, &[COLLECT]));
         let at_call: FxHashSet<_> = at_call.map(|spot| spot.context).collect();
         let is_forced = |spot: &Spot| {
             spot.does(Routine::CollectEarly.phrase())

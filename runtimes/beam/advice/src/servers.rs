@@ -73,7 +73,9 @@ fn mostly_messages(node: &Node<'_>) -> Option<Finding> {
         node.percent(work),
     )];
     let (title, place) = (title(node, server), node.place(&calls, CALL_WORDS));
-    let stake = Stake([calls.0, own.0].concat());
+    // With `--wall`, callers that have their answer also wait for a scheduler.
+    let ready = node.off_cpu().filter(|spot| is_calling(node, spot)).collect();
+    let stake = Stake([calls.0, own.0, ready].concat());
     node.finding(stake, Verdict { rule: RULE, title, evidence, cure: &BYPASS, place })
 }
 

@@ -201,7 +201,7 @@ plugins(healthy) ->
     [{module, _} = code:ensure_loaded(Module) || Module <- lists:sublist(Modules, 20)].
 
 %% From OTP 26 on the code server remembers most folders, and a search is much quicker.
-searches() -> if ?OTP_RELEASE < 26 -> 500; true -> 10000 end.
+searches() -> case erlang:system_info(otp_release) of "25" -> 500; _ -> 10000 end.
 
 await({_, Monitor}) -> receive {'DOWN', Monitor, process, _, normal} -> ok end.
 
