@@ -122,8 +122,8 @@ journal(fixed) ->
 
 urgent(healthy) ->
     {ok, Server} = gen_server:start_link(?MODULE, [], []),
-    times(50000, fun(N) -> self() ! {job, N} end),
-    times(50000, fun(_) -> receive {job, N} -> gen_server:call(Server, {render, N, 0}), work(N, 1000) end end);
+    times(10000, fun(N) -> self() ! {job, N} end),
+    times(10000, fun(_) -> receive {job, N} -> gen_server:call(Server, {render, N, 0}), work(N, 6000) end end);
 urgent(Variant) ->
     times(10000, fun(N) -> self() ! {job, N} end),
     Next = case Variant of slow -> fun urgent_first/0; fixed -> fun() -> receive {_, N} -> N end end end,
