@@ -61,6 +61,10 @@ fn on_releases(cases: &[Case], file: fn(&str) -> String, check: impl Fn(&Folder,
 }
 
 fn findings(folder: &Folder, command: &mut Command) -> Vec<Value> {
+    // What it costs to wake a second scheduler depends on the machine, and may earn `scheduler-time`.
+    if command.get_args().last().is_some_and(|variant| variant == "healthy") {
+        command.args(["+S", "1"]);
+    }
     folder.record_stdout(&[], command.args(["-s", "erlang", "halt"]));
     let report = stdout(folder.vmscope().args(["report", "-f", "json", "test.vmscope"]));
     serde_json::from_str::<Value>(&report).unwrap()["findings"].as_array().unwrap().clone()

@@ -63,6 +63,12 @@ impl Node<'_> {
         )
     }
 
+    /// The likeliest line of the user's recorded files that has one of the words.
+    pub fn written_anywhere(&self, words: &[&str]) -> Option<SourcePlace> {
+        let (source, line) = self.likeliest(self.written(words))?;
+        self.at(source, line)
+    }
+
     /// The one line of the user's recorded files that has one of the words.
     pub fn written_once(&self, words: &(impl Words + ?Sized)) -> Option<SourcePlace> {
         let mut found = self.written(words);

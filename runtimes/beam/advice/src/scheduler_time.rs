@@ -50,8 +50,8 @@ pub fn find(node: &Node<'_>) -> Option<Finding> {
 
 /// A BIF that takes long leaves its scheduler now and then. Nothing in the program changes that.
 fn is_for_long_bifs(node: &Node<'_>, stake: &Stake<'_>) -> bool {
-    /// A switch is seen about as much outside its process as inside.
-    const LEAST_PART: f64 = 0.3;
+    /// Most of a switch may be seen outside its process.
+    const LEAST_PART: f64 = 0.12;
     let is_working = |spot: &&Spot| {
         let is_bif =
             spot.callee.is_some_and(|it| node.profile.functions[it].kind == FunctionKind::Builtin);

@@ -40,23 +40,25 @@ pub fn persistent_term_update(node: &Node<'_>) -> Vec<Finding> {
     let finding = || {
         node.weighs(node.open_where(is_scanning).time(), NOTABLE).then_some(())?;
         // Purging a module starts the same scan, so an update has to be seen.
-        let written = || {
-            node.written_once(WORDS).or_else(|| node.written_under(&node.all().collect(), WORDS))
-        };
-        let place = Some(node.place(&node.open_where(is_updating), WORDS).or_else(written)?);
+        let sampled = node.place(&node.open_where(is_updating), WORDS);
+        let place = Some(sampled.or_else(|| node.written_anywhere(WORDS))?);
         let is_chore = |spot: &Spot| node.is_in_scheduler(spot) || spot.state() == State::Gc;
         let working = threads(&node.all().filter(|spot| !is_chore(spot)).collect());
         let is_woken = |spot: &Spot| is_chore(spot) && !working.contains(&spot.context.thread);
         let stake =
             node.open_where(|spot| is_scanning(spot) || is_updating(spot) || is_woken(spot));
         node.weighs(stake.time(), LARGE).then_some(())?;
-        let evidence = vec![format!(
+        let mut evidence = vec![format!(
             "The update itself takes {} of the time. Scanning for the old value takes {}, and waking \
              processes that do nothing else {}.",
             node.percent(stake.time_where(is_updating)),
             node.percent(stake.time_where(is_scanning)),
             node.percent(stake.time_where(|spot| is_woken(spot) && !is_scanning(spot))),
         )];
+        if sampled.is_none() {
+            evidence
+                .push("No sample is in an update, so its line is inferred from the source.".into());
+        }
         let title = "Each update of a persistent term makes every process scan its heap".into();
         let rule = "persistent-term-update";
         node.finding(stake, Verdict { rule, title, evidence, cure: &PERSISTENT_TERM, place })
