@@ -27,11 +27,6 @@ pub trait Dialect: Sync {
         Author::User
     }
 
-    /// Whether having no findings means that nothing was found.
-    fn has_rules(&self) -> bool {
-        true
-    }
-
     /// What to change in this runtime's processes, costliest first.
     fn findings(&self, _profile: &Profile) -> Vec<Finding> {
         Vec::new()

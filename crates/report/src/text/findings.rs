@@ -12,8 +12,8 @@ const INDENT: &str = "        ";
 pub fn write(page: &mut Page, report: &Report<'_>) {
     if report.findings.is_empty() {
         let mut processes = report.profile.processes.values();
-        let advisers = || report.dialects.iter().filter(|dialect| dialect.has_rules());
-        let advised = processes.any(|it| advisers().any(|by| it.runtime == by.runtime()));
+        let advised =
+            processes.any(|it| report.dialects.iter().any(|by| it.runtime == by.runtime()));
         if advised && !report.profile.samples.is_empty() && !report.is_level() {
             page.heading("Findings", "none: no known cause of lost time stands out");
         }
