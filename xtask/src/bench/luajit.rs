@@ -115,7 +115,7 @@ pub fn loom(bench: &Bench) -> Result<()> {
 }
 
 /// The stress test that CI runs briefly, at full length.
-pub fn stress() -> Result<()> {
+pub fn stress(bench: &Bench) -> Result<()> {
     let mut test = shell::cargo(&[
         "test",
         "--package=vmscope",
@@ -124,5 +124,6 @@ pub fn stress() -> Result<()> {
         "--",
         "--nocapture",
     ]);
+    test.env("VMSCOPE_STRESS_BINARY", bench.vmscope().get_program());
     shell::run(test.env("VMSCOPE_STRESS_SAMPLES", "10000000"))
 }

@@ -62,7 +62,7 @@ fn noise(bench: &Bench) -> Result<()> {
 /// Takes minutes, so it is no part of `bench` or `test`.
 pub fn stress(names: &[&str]) -> Result<()> {
     let runs: &[(&str, shell::Step)] = &[
-        ("luajit", luajit::stress),
+        ("luajit", || luajit::stress(&Bench::new()?)),
         ("attach", attach::stress),
         ("beam", || beam_sampling::stress(&Bench::new()?)),
     ];

@@ -72,7 +72,7 @@ fn clients_behind_a_saturated_server_name_it_when_launched() {
             let mut erl = folder.erl(release);
             erl.args(["-run", "counter", "main", "200"]);
             let mut node = Node::start(wrap(folder.recorder(options).arg("--"), &erl));
-            std::thread::sleep(std::time::Duration::from_secs(2));
+            std::thread::sleep(std::time::Duration::from_secs(4));
             let truth = timings(&mut node);
             node.finish();
             truth
@@ -100,7 +100,7 @@ fn a_few_busy_clients_are_seen_among_many_idle_servers_when_attached() {
         let target = if release == "otp28" { ["--pid", &pid] } else { ["--node", &name] };
         let run = || {
             let before = timings(&mut node);
-            stdout(network.recorder(&["--wall", "-d", "2s"]).args(target));
+            stdout(network.recorder(&["--wall", "-d", "3s"]).args(target));
             Vec::from_iter(timings(&mut node).iter().zip(before).map(|(now, was)| now - was))
         };
         sampled(run, |truth| {

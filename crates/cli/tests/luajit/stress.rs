@@ -52,5 +52,7 @@ fn a_host_that_does_everything_at_once_is_unharmed() {
         &["--alloc", "--heap", "--count-exits", "-d", "250ms"],
         &["--mode", "exact", "--heap", "-d", "250ms"],
     ];
-    stress(host.commands(&["4", &plugin]), &options);
+    // Longer runs give more samples for each start.
+    let rounds = if std::env::var_os("VMSCOPE_STRESS_SAMPLES").is_some() { "12" } else { "4" };
+    stress(host.commands(&[rounds, &plugin]), &options);
 }

@@ -13,8 +13,11 @@ pub fn file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/luajit").join(name)
 }
 
+/// A stress run names a release build.
 pub fn vmscope() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_vmscope"))
+    Command::new(
+        std::env::var("VMSCOPE_STRESS_BINARY").unwrap_or(env!("CARGO_BIN_EXE_vmscope").into()),
+    )
 }
 
 pub fn recorder(folder: &Path, options: &[&str], program: &Command) -> Command {

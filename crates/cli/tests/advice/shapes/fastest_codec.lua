@@ -13,7 +13,7 @@ local function best_codec()
 end
 
 local total, codec = 0, nil
-for _ = 1, #names == 1 and 2e5 or 8000 do
+for _ = 1, #names == 1 and 6e4 or 8000 do
   codec = arg[1] == "fix" and codec or best_codec()
   for step = 1, 500 do total = (total * 31 + codec.width + step) % 65521 end
 end

@@ -18,7 +18,10 @@ end
 
 local function count_blocks(text)
   local bytes = 0
-  for first = 1, 150000 do bytes = bytes + text:sub(first, first + 8191):upper():byte() end
+  for first = 1, 40000 do
+    local block = text:sub(first, first + 8191):upper()
+    for at = 1, #block, 8 do bytes = (bytes * 31 + block:byte(at)) % 65521 end
+  end
   return bytes
 end
 

@@ -16,7 +16,7 @@ write(path, 0)
 for message = 1, arg[1] == "healthy" and 900 or 2500 do
   if arg[1] == "healthy" then write(path, message) end
   kept = arg[1] == "fix" and kept or read_settings(path)
-  total = total + #kept
+  for step = 1, arg[1] == "healthy" and 40000 or 1 do total = (total * 31 + #kept + step) % 65521 end
 end
 os.remove(path)
 print(total)

@@ -198,7 +198,8 @@ plugins(fixed) ->
 plugins(healthy) ->
     ok = application:load(compiler),
     {ok, Modules} = application:get_key(compiler, modules),
-    [{module, _} = code:ensure_loaded(Module) || Module <- lists:sublist(Modules, 20)].
+    [{module, _} = code:ensure_loaded(Module) || Module <- lists:sublist(Modules, 20)],
+    work(1, 80000000).
 
 %% From OTP 26 on the code server remembers most folders, and a search is much quicker.
 searches() -> case erlang:system_info(otp_release) of "25" -> 500; _ -> 10000 end.
