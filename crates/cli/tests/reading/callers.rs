@@ -35,7 +35,7 @@ fn a_built_in_or_library_function_comes_with_the_lines_that_pay_for_it() {
     let paid = "64% from src/broker.erl:21 in route 21% from src/broker.erl:31 in count";
     assert_has(&text, &format!("ets:lookup/2 {paid}"));
     assert_has(&text, "lists.erl:1 from src/broker.erl:21 in route");
-    assert!(!text.contains("Findings"), "no rule has looked at it: {text}");
+    assert_has(&text, "Findings none");
 
     let functions = &folder.json("report a")["functions"];
     let payers = &functions[0]["paid_by"];
