@@ -72,13 +72,14 @@ pub fn run(bench: &Bench) -> Result<()> {
     let variants: [Option<&[&str]>; 3] = [None, Some(&[]), Some(&["--wall"])];
     let names = ["plain", "vmscope record", "vmscope record --wall"];
     bench.figures("nginx's empty handler under wrk", "µs a request", &names, |variant| {
-        Ok(1e6 / Gateway::start(bench, variants[variant])?.load(1)?)
+        let gateway = Gateway::start(bench, variants[variant])?;
+        Ok(2e6 / gateway.load(2)?)
     })?;
 
     println!("\nvmscope's private memory with --wall");
     let (gateway, mut requests) = (Gateway::start(bench, variants[2])?, 0.0);
     for _ in 0..5 {
-        requests += gateway.load(12)?;
+        requests += gateway.load(6)?;
         let status = fs::read_to_string(format!("/proc/{}/status", gateway.process.id()))?;
         let memory =
             status.lines().find_map(|line| line.strip_prefix("RssAnon:")).context("no status")?;

@@ -23,6 +23,8 @@ use super::coroutines::Searches;
 use crate::state::{self, Journals, Visit};
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(1);
+/// Each look takes a core from a busy server for a moment. The kernel's counts keep the totals right.
+const SERVERS_PERIOD: Duration = Duration::from_millis(20);
 const PAUSED_PERIOD: Duration = Duration::from_millis(20);
 
 static WATCHING: AtomicBool = AtomicBool::new(false);
@@ -50,6 +52,8 @@ struct Watched {
     /// The thread's CPU time at the latest sample. While that stands still, so does its stack.
     sampled_at_cpu_ns: Option<u64>,
     account: Account,
+    /// The part of the last few tenths of a second in which it was asleep.
+    sleep_share: f64,
     /// Its `stat` and `schedstat`.
     files: [Option<File>; 2],
 }
@@ -63,7 +67,14 @@ fn run() -> Option<()> {
     let (mut checked_ns, mut searches) = (now_ns(), Searches::default());
     loop {
         let control = output::control();
-        std::thread::sleep(if control == Control::On { period } else { PAUSED_PERIOD });
+        let is_serving = || state::visit_all().any(|state| state.has_requests.load(Relaxed));
+        std::thread::sleep(match control {
+            Control::On if watched.values().any(Watched::is_busy) && is_serving() => {
+                period.max(SERVERS_PERIOD)
+            }
+            Control::On => period,
+            _ => PAUSED_PERIOD,
+        });
         let now = now_ns();
         let elapsed_ns = now - std::mem::replace(&mut checked_ns, now);
         match control {
@@ -97,7 +108,11 @@ impl Watched {
     fn new(thread: Tid) -> Self {
         let open = |name| File::open(format!("/proc/self/task/{}/{name}", thread.0)).ok();
         let (files, account) = (["stat", "schedstat"].map(open), Account::default());
-        Self { sampler: Sampler::new(0), sampled_at_cpu_ns: None, account, files }
+        Self { sampler: Sampler::new(0), sampled_at_cpu_ns: None, account, sleep_share: 1.0, files }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.sleep_share < 0.5
     }
 
     fn read<T>(&self, file: usize, parse: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
@@ -126,6 +141,8 @@ impl Watched {
         self.sampled_at_cpu_ns = is_asleep.then_some(cpu_ns);
         let OffCpu { runnable_ns, waiting_ns } =
             self.account.look(elapsed_ns, Usage { cpu_ns, queued_ns }, is_asleep);
+        let memory_ns = elapsed_ns.max(200_000_000) as f64;
+        self.sleep_share += (waiting_ns as f64 - self.sleep_share * elapsed_ns as f64) / memory_ns;
         if runnable_ns > 0 {
             let state = innermost_state(Heap::of(&Cached::new(Process::own())), thread)?;
             state.tracked.send_runnable(&Journals, runnable_ns);
