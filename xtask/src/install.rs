@@ -8,6 +8,7 @@ use std::thread;
 use anyhow::{Context, Result, bail, ensure};
 use vmscope_testkit::{Source, TOOLS, Tool, cache, find_program, tool};
 
+use crate::apt::Apt;
 use crate::shell::{self, cargo};
 
 /// Installs the named tools, or all, where they are missing or their row has changed.
@@ -57,6 +58,8 @@ fn install(tool: &Tool) -> Result<()> {
         Source::System(_) => Ok(()),
         Source::NpmProject(_) => shell::run(npm("ci")?.current_dir(&folder)),
         Source::Unpacked(packages) => unpack(packages, &folder),
+        Source::Completed(packages) => Apt::for_this_system()?.unpack_all(packages, &folder),
+        Source::Arm64Root(packages) => Apt::for_arm64()?.unpack_all(packages, &folder),
         Source::Conda(packages) => conda(packages, &folder),
         Source::Python(arguments) => python(arguments, &folder),
         Source::Npm(packages) => {

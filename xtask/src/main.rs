@@ -1,9 +1,11 @@
 //! Development tasks. Each module starts with the table that it works through.
 #![forbid(unsafe_code)]
 
+mod apt;
 #[cfg(target_os = "linux")]
 mod bench;
 mod dist;
+mod emulate;
 mod generate;
 mod install;
 mod lint;
@@ -24,9 +26,13 @@ const USAGE: &str = "usage: cargo xtask TASK
     bench [NAME...]               run the benchmarks
     stress [luajit|attach|beam]   take millions of samples of restless VMs, or attach a thousand times
     dist [NAME...]                build the packages into target/dist, and try them
+    emulate [NAME...]             build for aarch64, and run the tests that need a VM in an emulated system
+    emulate cargo ARG...          run Cargo for aarch64; what it runs, it runs there
+    emulate run COMMAND...        run a command there
     revm                          test the revm example, which is slow to build";
 
 fn run(arguments: &[&str]) -> Result<()> {
+    let started_in = std::env::current_dir()?;
     std::env::set_current_dir(vmscope_testkit::repository())?;
     match arguments {
         ["test", arguments @ ..] => test::run(arguments),
@@ -40,6 +46,9 @@ fn run(arguments: &[&str]) -> Result<()> {
         #[cfg(target_os = "linux")]
         ["stress", names @ ..] => bench::stress(names),
         ["dist", names @ ..] => dist::run(names),
+        ["emulate", "cargo", arguments @ ..] => shell::run(&mut emulate::cargo(arguments)?),
+        ["emulate", "run", command @ ..] => emulate::in_guest(command, &started_in),
+        ["emulate", names @ ..] => emulate::run(names),
         _ => bail!(USAGE),
     }
 }

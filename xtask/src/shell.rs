@@ -10,8 +10,12 @@ use crate::install;
 
 pub fn cargo(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO"));
-    command.args(arguments);
-    // `cargo run` sets these for xtask. Build scripts that watch them would run again.
+    forget_package(command.args(arguments));
+    command
+}
+
+/// `cargo run` sets these variables for xtask. Build scripts that watch them would run again.
+pub fn forget_package(command: &mut Command) {
     for (key, _) in std::env::vars_os() {
         if key
             .to_str()
@@ -20,7 +24,6 @@ pub fn cargo(arguments: &[&str]) -> Command {
             command.env_remove(key);
         }
     }
-    command
 }
 
 /// A program of one of testkit's tools, which is installed first if it is missing.

@@ -2,16 +2,17 @@
 //! into its program calls itself directly, so no symbol can be put in between.
 
 use vmscope_target::memory::{Memory, PAGE_BYTES, ReadablePages};
+use vmscope_target::perf::page_bytes;
 
-use crate::arch::{Branch, JUMP_BYTES, far_jump, relocate};
+use crate::arch::{Branch, JUMP_BYTES, REACH_BYTES, far_jump, publish_code, trampoline};
 
-/// A new writable mapping that a 32-bit displacement from `address` can reach.
+/// A new writable mapping that a jump from `address` can reach.
 pub fn map_near(address: usize, bytes: usize) -> Option<usize> {
     const STEP: usize = 1 << 20;
     let centre = address & !(STEP - 1);
     // Below first: above a program lies its heap, which must be free to grow.
-    let below = (1..1000).filter_map(|steps| centre.checked_sub(steps * STEP));
-    let above = (1..1000).rev().map(|steps| centre + steps * STEP);
+    let below = (1..REACH_BYTES / STEP).filter_map(|steps| centre.checked_sub(steps * STEP));
+    let above = (1..REACH_BYTES / STEP).rev().map(|steps| centre + steps * STEP);
     below.chain(above).filter(|wanted| *wanted != 0).find(|wanted| {
         let (access, flags) =
             (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
@@ -29,12 +30,25 @@ pub fn map_near(address: usize, bytes: usize) -> Option<usize> {
 /// # Safety
 /// Nothing may need the access that the pages around these bytes lose.
 pub unsafe fn protect(address: usize, bytes: usize, access: libc::c_int) -> Option<()> {
-    let first_page = address & !(PAGE_BYTES - 1);
+    let first_page = address & !(page_bytes() - 1);
     // SAFETY: by this function's contract.
     (unsafe { libc::mprotect(first_page as _, address + bytes - first_page, access) } == 0)
         .then_some(())
 }
 
+/// Ends the writing of code. Safe in a signal handler.
+///
+/// # Safety
+/// As for [`protect`], and the bytes can be read.
+pub unsafe fn make_executable(address: usize, bytes: usize) -> Option<()> {
+    // SAFETY: by this function's contract.
+    unsafe {
+        publish_code(address..address + bytes);
+        protect(address, bytes, EXECUTABLE)
+    }
+}
+
+/// Pages that checked branch targets no longer do, so a jump may take the place of a `bti`.
 pub const EXECUTABLE: libc::c_int = libc::PROT_READ | libc::PROT_EXEC;
 
 /// False under a policy against writing code, such as systemd's `MemoryDenyWriteExecute`.
@@ -77,7 +91,7 @@ impl Detour {
         // SAFETY: the page is new and ours, and the code is a few instructions.
         unsafe {
             code.as_ptr().copy_to(self.page as *mut u8, code.len());
-            protect(self.page, PAGE_BYTES, EXECUTABLE).map(|()| self)
+            make_executable(self.page, code.len()).map(|()| self)
         }
     }
 
@@ -88,9 +102,8 @@ impl Detour {
         detour.original = detour.page + entry.len();
         // SAFETY: by this function's contract.
         let start = unsafe { &*(function as *const [u8; 32]) };
-        let moved = relocate(start, function, detour.original)?;
-        let back = far_jump(function + moved.len());
-        detour.with_code(&[entry, moved, back].concat())
+        let original = trampoline(start, function, detour.original)?;
+        detour.with_code(&[entry, original].concat())
     }
 
     /// Redirects one call.
@@ -120,7 +133,7 @@ impl Detour {
             let mut word = (self.function as *const [u8; 8]).read();
             word[..JUMP_BYTES].copy_from_slice(&self.jump);
             (self.function as *mut u64).write_unaligned(u64::from_le_bytes(word));
-            protect(self.function, size_of::<u64>(), EXECUTABLE)
+            make_executable(self.function, size_of::<u64>())
         }
     }
 }

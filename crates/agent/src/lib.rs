@@ -2,7 +2,7 @@
 //! for each thread, a stack of its own, and detours. [`start`] sets them to work.
 //!
 //! This crate is a part of the `vmscope` binary and has no stable API.
-#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 pub mod arch;
 pub mod detour;

@@ -8,10 +8,13 @@ use std::ops::Range;
 
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameHdr, LittleEndian, Register, RegisterRule,
-    UnwindContext, UnwindContextStorage, UnwindSection, UnwindTableRow,
+    UnwindContext, UnwindContextStorage, UnwindSection, UnwindTableRow, Vendor,
 };
 
-use crate::arch::{PRESERVED, RETURN_ADDRESS, Registers, STACK_POINTER};
+use crate::arch::{
+    LINK_REGISTER, MOST_UNWIND_RULES, PRESERVED, RETURN_ADDRESS, Registers, STACK_POINTER,
+    without_signature,
+};
 
 /// Knows the unwind tables of some code.
 pub trait Rules {
@@ -36,7 +39,7 @@ enum Index {
 struct OnStack;
 
 impl UnwindContextStorage<usize> for OnStack {
-    type Rules = [(Register, RegisterRule<usize>); 20];
+    type Rules = [(Register, RegisterRule<usize>); MOST_UNWIND_RULES];
     type Stack = [UnwindTableRow<usize, Self>; 4];
 }
 
@@ -82,7 +85,10 @@ impl Rules for Tables {
     fn rule(&self, address: usize) -> Option<Rule> {
         let (Object { frames, index, .. }, wanted) = (self.object_at(address)?, address as u64);
         let bases = &BaseAddresses::default().set_eh_frame(frames.0 as u64);
-        let frames = &EhFrame::new(&frames.1, LittleEndian);
+        let frames = &mut EhFrame::new(&frames.1, LittleEndian);
+        // Admits the note that a return address is signed.
+        frames.set_vendor(Vendor::AArch64);
+        let frames = &*frames;
         let entry = match index {
             Index::Header((at, header)) => {
                 let bases = &bases.clone().set_eh_frame_hdr(*at as u64);
@@ -108,12 +114,16 @@ impl Rules for Tables {
             // A jump through the procedure linkage table, which has no frame.
             CfaRule::Expression(_) => Some((STACK_POINTER, size_of::<usize>() as i32)),
         });
+        let is_in_link = row.is_some_and(|row| {
+            matches!(row.register(Register(RETURN_ADDRESS)), None | Some(RegisterRule::SameValue))
+        });
         let start = entry.initial_address() as usize;
         Some(Rule {
             function: start,
             function_bytes: entry.len() as u32,
             frame: frame.filter(|(base, _)| *base == STACK_POINTER || PRESERVED.contains(base)),
             return_address: saved(RETURN_ADDRESS),
+            is_in_link: is_in_link && LINK_REGISTER.is_some(),
             preserved: PRESERVED.map(|register| saved(register as u16)),
         })
     }
@@ -128,6 +138,8 @@ pub struct Rule {
     /// The caller's stack pointer is this register plus this offset. The others count from there.
     frame: Option<(usize, i32)>,
     return_address: Option<i16>,
+    /// The return address is still in the link register, or there again.
+    is_in_link: bool,
     preserved: [Option<i16>; PRESERVED.len()],
 }
 
@@ -139,23 +151,35 @@ impl Rule {
 
     /// A thread's first function says that it has no caller.
     pub fn is_root(self) -> bool {
-        self.frame.is_some() && self.return_address.is_none()
+        self.frame.is_some() && self.return_address.is_none() && !self.is_in_link
     }
 
     /// `read` gives a word of the stack.
     pub fn caller(
         self,
+        registers: Registers,
+        read: impl FnMut(usize) -> Option<usize>,
+    ) -> Option<Registers> {
+        let (base, offset) = self.frame?;
+        self.caller_above(registers.general[base].wrapping_add(offset as usize), registers, read)
+    }
+
+    /// As [`Rule::caller`], where the caller's stack pointer is known.
+    pub fn caller_above(
+        self,
+        sp: usize,
         mut registers: Registers,
         mut read: impl FnMut(usize) -> Option<usize>,
     ) -> Option<Registers> {
-        let (base, offset) = self.frame?;
-        let sp = registers.general[base].wrapping_add(offset as usize);
         let mut saved = |offset: Option<i16>| read(sp.wrapping_add(offset? as usize));
-        registers.pc = saved(self.return_address).filter(|_| sp > registers.sp())?;
+        registers.pc = match self.is_in_link {
+            true => registers.link().filter(|_| sp >= registers.sp())?,
+            false => without_signature(saved(self.return_address).filter(|_| sp > registers.sp())?),
+        };
         registers.general[STACK_POINTER] = sp;
         for (register, offset) in PRESERVED.into_iter().zip(self.preserved) {
             registers.general[register] = saved(offset).unwrap_or(registers.general[register]);
         }
-        Some(registers)
+        Some(registers.without_link())
     }
 }

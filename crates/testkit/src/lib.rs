@@ -13,6 +13,20 @@
 //! ```
 #![forbid(unsafe_code)]
 
+/// The name of Debian's folders of libraries for this processor.
+#[cfg(not(target_arch = "aarch64"))]
+macro_rules! multiarch {
+    () => {
+        "x86_64-linux-gnu"
+    };
+}
+#[cfg(target_arch = "aarch64")]
+macro_rules! multiarch {
+    () => {
+        "aarch64-linux-gnu"
+    };
+}
+
 mod chance;
 mod lua;
 mod process;

@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::tool;
 
 const DEBIAN_MODULES: &str = "/usr/share/lua/5.1";
-const DEBIAN_C_MODULES: &str = "/usr/lib/x86_64-linux-gnu/lua/5.1";
+const DEBIAN_C_MODULES: &str = concat!("/usr/lib/", multiarch!(), "/lua/5.1");
 
 /// One build of LuaJIT.
 #[derive(Clone, Debug)]
@@ -88,7 +88,7 @@ impl LuaJit {
 
 /// The folder of each build's `libluajit-5.1.so.2`, for `LD_LIBRARY_PATH`, after the build's name.
 pub fn luajit_libraries() -> [(&'static str, PathBuf); 4] {
-    const SYSTEM_LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
+    const SYSTEM_LIBRARIES: &str = concat!("usr/lib/", multiarch!());
     let inside = |name, folder| (name, tool(name).folder().join(folder));
     let libraries = [
         inside("luajit-debian", SYSTEM_LIBRARIES),

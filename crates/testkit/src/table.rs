@@ -17,13 +17,13 @@ pub const TOOLS: &[Tool] = &[
     row("nginx", "usr/sbin/nginx", Unpacked(&["nginx", "libnginx-mod-http-lua", "libnginx-mod-http-ndk", "lua-resty-core", "lua-resty-lrucache", "libluajit2-5.1-2", "libpcre3"])),
     row("wrk", "usr/bin/wrk", Unpacked(&["wrk", "libluajit2-5.1-2"])),
     row("tarantool", "usr/bin/tarantool", Unpacked(&["tarantool", "libunwind8", "libyaml-0-2", "libreadline8", "libgomp1", "libicu72"])),
-    row("libcurl", "/usr/lib/x86_64-linux-gnu/libcurl.so.4", System(&["libcurl4"])),
+    row("libcurl", concat!("/usr/lib/", multiarch!(), "/libcurl.so.4"), System(&["libcurl4"])),
     row("musl-gcc", "musl-gcc", System(&["musl-tools"])),
     row("puc-lua", "usr/bin/lua5.1", Unpacked(&["lua5.1"])),
     row("luacheck", "/usr/bin/luacheck", System(&["lua-check"])),
     row("lua-language-server", "bin/lua-language-server", Conda(&["lua-language-server=3.17"])),
     row("penlight", "/usr/share/lua/5.1/pl", System(&["lua-penlight"])),
-    row("cjson", "/usr/lib/x86_64-linux-gnu/lua/5.1/cjson.so", System(&["lua-cjson"])),
+    row("cjson", concat!("/usr/lib/", multiarch!(), "/lua/5.1/cjson.so"), System(&["lua-cjson"])),
     row("dkjson", "/usr/share/lua/5.1/dkjson.lua", System(&["lua-dkjson"])),
 
     row("otp25", "erl", System(&["erlang-nox", "erlang-dev"])),
@@ -61,9 +61,24 @@ pub const PEERS: &[Tool] = &[
     row("packaging", "bin/python", Python(&["maturin>=1.8,<2", "wheel>=0.45"])),
 ];
 
-/// The row of [`TOOLS`] or [`PEERS`] with this name.
+/// What building for aarch64 and emulating it need. `cargo xtask emulate` installs it.
+#[rustfmt::skip]
+pub const AARCH64: &[Tool] = &[
+    row("rust-aarch64", "bin/cargo", Conda(&["rust=1.94.0", "rust-std-aarch64-unknown-linux-gnu=1.94.0"])),
+    row("gcc-aarch64", "aarch64-linux-gnu-gcc", System(&["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"])),
+    row("qemu", "usr/bin/qemu-system-aarch64", Completed(&["qemu-system-arm", "cpio"])),
+    row("arm64-root", "bin/busybox", Arm64Root(&[
+        "linux-image-arm64", "busybox-static", "base-files", "base-passwd", "bash", "coreutils", "dash", "findutils", "grep", "gzip",
+        "libc-bin", "procps", "sed", "tar", "util-linux", "gcc", "libc6-dev", "gdb-minimal", "python3", "tmux",
+        "lua-check", "lua-penlight", "lua-cjson", "lua-dkjson", "libcurl4", "erlang-nox", "erlang-dev", "elixir",
+    ])),
+    // conda-forge's LuaJITs are for x86-64, so this is OpenResty's in the emulated system.
+    row("luajit2", "usr/bin/luajit", Unpacked(&["luajit2", "libluajit2-5.1-2", "libluajit2-5.1-common"])),
+];
+
+/// The row of [`TOOLS`], [`PEERS`] or [`AARCH64`] with this name.
 pub fn tool(name: &str) -> &'static Tool {
-    let found = TOOLS.iter().chain(PEERS).find(|tool| tool.name == name);
+    let found = TOOLS.iter().chain(PEERS).chain(AARCH64).find(|tool| tool.name == name);
     found.unwrap_or_else(|| panic!("{name} is not listed in crates/testkit/src/table.rs"))
 }
 

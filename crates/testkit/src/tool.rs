@@ -20,6 +20,10 @@ pub enum Source {
     NpmProject(&'static str),
     /// Debian packages, unpacked.
     Unpacked(&'static [&'static str]),
+    /// Debian packages, unpacked with those of their dependencies that this system lacks.
+    Completed(&'static [&'static str]),
+    /// Debian's arm64 packages, unpacked with all their dependencies: the root of a system.
+    Arm64Root(&'static [&'static str]),
     /// An environment of conda-forge's packages.
     Conda(&'static [&'static str]),
     /// A virtual environment with these arguments of `pip install`.
@@ -90,9 +94,8 @@ impl Tool {
             let folders = program.parent().map(Path::to_owned).into_iter().chain(search_path());
             command.env("PATH", env::join_paths(folders).expect("no colon in the cache's path"));
         }
-        if matches!(self.source, Source::Unpacked(_)) {
-            let libraries =
-                ["usr/lib", "lib"].map(|it| self.folder().join(it).join("x86_64-linux-gnu"));
+        if matches!(self.source, Source::Unpacked(_) | Source::Completed(_)) {
+            let libraries = ["usr/lib", "lib"].map(|it| self.folder().join(it).join(multiarch!()));
             command.env("LD_LIBRARY_PATH", env::join_paths(libraries).expect("no colon"));
         }
         command

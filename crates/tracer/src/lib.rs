@@ -5,7 +5,7 @@
 //! default is to be ignored, and so a process survives the tracer's death at any moment.
 //!
 //! This crate is a part of the `vmscope` binary and has no stable API.
-#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 mod arch;
 mod family;

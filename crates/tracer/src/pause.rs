@@ -61,7 +61,7 @@ impl Pause {
     /// Whether a thread has stopped at a system call that an allocator makes.
     pub fn is_allocating(&self, thread: Tid) -> bool {
         use libc::{SYS_brk, SYS_madvise, SYS_mmap, SYS_mremap, SYS_munmap};
-        let call = ptrace::registers(thread).map(|it| arch::system_call(&it));
+        let call = ptrace::registers(thread).map(|it| arch::system_call(thread, &it));
         call.is_some_and(|it| {
             [SYS_mmap, SYS_mremap, SYS_munmap, SYS_brk, SYS_madvise].contains(&it)
         })
@@ -123,8 +123,8 @@ impl Pause {
 /// The kernel restarts most calls by itself, but not `epoll_wait` and the like.
 fn restart_call(thread: Tid) -> Option<()> {
     let mut stopped = ptrace::registers(thread)?;
-    arch::interrupted_call(&stopped).filter(|(call, _)| *call != libc::SYS_close)?;
-    arch::restart_call(&mut stopped);
+    arch::interrupted_call(thread, &stopped).filter(|(call, _)| *call != libc::SYS_close)?;
+    arch::restart_call(thread, &mut stopped)?;
     ptrace::set_registers(thread, stopped);
     Some(())
 }

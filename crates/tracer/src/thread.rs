@@ -234,19 +234,19 @@ impl Thread {
         is_our_doing: impl FnOnce(&Self) -> bool,
     ) {
         const ONE_WAKING_NS: u64 = 100_000;
-        let Some((call, timeout)) = arch::interrupted_call(&stopped) else { return };
+        let Some((call, timeout)) = arch::interrupted_call(self.id, &stopped) else { return };
         if call == libc::SYS_close || !is_our_doing(self) {
             return;
         }
-        let has_no_timeout =
-            [libc::SYS_epoll_wait, libc::SYS_epoll_pwait].contains(&call) && timeout < 0;
+        let has_no_timeout = arch::EPOLL_CALLS.contains(&call) && timeout < 0;
         let (before, now) = (self.restarted_at_ns.take(), self.cpu_ns());
         if has_no_timeout
             || before.zip(now).is_none_or(|(before, now)| now > before + ONE_WAKING_NS)
         {
             self.restarted_at_ns = now;
-            arch::restart_call(&mut stopped);
-            ptrace::set_registers(self.id, stopped);
+            if arch::restart_call(self.id, &mut stopped).is_some() {
+                ptrace::set_registers(self.id, stopped);
+            }
         }
     }
 

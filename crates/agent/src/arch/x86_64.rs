@@ -1,4 +1,6 @@
 pub(crate) const JUMP_BYTES: usize = 5;
+/// How far a jump leads in either direction, less a margin.
+pub(crate) const REACH_BYTES: usize = 1000 << 20;
 
 #[inline(always)]
 pub fn stack_pointer() -> usize {
@@ -7,6 +9,12 @@ pub fn stack_pointer() -> usize {
     unsafe { std::arch::asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack)) };
     pointer
 }
+
+/// This processor notices by itself that instructions have been written.
+///
+/// # Safety
+/// They can be read.
+pub unsafe fn publish_code(_: std::ops::Range<usize>) {}
 
 /// Declares a function of up to three arguments that passes them and its return address to
 /// `$choose`, and then jumps to the address that this gives, or returns if that is zero.
@@ -114,7 +122,7 @@ fn measure(code: &[u8]) -> Option<(usize, Option<usize>)> {
 }
 
 /// A copy of the instructions that the jump replaces, fit to run at `place`.
-pub(crate) fn relocate(code: &[u8; 32], function: usize, place: usize) -> Option<Vec<u8>> {
+fn relocate(code: &[u8; 32], function: usize, place: usize) -> Option<Vec<u8>> {
     let mut moved = Vec::new();
     while moved.len() < JUMP_BYTES {
         let start = moved.len();
@@ -127,6 +135,13 @@ pub(crate) fn relocate(code: &[u8; 32], function: usize, place: usize) -> Option
         }
     }
     Some(moved)
+}
+
+/// Code for `place` that does what the function does: its first instructions, and a jump to the rest.
+pub(crate) fn trampoline(code: &[u8; 32], function: usize, place: usize) -> Option<Vec<u8>> {
+    let moved = relocate(code, function, place)?;
+    let back = far_jump(function + moved.len());
+    Some([moved, back].concat())
 }
 
 pub(crate) fn far_jump(to: usize) -> Vec<u8> {

@@ -1,8 +1,10 @@
 //! What differs between processors. Each has a file with the same items.
 
-mod x86_64;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(not(target_arch = "aarch64"), path = "x86_64.rs")]
+mod processor;
 
-pub use self::x86_64::*;
+pub use self::processor::*;
 
 /// A thread's registers. Zero is unknown.
 #[derive(Clone, Copy, Default)]
@@ -31,5 +33,22 @@ impl Registers {
 
     pub fn sp(&self) -> usize {
         self.general[STACK_POINTER]
+    }
+
+    /// What the link register has, if there is one and it is known. A function that has saved it
+    /// may have put anything there.
+    pub fn link(&self) -> Option<usize> {
+        Some(without_signature(self.general[LINK_REGISTER?])).filter(|address| *address != 0)
+    }
+
+    pub fn without_link(mut self) -> Self {
+        LINK_REGISTER.inspect(|link| self.general[*link] = 0);
+        self
+    }
+
+    /// The caller's, if this code has no frame. A stub in the procedure linkage table has none, and
+    /// on aarch64 no unwind table either.
+    pub fn after_return(self) -> Option<Self> {
+        Some(Self { pc: self.link()?, ..self.without_link() })
     }
 }

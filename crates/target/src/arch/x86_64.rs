@@ -10,8 +10,17 @@ pub const STACK_POINTER: usize = 7;
 pub const R14: usize = 14;
 /// The column of the unwind tables that has it.
 pub const RETURN_ADDRESS: u16 = 16;
+/// Where a call leaves its return address, if that is not the stack.
+pub const LINK_REGISTER: Option<usize> = None;
 /// Those that unwinding restores: a frame may be based on them, and the VMs keep their state there.
 pub const PRESERVED: [usize; 3] = [RBX, RBP, R14];
+/// For the registers that one function may save.
+pub const MOST_UNWIND_RULES: usize = 20;
+
+/// This processor signs no return address.
+pub fn without_signature(address: usize) -> usize {
+    address
+}
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 impl super::Registers {

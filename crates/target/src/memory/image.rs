@@ -34,7 +34,7 @@ impl Image {
         // SAFETY: the vector has room for so many more, and the advice changes no content.
         unsafe {
             let spare = self.bytes.as_mut_ptr().add(had);
-            let page = spare.map_addr(|address| address & !(PAGE_BYTES - 1));
+            let page = spare.map_addr(|address| address & !(crate::perf::page_bytes() - 1));
             libc::madvise(page.cast(), more, libc::MADV_HUGEPAGE);
             spare.write_bytes(0, more);
             self.bytes.set_len(had + more);

@@ -80,8 +80,9 @@ fn a_read_stops_at_a_page_that_cannot_be_read() {
     let (both, private) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
     // SAFETY: the mapping is new.
     let hole = unsafe {
-        let hole = libc::mmap(0 as _, 2 * PAGE_BYTES, both, private, -1, 0).add(PAGE_BYTES);
-        assert_eq!(libc::mprotect(hole, PAGE_BYTES, libc::PROT_NONE), 0);
+        let page_bytes = crate::perf::page_bytes();
+        let hole = libc::mmap(0 as _, 2 * page_bytes, both, private, -1, 0).add(page_bytes);
+        assert_eq!(libc::mprotect(hole, page_bytes, libc::PROT_NONE), 0);
         hole as usize
     };
     assert!(Process::can_read_own());

@@ -1,0 +1,56 @@
+//! Builds for aarch64, and runs the result on an arm64 kernel under QEMU.
+
+mod guest;
+mod tools;
+
+use std::env;
+use std::process::Command;
+
+use anyhow::Result;
+use vmscope_testkit::tool;
+
+pub use self::guest::run as in_guest;
+use crate::{install, shell};
+
+pub const TARGET: &str = "aarch64-unknown-linux-gnu";
+
+/// The arguments of `cargo test`.
+#[rustfmt::skip]
+const SUITES: &[(&str, &[&str])] = &[
+    ("machine", &["-p", "vmscope-target", "-p", "vmscope-agent", "-p", "vmscope-tracer", "-p", "vmscope-modules", "-p", "vmscope-journal", "--tests"]),
+];
+
+pub fn run(names: &[&str]) -> Result<()> {
+    shell::each(SUITES, names, |arguments| {
+        shell::run(cargo(&["test", "--no-fail-fast"])?.args(*arguments))
+    })
+}
+
+/// Enough for `check` and `clippy`, of crates without C. It is not the compiler that built xtask,
+/// so it has a target folder of its own.
+pub fn cargo_without_linker(arguments: &[&str]) -> Result<Command> {
+    install::run(&["rust-aarch64"])?;
+    let mut cargo = tool("rust-aarch64").command("cargo");
+    shell::forget_package(&mut cargo);
+    cargo.env_remove("CARGO").env_remove("RUSTC").env_remove("LD_LIBRARY_PATH");
+    cargo.env("CARGO_BUILD_TARGET", TARGET).env("CARGO_BUILD_TARGET_DIR", target_folder());
+    cargo.env_remove("CARGO_TARGET_DIR").env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", "cc");
+    cargo.args(arguments);
+    Ok(cargo)
+}
+
+/// Each program that it runs gets a newly booted system.
+pub fn cargo(arguments: &[&str]) -> Result<Command> {
+    install::run(&["gcc-aarch64"])?;
+    let (mut cargo, key) = (cargo_without_linker(arguments)?, TARGET.replace('-', "_"));
+    let of_target = |name| format!("CARGO_TARGET_{}_{name}", key.to_uppercase());
+    cargo.env(of_target("LINKER"), tool("gcc-aarch64").file);
+    cargo.env(of_target("RUNNER"), format!("{} emulate run", env::current_exe()?.display()));
+    cargo.env(guest::TARGET_FOLDER, shell::target_folder());
+    Ok(cargo)
+}
+
+pub fn target_folder() -> std::path::PathBuf {
+    let outer = env::var_os(guest::TARGET_FOLDER).map_or_else(shell::target_folder, Into::into);
+    outer.join("aarch64")
+}
