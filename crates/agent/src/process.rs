@@ -13,6 +13,7 @@ use crate::{output, stack, threads};
 pub fn start(hooks: &'static Hooks) {
     HOOKS.get_or_init(|| {
         crate::libraries::prepare();
+        crate::timer::allow_slowing_to(settings().least_rate_hz);
         output::open(Writer::connect(settings(), hooks.runtime).ok());
         // SAFETY: both functions stay loaded for good.
         unsafe {

@@ -10,11 +10,19 @@ pub struct Tally {
     pub amount: f64,
     /// Zero for a counted amount.
     pub count: u64,
+    /// Of `amount`, if the number of observations of each weight is Poisson distributed.
+    pub variance: f64,
 }
 
 impl Tally {
     pub fn of(sample: &Sample) -> Self {
-        Self { amount: sample.amount, count: sample.count }
+        Self::new(sample.amount, sample.count)
+    }
+
+    /// For observations of one weight.
+    pub fn new(amount: f64, count: u64) -> Self {
+        let variance = if count == 0 { 0.0 } else { amount * amount / count as f64 };
+        Self { amount, count, variance }
     }
 
     /// From 0 to 1, and 0 of nothing.
@@ -30,6 +38,7 @@ impl Tally {
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.amount += other.amount;
+        self.variance += other.variance;
         self.count = self.count.saturating_add(other.count);
     }
 }

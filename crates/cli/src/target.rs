@@ -34,7 +34,7 @@ pub struct Target {
     #[arg(long, value_enum, default_value_t = ModeName::Sample)]
     mode: ModeName,
 
-    /// Samples a second [default: 1000, and 20 to 100 for LuaJIT with --pid]
+    /// Samples a second [default: 1000 at first and then fewer; 20 to 100 for LuaJIT with --pid]
     #[arg(short, long, value_name = "HZ")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
     rate: Option<u32>,

@@ -13,6 +13,8 @@ pub struct Request {
     pub mode: Mode,
     pub rate_hz: u32,
     pub is_rate_chosen: bool,
+    /// The shortest stretch of time that will be looked at on its own, as with `--every`.
+    pub period: Option<Duration>,
     pub duration: Option<Duration>,
     pub wall: bool,
     pub alloc: bool,
@@ -33,6 +35,22 @@ pub struct Request {
     pub max_events: Option<u64>,
     /// Asks for a [`census`](crate::census) about once a second.
     pub census: bool,
+}
+
+impl Request {
+    /// To which the rate may fall as samples add up.
+    pub fn least_rate_hz(&self) -> u32 {
+        const SAMPLES_PER_PERIOD: f64 = 1000.0;
+        // The slowest spans have only their own samples to show.
+        let least_hz = match (&self.capture, self.wall) {
+            _ if self.is_rate_chosen => self.rate_hz,
+            (Some(_), _) => self.rate_hz,
+            (None, true) => 250,
+            (None, false) => 64,
+        };
+        let period_hz = self.period.map_or(0.0, |it| SAMPLES_PER_PERIOD / it.as_secs_f64());
+        least_hz.max(period_hz as u32).min(self.rate_hz)
+    }
 }
 
 /// Record only calls of one function.

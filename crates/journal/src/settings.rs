@@ -17,8 +17,8 @@ pub struct Settings {
     pub endpoint: Option<Endpoint>,
     pub exact: bool,
     pub rate_hz: u32,
-    /// Otherwise the rate is only the highest that is wanted.
-    pub is_rate_chosen: bool,
+    /// To which the rate may fall as samples add up. It is `rate_hz` for a chosen rate.
+    pub least_rate_hz: u32,
     pub wall: bool,
     pub alloc: bool,
     pub heap: bool,
@@ -41,7 +41,7 @@ impl Default for Settings {
             endpoint: None,
             exact: false,
             rate_hz: 1000,
-            is_rate_chosen: false,
+            least_rate_hz: 1000,
             wall: false,
             alloc: false,
             heap: false,
@@ -88,10 +88,10 @@ impl Settings {
     /// Words of the form `key=value`, with spaces between them.
     pub fn encode(&self) -> String {
         let mut text = format!(
-            "exact={} rate={} chosen={} wall={} alloc={} heap={} native={} activities={} exits={} log={} source={} paused={}",
+            "exact={} rate={} least={} wall={} alloc={} heap={} native={} activities={} exits={} log={} source={} paused={}",
             self.exact,
             self.rate_hz,
-            self.is_rate_chosen,
+            self.least_rate_hz,
             self.wall,
             self.alloc,
             self.heap,
@@ -126,7 +126,7 @@ impl Settings {
             endpoint: endpoint(),
             exact: value(text, "exact")?,
             rate_hz: value(text, "rate")?,
-            is_rate_chosen: value(text, "chosen").unwrap_or(true),
+            least_rate_hz: value(text, "least").or(value(text, "rate"))?,
             wall: value(text, "wall")?,
             alloc: value(text, "alloc")?,
             heap: value(text, "heap").unwrap_or(false),

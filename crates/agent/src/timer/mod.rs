@@ -4,6 +4,7 @@
 //! weighs one period. A POSIX CPU timer fires on the kernel's tick and weighs the system time
 //! since its last; where perf is forbidden, it weighs all the time. Neither cuts a system call short.
 
+mod pace;
 mod perf;
 mod posix;
 mod signal;
@@ -21,6 +22,7 @@ use vmscope_journal::Control;
 use vmscope_target::arch::Registers;
 use vmscope_target::clock::Tid;
 
+pub use self::pace::allow_slowing_to;
 pub use self::posix::system_time_warning;
 pub use self::signal::{is_obstructed, reclaim, unblock};
 use self::signal_stack::SignalStack;
@@ -50,6 +52,7 @@ pub fn install(handlers: Handlers) {
 
 /// For a new child process, which has inherited none of the timers.
 pub fn forget_all() {
+    pace::start_over();
     for slot in &SLOTS[..SLOTS_USED.load(Acquire)] {
         slot.release();
     }

@@ -7,7 +7,7 @@ use vmscope_target::arch::Registers;
 use vmscope_target::clock::{CpuClock, Tid, now_ns, read_ns};
 
 use super::posix::PosixTimer;
-use super::{perf, signal};
+use super::{pace, perf, signal};
 
 /// The POSIX timer's interval, which the kernel rounds up to its tick.
 const SHORTEST_INTERVAL_NS: u64 = 1_000_000;
@@ -17,9 +17,6 @@ const PAUSED_INTERVAL_NS: u64 = 20_000_000;
 const DOZE_NS: u64 = 4_000_000;
 /// A handler that seems to need a longer one was descheduled.
 const LONGEST_REST_NS: u64 = 5_000_000;
-/// With a round period, the kernel's tick could keep landing in the delivery of our signal, and
-/// count all of that time as system time. A program's own rhythms are round too.
-const ODD_SECOND_NS: u64 = 986_300_000;
 
 /// One interruption of a thread.
 pub struct Tick<'a> {
@@ -58,15 +55,18 @@ enum Phase {
 pub struct Ticker {
     thread: Tid,
     context: usize,
+    first_hz: u32,
     period_ns: u64,
+    /// False once a clock with a longer period could not be had.
+    may_slow_down: bool,
     posix: PosixTimer,
     wants_perf: bool,
     perf_mapping: Option<usize>,
     phase: Phase,
     weighed_ns: u64,
     rest_until_ns: u64,
-    /// The weight of the ticks that came during a rest.
-    skipped_ns: u64,
+    /// For each [`Source`]: the weight of its ticks since its last sample.
+    skipped_ns: [u64; 2],
     /// The next tick was raised while the handler ran, and stands for none of the program's time.
     next_is_stale: bool,
 }
@@ -77,14 +77,16 @@ impl Ticker {
         Ok(Self {
             thread,
             context,
-            period_ns: ODD_SECOND_NS / u64::from(rate_hz.clamp(1, 100_000)),
+            first_hz: rate_hz,
+            period_ns: pace::period_ns(rate_hz),
+            may_slow_down: true,
             posix: PosixTimer::new(thread, signal::number())?,
             wants_perf: std::env::var_os("VMSCOPE_TIMER").is_none_or(|name| name != "tick"),
             perf_mapping: None,
             phase: Phase::Obeying(Control::Off),
             weighed_ns: 0,
             rest_until_ns: 0,
-            skipped_ns: 0,
+            skipped_ns: [0; 2],
             next_is_stale: false,
         })
     }
@@ -122,16 +124,44 @@ impl Ticker {
     pub fn obey(&mut self, control: Control) {
         self.stop_perf();
         self.phase = Phase::Obeying(control);
+        self.period_ns = pace::period_ns(self.first_hz);
         if control == Control::On && self.wants_perf {
             self.perf_mapping = perf::start(self.thread, self.period_ns, signal::number());
         }
-        (self.weighed_ns, self.skipped_ns) = (0, 0);
+        (self.weighed_ns, self.skipped_ns) = (0, [0; 2]);
         self.take_weight_ns();
         self.posix.set_interval(match control {
-            Control::On => self.period_ns.max(SHORTEST_INTERVAL_NS),
+            Control::On => self.posix_interval_ns(),
             Control::Paused => PAUSED_INTERVAL_NS,
             Control::Off => 0,
         });
+    }
+
+    /// System time is known only by the kernel's tick, and belongs where that tick came.
+    fn posix_interval_ns(&self) -> u64 {
+        match self.perf_mapping {
+            Some(_) => SHORTEST_INTERVAL_NS,
+            None => self.period_ns.max(SHORTEST_INTERVAL_NS),
+        }
+    }
+
+    /// Right after a tick of the timer that has the period, so that no part of one is lost.
+    fn keep_pace(&mut self) {
+        pace::count_sample();
+        let period_ns = pace::period_ns(self.first_hz);
+        if period_ns == self.period_ns || !self.may_slow_down {
+            return;
+        }
+        if self.perf_mapping.is_some() {
+            let Some(mapping) = perf::start(self.thread, period_ns, signal::number()) else {
+                self.may_slow_down = false;
+                return;
+            };
+            self.stop_perf();
+            self.perf_mapping = Some(mapping);
+        }
+        self.period_ns = period_ns;
+        self.posix.set_interval(self.posix_interval_ns());
     }
 
     fn stop_perf(&mut self) {
@@ -160,9 +190,16 @@ impl Ticker {
             (Phase::Obeying(Control::On), Control::On) => {
                 if let Some(weight_ns) = self.weigh(source) {
                     self.sample(|| (handlers.tick)(&tick(weight_ns)));
+                    if !is_in_kernel {
+                        self.keep_pace();
+                    }
                 }
             }
             (Phase::Obeying(Control::Paused), Control::Paused) => {}
+            (Phase::Obeying(Control::Paused), Control::On) => {
+                pace::start_over();
+                self.obey(Control::On);
+            }
             (_, control) => self.obey(control),
         }
     }
@@ -176,9 +213,11 @@ impl Ticker {
             Source::Perf if is_stale => 0,
             Source::Perf => self.period_ns,
         };
-        self.skipped_ns += weight_ns;
-        (weight_ns > 0 && now_ns() >= self.rest_until_ns)
-            .then(|| std::mem::take(&mut self.skipped_ns))
+        let is_in_kernel = source == Source::Posix && self.perf_mapping.is_some();
+        let skipped_ns = &mut self.skipped_ns[source as usize];
+        *skipped_ns += weight_ns;
+        let is_due = weight_ns > 0 && (!is_in_kernel || *skipped_ns >= self.period_ns);
+        (is_due && now_ns() >= self.rest_until_ns).then(|| std::mem::take(skipped_ns))
     }
 
     /// The handler's own time advances the clock. If one that is slower than the period did not

@@ -12,7 +12,7 @@ pub struct Change {
 
 impl Change {
     pub fn counted(old: f64, new: f64) -> Self {
-        Self { old: Tally { amount: old, count: 0 }, new: Tally { amount: new, count: 0 } }
+        Self { old: Tally::new(old, 0), new: Tally::new(new, 0) }
     }
 
     pub fn delta(self) -> f64 {
@@ -26,9 +26,7 @@ impl Change {
 
     /// Whether sampling alone could have made this difference. Counted amounts have no noise.
     pub fn is_noise(self) -> bool {
-        // The number of samples is taken as Poisson distributed.
-        let variance = |tally: Tally| tally.amount * weight(tally);
-        let noise = NOISE_DEVIATIONS * (variance(self.old) + variance(self.new)).sqrt();
+        let noise = NOISE_DEVIATIONS * (self.old.variance + self.new.variance).sqrt();
         noise > 0.0 && self.delta().abs() <= noise
     }
 

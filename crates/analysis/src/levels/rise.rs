@@ -81,7 +81,7 @@ mod tests {
         let points = (0..=40).map(|step| {
             let part = f64::from(step) / 40.0;
             let count = (megabytes(part) * 16.0) as u64;
-            let level = Tally { amount: count as f64 * 65536.0, count };
+            let level = Tally::new(count as f64 * 65536.0, count);
             Point {
                 at_ns: part * 1e10,
                 work: work(part) * 1e10,

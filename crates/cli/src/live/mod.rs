@@ -39,6 +39,7 @@ pub fn watch(target: &Target) -> anyhow::Result<ExitCode> {
     let mut output = Output::new(&terminal).context("cannot take the program's output")?;
     let mut request = target.request();
     (request.keep_source, request.census) = (false, true);
+    request.period = Some(8 * REFRESH_INTERVAL);
     target.caution().into_iter().for_each(error::note);
     let mut watch = Watch {
         session: Session::start(target, &request, Vec::new(), |command| output.attach(command))

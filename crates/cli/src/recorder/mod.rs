@@ -31,6 +31,7 @@ pub fn record(args: &Options) -> anyhow::Result<ExitCode> {
     let mut series = Series::new(args)?;
     let file = series.create()?;
     let request = Request {
+        period: args.every,
         duration: args.duration,
         alloc: args.alloc,
         heap: args.heap,

@@ -40,7 +40,7 @@ impl Journals {
             endpoint: Some(listener.endpoint()),
             exact: request.mode == Mode::Exact,
             rate_hz: request.rate_hz,
-            is_rate_chosen: request.is_rate_chosen,
+            least_rate_hz: request.least_rate_hz(),
             wall: request.wall,
             alloc: request.alloc,
             heap: request.heap,

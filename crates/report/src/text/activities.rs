@@ -45,7 +45,7 @@ pub fn write(page: &mut Page, report: &Report<'_>, callers: &Callers<'_>, scale:
     let mut table =
         Table::new([Column::figure("self"), Column::figure(""), Column::text("activity")]);
     for (activity, amount) in activities.into_iter().take(report.rows()) {
-        let tally = Tally { amount, count: 0 };
+        let tally = Tally::new(amount, 0);
         table.row([scale.share(tally), scale.amount(tally), shortened(&activity, WIDTH)]);
         callers::note_payments(&mut table, report.profile, payers.get(&activity), tally);
     }

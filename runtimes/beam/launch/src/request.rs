@@ -52,6 +52,7 @@ pub fn encode(request: &Request) -> Result<Encoded, RuntimeError> {
     let is_exact = request.mode == Mode::Exact;
     encoded.put("mode", if is_exact { "exact" } else { "sample" });
     encoded.put("rate", request.rate_hz);
+    encoded.put("least_rate", request.least_rate_hz());
     if !is_exact && !request.modules.is_empty() {
         let help = "add --mode exact, or narrow a sampled report with --focus";
         return Err(error("--modules chooses what to trace, and sampling traces nothing", help));

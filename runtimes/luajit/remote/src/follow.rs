@@ -70,7 +70,8 @@ pub fn follow(job: &Following<'_>) -> Result<(), RuntimeError> {
     }
     // A command that is started for the purpose is often short, and nobody waits for its answers.
     let allowance = if job.is_fallback { 0.1 } else { 0.011 };
-    let pace = Pace::new(job.settings.rate_hz, (!job.settings.is_rate_chosen).then_some(allowance));
+    let may_slow_down = job.settings.least_rate_hz < job.settings.rate_hz;
+    let pace = Pace::new(job.settings.rate_hz, may_slow_down.then_some(allowance));
     let wall = job.settings.wall;
     let tracer = std::thread::spawn(move || {
         Tracer::new(pace, wall).map(|it| ticks::run(it, &arrivals, &outbox))

@@ -88,6 +88,7 @@ impl Engine {
         change(&mut self.sinks);
         SINKS.store(&raw mut self.sinks, Release);
         let Some(rate_hz) = self.sinks.iter().map(|sink| sink.rate_hz).max() else { return Ok(()) };
+        timer::allow_slowing_to(self.sinks.iter().map(|sink| sink.least_rate_hz).fold(1, u32::max));
         let schedulers = schedulers(self.schedulers)?;
         if self.sinks.iter().any(|sink| sink.is_native) {
             let known = schedulers.iter().map(|&(thread, _)| thread).collect();

@@ -93,7 +93,9 @@ impl Sampler {
             (Arc::new(writer), Some(Mutex::new(reader)))
         });
         let is_native = option(options, "native") == Some(true);
-        let sink = Arc::new(Sink::new(journal, option(options, "rate").unwrap_or(1000), is_native));
+        let rate_hz = option(options, "rate").unwrap_or(1000);
+        let least_rate_hz = option(options, "least_rate").unwrap_or(rate_hz);
+        let sink = Arc::new(Sink::new(journal, [rate_hz, least_rate_hz], is_native));
         let sweeps = option(options, "wall") == Some(true);
         let (sweep, is_fallback) = begin(&sink, &caller, sweeps).map_err(|why| why.to_string())?;
         if let Some(state) = option(options, "allocation_tracer") {

@@ -26,6 +26,7 @@ const PROCESS_SLOTS: usize = 1 << 12;
 pub struct Sink {
     pub journal: Arc<Writer>,
     pub rate_hz: u32,
+    pub least_rate_hz: u32,
     /// It takes C frames, and the samples of every thread.
     pub is_native: bool,
     written: Box<[AtomicU64]>,
@@ -85,10 +86,10 @@ impl Draft {
 }
 
 impl Sink {
-    pub fn new(journal: Arc<Writer>, rate_hz: u32, is_native: bool) -> Self {
+    pub fn new(journal: Arc<Writer>, [rate_hz, least_rate_hz]: [u32; 2], is_native: bool) -> Self {
         let written = (0..FRAME_SLOTS).map(|_| AtomicU64::new(CUT)).collect();
         let processes = (0..PROCESS_SLOTS).map(|_| Sampled::default()).collect();
-        Self { journal, rate_hz, is_native, written, processes }
+        Self { journal, rate_hz, least_rate_hz, is_native, written, processes }
     }
 
     /// `None` if the journal is full, which has counted the loss.

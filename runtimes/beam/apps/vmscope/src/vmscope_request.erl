@@ -26,7 +26,8 @@ options(Request) ->
         [<<"sample">>] ->
             Flags = [{Key, has(Key, Request)} || Key <- [native, wall, alloc, heap]],
             Tracer = [{allocation_tracer, vmscope_allocations:new_tracer()} || has(alloc, Request)],
-            maps:from_list([{mode, sample}, {rate, integer(rate, Request)} | Flags ++ Tracer]);
+            Rates = [{Key, integer(Key, Request)} || Key <- [rate, least_rate]],
+            maps:from_list([{mode, sample} | Rates ++ Flags ++ Tracer]);
         [<<"exact">>] ->
             Globs = values(module, Request),
             Filter = [{modules, Globs} || Globs =/= []],

@@ -3,8 +3,8 @@
 
 -export([start/1]).
 
-%% @doc Takes `rate', in hertz, `native', `wall', `alloc' and `heap'. With `recorder', samples go
-%% straight to `vmscope record'.
+%% @doc Takes `rate' and `least_rate', in hertz, `native', `wall', `alloc' and `heap'. With
+%% `recorder', samples go straight to `vmscope record'.
 -spec start(vmscope_session:options()) ->
     {ok, vmscope_session:session()} | {error, {cannot_sample, binary()}}.
 start(Options) ->
