@@ -13,8 +13,7 @@ use crate::timer;
 static JOURNALS: [Journal; 5] = [const { Journal::new() }; 5];
 static JOURNALS_USED: AtomicUsize = AtomicUsize::new(1);
 static FAILED: AtomicBool = AtomicBool::new(false);
-static EPOCH: AtomicU32 = AtomicU32::new(FIRST_EPOCH);
-const FIRST_EPOCH: u32 = 1;
+static EPOCH: AtomicU32 = AtomicU32::new(1);
 
 /// Whose journal the first is.
 static OWNER: AtomicU8 = AtomicU8::new(OURS);
@@ -27,11 +26,6 @@ const CHANGING: u8 = 2;
 #[inline]
 pub fn epoch() -> u32 {
     EPOCH.load(Relaxed)
-}
-
-/// Whether the decoder knows all that was sent: the only new epoch was that of the agent's start.
-pub fn is_first_epoch() -> bool {
-    epoch() == FIRST_EPOCH + 1
 }
 
 pub fn forget_what_was_sent() {

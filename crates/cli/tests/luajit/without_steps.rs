@@ -1,12 +1,14 @@
-//! Traces whose recorded bytecode is missing: those of a flush loop, and those of a fork's parent.
+//! Traces keep their recorded bytecode in a flush loop, and lack it if a fork's parent made them.
 
 use vmscope_model::*;
+use vmscope_testkit::exactly;
 
 use crate::support::*;
 
+/// Of the traces that are stored with their detail.
 fn steps(run: &Recorded) -> Vec<Vec<&'static str>> {
-    let steps = |trace: &Trace| opcodes(&run.profile, &trace.body.as_ref().unwrap().steps);
-    run.traces().into_iter().map(steps).collect()
+    let steps = |trace: &Trace| Some(opcodes(&run.profile, &trace.body.as_ref()?.steps));
+    run.traces().into_iter().filter_map(steps).collect()
 }
 
 /// Of the time in the machine code of traces that start in `spin`.
@@ -19,26 +21,12 @@ fn share_of_spin(run: &Recorded, fits: impl Fn(&Sample, &[&str]) -> bool) -> f64
 }
 
 #[test]
-fn recorded_bytecode_is_heard_again_after_a_flush_loop() {
+fn a_flush_loop_loses_no_step() {
     on_every_build(&[], "programs/flush_then_calm.lua", |run| {
-        let steps = steps(&run);
-        assert!(run.warns("flush-loop-capped"));
+        let mut steps = steps(&run);
         assert_eq!((steps.len(), run.stderr.as_str()), (301, ""));
-        assert!(steps[0].len() > 3000);
-        assert_eq!(steps[300], ["MULVN", "FORL"]);
-    });
-    sampled_on_every_build(&[], "programs/flush_then_calm.lua", |run| {
-        // A process that has lost the processor for a moment finds the next flush overdue.
-        assert!(steps(&run)[250..300].iter().filter(|steps| steps.is_empty()).count() > 25);
-    });
-}
-
-#[test]
-fn one_flush_is_no_loop() {
-    on_every_build(&[], "programs/one_flush.lua", |run| {
-        let steps = steps(&run);
-        assert!(steps.len() == 249 && steps.iter().all(|steps| steps.len() > 3000));
-        assert!(!run.warns("flush-loop-capped"));
+        assert_eq!(steps.pop().unwrap(), ["MULVN", "FORL"]);
+        assert!(steps.iter().all(|steps| steps.len() > 3000));
     });
 }
 
@@ -54,9 +42,9 @@ fn a_sample_gets_a_range_that_holds_its_true_line() {
 }
 
 #[test]
-fn a_fork_in_a_flush_loop_keeps_its_inlined_closures() {
-    sampled_on_every_build(&[], "programs/deaf_fork.lua", |run| {
-        assert!(run.warns("flush-loop-capped"));
+fn a_hot_trace_of_a_flush_loop_has_its_bytecode_and_inlined_closures() {
+    sampled_on_every_build(&[], "programs/hot_in_flush_loop.lua", |run| {
+        exactly(|| assert!(steps(&run).last().unwrap().contains(&"DIVNV")));
         let share = share_of_spin(&run, |_, names| names.last() != Some(&"spin"));
         assert!(share > 0.5, "{share}");
     });

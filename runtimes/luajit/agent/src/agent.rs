@@ -17,7 +17,9 @@ pub struct Agent {
     /// The code and message of the warning that says why the JIT gets no listener.
     pub no_listeners: Option<(&'static str, &'static str)>,
     /// Our listeners. What runs in them is part of the cost of compiling, and has no frame.
-    pub handlers: [usize; 3],
+    pub handlers: [usize; 2],
+    /// The interpreter shows the agent each instruction that it records.
+    pub sees_steps: bool,
 }
 
 /// Replaced, and never freed, if LuaJIT is unloaded and loaded again.

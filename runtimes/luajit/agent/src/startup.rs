@@ -12,7 +12,7 @@ use vmscope_luajit_vm::protocol::RUNTIME;
 use crate::agent::{AGENT, Agent};
 use crate::api::Api;
 use crate::calibrate::calibrate;
-use crate::jit::{HANDLERS, abort_guard};
+use crate::jit::{HANDLERS, dispatch};
 use crate::spans::names;
 use crate::state::{self, Journals, tap};
 use crate::{allocator, join, patches, sampling, ticks};
@@ -68,11 +68,12 @@ fn check(api: &'static Api) -> Result<Agent, &'static str> {
     // The program's standard error is not ours to write to.
     std::panic::set_hook(Box::new(|_| {}));
     let build = calibrate(api)?;
+    let sees_steps = settings().jit_log && dispatch::install(&build.layout).is_some();
     let no_listeners = if !settings().jit_log {
         let message = "the JIT had no listener, so aborts, flushes and exits are missing, and \
                            only traces with a sample are shown, without their bytecode";
         Some(("no-jit-log", message))
-    } else if build.aborts_need_lua_frame && abort_guard::install(&build.layout).is_none() {
+    } else if build.aborts_need_lua_frame && !sees_steps {
         let message = "this LuaJIT can crash in a trace listener and could not be guarded, so \
                            aborts, flushes and exits are missing; builds from October 2023 on are safe";
         Some(("listener-unsafe", message))
@@ -80,18 +81,23 @@ fn check(api: &'static Api) -> Result<Agent, &'static str> {
         None
     };
     let helpers = build.greeting.helpers.iter().map(|address| *address as usize);
-    let code: Vec<_> = helpers.chain([build.layout.interpreter.start]).collect();
+    let own = check as *const () as usize;
+    let code: Vec<_> = helpers.chain([build.layout.interpreter.start, own]).collect();
     // SAFETY: the tables are used only on a thread that is running this LuaJIT.
     let unwind_tables = unsafe { loader::unwind_tables(&code) };
-    Ok(Agent { api, build, unwind_tables, no_listeners, handlers: HANDLERS.map(|it| it as usize) })
+    let handlers = HANDLERS.map(|it| it as usize);
+    Ok(Agent { api, build, unwind_tables, no_listeners, handlers, sees_steps })
 }
 
 fn greet(journal: &Writer) {
-    let Some(Agent { build, no_listeners, .. }) = Agent::get() else { return };
+    let Some(Agent { build, no_listeners, sees_steps, .. }) = Agent::get() else { return };
     with_current_folder(|folder| build.greeting.send(journal, &build.layout, true, folder));
     let message = "this LuaJIT's compiler failed vmscope's checks, so its traces are not recorded";
     let jit_rejected = build.jit_rejected.then_some(("jit-unreadable", message));
-    let warnings = [jit_rejected, *no_listeners].into_iter().chain(patches::warnings());
+    let message = "this LuaJIT's interpreter is not as vmscope expects, so traces lack their \
+                   recorded bytecode, and samples in them have a range of lines";
+    let unseen = (!sees_steps).then_some(("steps-unseen", message));
+    let warnings = [jit_rejected, no_listeners.or(unseen)].into_iter().chain(patches::warnings());
     warnings.flatten().for_each(|(code, message)| journal.emit_pair(WARNING, code, message));
 }
 

@@ -6,6 +6,8 @@ pub mod opcode {
     pub const ITERC: u8 = 69;
     pub const ITERN: u8 = 70;
     pub const ISNEXT: u8 = 72;
+    pub const RET: u8 = 74;
+    pub const RET1: u8 = 76;
     pub const FORI: u8 = 77;
     pub const JFORI: u8 = 78;
     pub const FORL: u8 = 79;

@@ -139,14 +139,24 @@ pub unsafe fn retarget(code: Range<usize>, from: usize, to: usize) -> Option<()>
     Some(())
 }
 
+/// The offset of the interpreter's one call of `lj_dispatch_ins`.
+pub fn find_dispatch_instruction(interpreter: &[u8]) -> Option<usize> {
+    // `mov rdx, [rbp + 32]; movzx ecx, byte [rbx - 3]`, which reload the base and an operand.
+    find_dispatch(interpreter, &[0x48, 0x8b, 0x55, 0x20, 0x0f, 0xb6, 0x4b, 0xfd])
+}
+
 /// The offset of the interpreter's one call of `lj_dispatch_call`.
 pub fn find_dispatch_call(interpreter: &[u8]) -> Option<usize> {
+    // `mov qword [rsp + 24], 0`, which clears the saved PC.
+    find_dispatch(interpreter, &[0x48, 0xc7, 0x44, 0x24, 0x18, 0, 0, 0, 0])
+}
+
+/// A call with the thread and the PC as its arguments.
+fn find_dispatch(interpreter: &[u8], after_call: &[u8]) -> Option<usize> {
     /// `mov rsi, rbx; mov rdi, rbp; call`
     const ARGUMENTS_AND_CALL: [u8; 7] = [0x48, 0x89, 0xde, 0x48, 0x89, 0xef, 0xe8];
-    /// `mov qword [rsp + 24], 0`, which clears the saved PC.
-    const AFTER_CALL: [u8; 9] = [0x48, 0xc7, 0x44, 0x24, 0x18, 0, 0, 0, 0];
     let is_call =
-        |bytes: &[u8]| bytes.starts_with(&ARGUMENTS_AND_CALL) && bytes.ends_with(&AFTER_CALL);
-    let mut windows = interpreter.windows(ARGUMENTS_AND_CALL.len() + 4 + AFTER_CALL.len());
+        |bytes: &[u8]| bytes.starts_with(&ARGUMENTS_AND_CALL) && bytes.ends_with(after_call);
+    let mut windows = interpreter.windows(ARGUMENTS_AND_CALL.len() + 4 + after_call.len());
     Some(windows.position(is_call)? + ARGUMENTS_AND_CALL.len() - 1)
 }

@@ -4,34 +4,12 @@
 //! Only `lj_dispatch_call` sends events for such a frame. While it does, the frame at the bottom
 //! of the stack, whose function is the thread itself, passes for a Lua one and ends the search.
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use vmscope_agent::detour::Detour;
 use vmscope_luajit_vm::raw::FrameLink;
 use vmscope_luajit_vm::structures::*;
 
-use crate::api::Lua;
 use crate::state::{Moment, Running};
-use crate::{arch, patches};
-
-type DispatchCall = unsafe extern "C-unwind" fn(Lua, usize) -> usize;
-
-static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
-
-/// Redirects the interpreter's one call of `lj_dispatch_call`.
-pub fn install(layout: &Layout) -> Option<()> {
-    let range = layout.interpreter.clone();
-    // SAFETY: calibration has found the interpreter there.
-    let code = unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) };
-    let call = range.start + arch::find_dispatch_call(code)?;
-    // SAFETY: it is a call, and `dispatch_call` has its callee's signature.
-    unsafe {
-        let detour = Detour::of_call(call, dispatch_call as *const () as usize)?;
-        ORIGINAL.store(detour.original, Relaxed);
-        patches::lock().apply(detour)
-    }
-}
 
 /// Sets what the thread passes for, where it stands as the function of its bottom frame.
 pub struct Disguise {
@@ -67,22 +45,21 @@ fn endangered_callee(state: Running<'_>) -> Option<u64> {
     (!is_lua && !is_called_by_lua && state.is_joined.load(Relaxed)).then_some(callee)
 }
 
-unsafe extern "C-unwind" fn dispatch_call(lua: Lua, pc: usize) -> usize {
-    // SAFETY: the interpreter has called us in the original's place, on this thread.
-    unsafe {
-        let original = std::mem::transmute::<usize, DispatchCall>(ORIGINAL.load(Relaxed));
-        let endangered =
-            Running::on(lua).and_then(|state| Some((state, endangered_callee(state)?)));
-        let Some((state, callee)) = endangered else { return original(lua, pc) };
-        if state.global().hook_mask().is_some_and(|mask| mask & hook::CALL != 0) {
-            // The program's hook runs in there too, and could look at the bottom frame.
-            let _muted = Muted::new(state);
-            return original(lua, pc);
-        }
-        state.endangered_callee.store(callee, Relaxed);
-        let _disguise = Disguise::new(state.view(), Function::LUA);
-        original(lua, pc)
+/// # Safety
+/// `dispatch` is the interpreter's call of `lj_dispatch_call`.
+#[inline(never)]
+pub unsafe fn around(state: Running<'_>, dispatch: &dyn Fn() -> usize) -> usize {
+    let Some(callee) = endangered_callee(state) else { return dispatch() };
+    let has_hook = state.global().hook_mask().is_some_and(|mask| mask & hook::CALL != 0);
+    if has_hook || state.listeners.program_hears_steps(state.view().memory) {
+        // The program's own code runs in there too, and could look at the bottom frame.
+        let _muted = Muted::new(state);
+        return dispatch();
     }
+    state.endangered_callee.store(callee, Relaxed);
+    // SAFETY: by this function's contract, the thread is running.
+    let _disguise = unsafe { Disguise::new(state.view(), Function::LUA) };
+    dispatch()
 }
 
 /// Our listeners are withdrawn while this lives.

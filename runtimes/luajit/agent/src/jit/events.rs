@@ -5,16 +5,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use vmscope_agent::{output, settings};
 use vmscope_luajit_vm::describe::{Describer, Fresh};
-use vmscope_luajit_vm::protocol::{Callable, FunctionWord, NONE, Start, Step, kind};
+use vmscope_luajit_vm::protocol::{Callable, FunctionWord, NONE, Start, kind};
 use vmscope_luajit_vm::raw::{Bytecode, opcode};
 use vmscope_luajit_vm::structures::{Function, Heap, Prototype, Text, Thread, Value, object};
 use vmscope_target::clock::now_ns;
 use vmscope_target::memory::ReadablePages;
 
+use super::steps;
 use crate::sampling;
 use crate::spans::capture;
 use crate::state::tap::Need;
-use crate::state::{self, Attempt, RECORD, Running, TRACE};
+use crate::state::{self, Attempt, Running, TRACE};
 
 struct Event<'a> {
     state: Running<'a>,
@@ -30,22 +31,8 @@ pub fn handle(event: u8, state: Running<'_>) -> Option<()> {
     match event {
         TRACE => this.trace(),
         _ if output::is_off() => None,
-        RECORD => this.record(),
         _ => this.exit(),
     }
-}
-
-/// Most events are a recorded instruction in the same call as the one before. This takes
-/// those, and neither allocates nor calls anything. On `None`, it is for [`handle`].
-#[inline(always)]
-pub fn handle_next_step(state: Running<'_>) -> Option<()> {
-    let mut attempt = state.attempt()?;
-    let ([_, function, pc, depth], (known, latest)) = (state.view().arguments()?, attempt.latest?);
-    (callable(state, function)? == known).then_some(())?;
-    let step = step(state, latest.function, pc, depth)?;
-    let steps = &mut attempt.steps;
-    (step.shares_heading_with(latest) && steps.len() < steps.capacity())
-        .then(|| steps.push(step.to_bytes()))
 }
 
 #[inline(always)]
@@ -57,18 +44,6 @@ fn callable(state: Running<'_>, value: Value) -> Option<Callable> {
 fn instruction(state: Running<'_>, function: FunctionWord, pc: u32) -> Option<Bytecode> {
     let Callable::Lua(address) = function.unpack()? else { return None };
     Prototype { address: address as usize, memory: state.view().memory }.instruction(pc)
-}
-
-#[inline(always)]
-fn step(state: Running<'_>, function: FunctionWord, pc: Value, depth: Value) -> Option<Step> {
-    let (pc, jit) = (pc.integer()? as u32, state.agent.layout().jit.as_ref()?);
-    Some(Step {
-        function,
-        pc,
-        instruction: instruction(state, function, pc).map_or(0, |instruction| instruction.0),
-        next_ir: state.global().current_trace(jit).next_reference()? as u16,
-        depth: depth.integer()? as u16,
-    })
 }
 
 impl Event<'_> {
@@ -102,14 +77,13 @@ impl Event<'_> {
             misses_events
                 .store(!self.state.listeners.is_attached(self.thread.memory, TRACE), Relaxed);
         }
-        attempt.has_just_started = false;
         let has_seen_start = attempt.start.function.unpack().is_some();
         match self.text(0)?.read(&mut [0; 8])? {
             b"start" => self.start(&mut attempt),
             b"stop" if has_seen_start => self.stop(&mut attempt, &substitutions),
             b"stop" => self.describer.trace(self.integer(1)? as u16),
             b"abort" if has_seen_start => self.abort(&mut attempt),
-            b"flush" => self.flush(&mut attempt),
+            b"flush" => self.flush(),
             _ => None,
         }
     }
@@ -120,33 +94,21 @@ impl Event<'_> {
         capture::is_awaited(&self.state).then(|| capture::look(self.state, self.thread.memory));
         let (function, pc) = (self.function(2), self.integer(3)? as u32);
         let [parent, exit] = [4, 5].map(|index| self.integer(index).unwrap_or(0) as u16);
-        attempt.start = Start { function, pc, parent, exit };
-        attempt.first_instruction = instruction(self.state, function, pc);
-        attempt.latest = None;
-        attempt.flushes.add_steps(attempt.steps.len());
-        attempt.steps.clear();
-        attempt.has_just_started = true;
-        let listeners = &self.state.listeners;
-        attempt.takes_steps = listeners.is_attached(self.thread.memory, RECORD);
-        let skips_steps = !listeners.is_shared(RECORD) && attempt.flushes.is_under_way(now_ns);
-        if !listeners.in_flush_loop.swap(skips_steps, Relaxed) && skips_steps {
-            let message = "while the flush loop went on, later traces were kept without their \
-                           bytecode, and samples in them have a range of lines";
-            output::warn("flush-loop-capped", message);
-        }
+        let first = instruction(self.state, function, pc);
+        attempt.begin(Start { function, pc, parent, exit }, first, self.state.agent.sees_steps);
+        steps::take_first(attempt);
         // A side trace becomes a loop too, if its parent was left at the very top.
         self.state.set_tap(Need::Compiling, parent == 0 || exit == 0);
         self.describer.trace(parent)
     }
 
     fn stop(&self, attempt: &mut Attempt, substitutions: &[u8]) -> Option<()> {
-        attempt.stop_taking_steps();
+        attempt.takes_steps = false;
         // The number may be that of a collected trace, whose counts are still held back.
         self.state.exits.report(self.state.tracked.id);
         let (start, steps) = (attempt.start, attempt.steps.as_flattened());
         let trace = self.describer.find_trace(self.integer(1)? as u16)?;
-        // The search is too slow to make for every trace of a flush loop where it can find nothing new.
-        if steps.is_empty() && !output::is_first_epoch() {
+        if steps.is_empty() {
             self.describer.snapshot_functions(trace);
         }
         let count = || {
@@ -162,19 +124,8 @@ impl Event<'_> {
         self.describer.fresh_trace(trace, &fresh)
     }
 
-    fn record(&self) -> Option<()> {
-        let mut attempt = self.state.attempt()?;
-        attempt.has_just_started = false;
-        attempt.takes_steps.then_some(())?;
-        let [_, function, pc, depth] = self.thread.arguments()?;
-        let callable = callable(self.state, function)?;
-        let function = self.describer.function(callable).unwrap_or_default();
-        attempt.add_step(callable, step(self.state, function, pc, depth)?);
-        Some(())
-    }
-
     fn abort(&self, attempt: &mut Attempt) -> Option<()> {
-        attempt.stop_taking_steps();
+        attempt.takes_steps = false;
         let start = attempt.start;
         // The VM has already turned the start into its interpreted form, which is the next opcode.
         let blacklisted =
@@ -197,13 +148,12 @@ impl Event<'_> {
         })
     }
 
-    fn flush(&self, attempt: &mut Attempt) -> Option<()> {
+    fn flush(&self) -> Option<()> {
         self.describer.parameters();
         self.state.report_counts();
         self.state.thunks.recycle();
         self.state.tracked.note_flush();
         let at = now_ns();
-        attempt.flushes.note_flush(at);
         output::emit(kind::FLUSH, &|out| out.u32(self.state.tracked.id).u64(at).end())
     }
 

@@ -9,10 +9,10 @@ use vmscope_luajit_vm::structures::Function;
 use super::{abort_guard, events, stack_limit};
 use crate::api::{Api, CFunction, Lua, REGISTRY, TYPE_FUNCTION, TYPE_TABLE, upvalue};
 use crate::patches;
-use crate::state::{EVENT_NAMES, EXIT, Moment, RECORD, Running, TRACE, event_key, view};
+use crate::state::{EVENT_NAMES, EXIT, Moment, Running, TRACE, event_key, view};
 
 /// Each handler is a closure whose one upvalue is the program's listener for that event.
-pub const HANDLERS: [CFunction; 3] = [handler::<TRACE>, handler::<RECORD>, handler::<EXIT>];
+pub const HANDLERS: [CFunction; 2] = [handler::<TRACE>, handler::<EXIT>];
 
 /// The name in the registry of the object whose finaliser tells that the state is being closed.
 pub const SENTINEL: &CStr = c"vmscope.agent";
@@ -135,10 +135,7 @@ unsafe fn push_successor(api: &Api, lua: Lua) -> bool {
 unsafe extern "C-unwind" fn handler<const EVENT: u8>(lua: Lua) -> c_int {
     // SAFETY: called by the VM.
     unsafe {
-        let state = Running::on(lua).filter(|it| EVENT == RECORD && !it.listeners.is_shared(EVENT));
-        if state.and_then(events::handle_next_step).is_none() {
-            handle_and_pass_on::<EVENT>(lua);
-        }
+        handle_and_pass_on::<EVENT>(lua);
     }
     0
 }
@@ -156,7 +153,7 @@ unsafe fn handle_and_pass_on<const EVENT: u8>(lua: Lua) -> Option<()> {
                 abort_guard::correct_arguments(state);
             }
             events::handle(EVENT, state);
-            (EVENT != RECORD).then(|| stack_limit::inspect(state, state.view()))
+            stack_limit::inspect(state, state.view())
         });
         let is_shared = (api.type_of)(lua, upvalue(1)) == TYPE_FUNCTION;
         if is_shared {
@@ -166,15 +163,7 @@ unsafe fn handle_and_pass_on<const EVENT: u8>(lua: Lua) -> Option<()> {
             (api.insert)(lua, 1);
             (api.call)(lua, arguments, 0);
         }
-        (is_shared || EVENT == TRACE).then(|| shielded(|| end_event(Running::on(lua)?)))?
+        (is_shared || EVENT == TRACE)
+            .then(|| shielded(|| Running::on(lua)?.update_listeners(Moment::EndOfEvent)))?
     }
-}
-
-fn end_event(state: Running<'_>) -> Option<()> {
-    state.update_listeners(Moment::EndOfEvent);
-    let mut attempt = state.attempt()?;
-    if std::mem::take(&mut attempt.has_just_started) {
-        attempt.takes_steps = state.listeners.is_attached(state.view().memory, RECORD);
-    }
-    Some(())
 }

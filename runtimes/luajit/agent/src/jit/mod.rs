@@ -1,8 +1,10 @@
 //! Listens to the JIT beside the program's own listeners, and guards old builds against that.
 
-pub mod abort_guard;
+mod abort_guard;
+pub mod dispatch;
 mod events;
 mod handlers;
 pub mod stack_limit;
+mod steps;
 
 pub use handlers::*;

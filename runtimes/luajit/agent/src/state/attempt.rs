@@ -1,10 +1,11 @@
-use vmscope_luajit_vm::protocol::{Callable, Start, Step};
+use vmscope_luajit_vm::describe::hash;
+use vmscope_luajit_vm::protocol::{FunctionWord, Start, Step};
 use vmscope_luajit_vm::raw::Bytecode;
-
-use super::flush_loop::FlushLoop;
 
 /// Far more than a real trace has. Only the next start empties the list, and that may be missed.
 const MOST_STEP_WORDS: usize = 1 << 20;
+/// A step with its heading.
+const WORDS_PER_STEP: usize = 3;
 
 /// The trace that is being recorded.
 #[derive(Default)]
@@ -15,47 +16,63 @@ pub struct Attempt {
     pub steps: Vec<[u8; 8]>,
     /// Every step since the start has been seen, and the attempt is not over.
     pub takes_steps: bool,
-    /// The step after the latest heading, and what its function was known as.
-    pub latest: Option<(Callable, Step)>,
-    pub flushes: FlushLoop,
-    /// Set by the event of its start, for the handler of that event.
-    pub has_just_started: bool,
+    /// The step after the latest heading.
+    heading: Step,
+    /// Some of the functions in `steps`, which the decoder therefore knows.
+    described: [FunctionWord; 16],
 }
 
 impl Attempt {
+    pub fn begin(&mut self, start: Start, first_instruction: Option<Bytecode>, takes_steps: bool) {
+        let mut steps = std::mem::take(&mut self.steps);
+        steps.clear();
+        *self = Self { start, first_instruction, steps, takes_steps, ..Self::default() };
+    }
+
     /// Some of a trace's steps would give its instructions the wrong lines.
     pub fn drop_steps(&mut self) {
         self.steps.clear();
-        self.stop_taking_steps();
-    }
-
-    pub fn stop_taking_steps(&mut self) {
-        (self.takes_steps, self.latest) = (false, None);
+        self.takes_steps = false;
     }
 
     /// Its function may be gone by the time that we are next called.
     pub fn forget(&mut self) {
-        self.start = Start::default();
-        self.drop_steps();
+        self.begin(Start::default(), None, false);
     }
 
-    pub fn add_step(&mut self, callable: Callable, step: Step) {
-        if self.steps.len() >= MOST_STEP_WORDS || self.steps.try_reserve(3).is_err() {
+    #[inline(always)]
+    fn slot(&mut self, function: FunctionWord) -> &mut FunctionWord {
+        &mut self.described[(hash(0, &[function.0]) >> 60) as usize]
+    }
+
+    /// `None` for a step that needs [`Attempt::add_step`].
+    #[inline(always)]
+    pub fn add_usual_step(&mut self, step: Step) -> Option<()> {
+        (self.steps.capacity() - self.steps.len() >= WORDS_PER_STEP).then_some(())?;
+        if !step.shares_heading_with(self.heading) {
+            (*self.slot(step.function) == step.function).then_some(())?;
+            self.steps.extend(step.heading());
+            self.heading = step;
+        }
+        self.steps.push(step.to_bytes());
+        Some(())
+    }
+
+    /// The decoder knows its function.
+    pub fn add_step(&mut self, step: Step) {
+        if self.steps.len() >= MOST_STEP_WORDS || self.steps.try_reserve(WORDS_PER_STEP).is_err() {
             return self.drop_steps();
         }
-        self.steps.extend_from_slice(&step.heading());
-        self.steps.push(step.to_bytes());
-        self.latest = Some((callable, step));
+        *self.slot(step.function) = step.function;
+        self.add_usual_step(step);
     }
 }
 
 #[test]
 fn an_attempt_that_never_ends_loses_its_steps() {
     let mut attempt = Attempt { takes_steps: true, ..Attempt::default() };
-    for _ in 0..MOST_STEP_WORDS.div_ceil(3) {
-        attempt.add_step(Callable::Builtin(2), Step::default());
-    }
-    assert!(attempt.takes_steps && attempt.steps.len() >= MOST_STEP_WORDS);
-    attempt.add_step(Callable::Builtin(2), Step::default());
-    assert!(!attempt.takes_steps && attempt.steps.is_empty() && attempt.latest.is_none());
+    (0..MOST_STEP_WORDS).for_each(|_| attempt.add_step(Step::default()));
+    assert!(attempt.takes_steps && attempt.steps.len() == MOST_STEP_WORDS);
+    attempt.add_step(Step::default());
+    assert!(!attempt.takes_steps && attempt.steps.is_empty());
 }

@@ -9,10 +9,9 @@ use vmscope_agent::output;
 use vmscope_luajit_vm::structures::{ALL_EVENTS, Function, Global, Heap, Table, Value, object};
 
 pub const TRACE: u8 = 0;
-pub const RECORD: u8 = 1;
-pub const EXIT: u8 = 2;
+pub const EXIT: u8 = 1;
 /// In the order of the events' numbers.
-pub const EVENT_NAMES: [&CStr; 3] = [c"trace", c"record", c"texit"];
+pub const EVENT_NAMES: [&CStr; 2] = [c"trace", c"texit"];
 
 /// Where the VM's table of listeners keeps the one for an event.
 pub const fn event_key(name: &CStr) -> c_int {
@@ -25,17 +24,15 @@ pub const fn event_key(name: &CStr) -> c_int {
     (hash << 3) as c_int
 }
 
-const KEYS: [c_int; 3] =
-    [event_key(EVENT_NAMES[0]), event_key(EVENT_NAMES[1]), event_key(EVENT_NAMES[2])];
+const KEYS: [c_int; 2] = [event_key(EVENT_NAMES[0]), event_key(EVENT_NAMES[1])];
 
 #[derive(Default)]
 pub struct Listeners {
     /// Zero until the handlers are attached. `listen` keeps it and them alive with the state.
     table: AtomicUsize,
-    handlers: [AtomicUsize; 3],
+    handlers: [AtomicUsize; 2],
     /// The program listens too, through our handler, which therefore stays.
-    shared: [AtomicBool; 3],
-    pub in_flush_loop: AtomicBool,
+    shared: [AtomicBool; 2],
     pub has_full_stack: AtomicBool,
     pub is_muted: AtomicBool,
 }
@@ -48,7 +45,7 @@ enum Place {
 }
 
 impl Listeners {
-    pub fn begin(&self, listeners: usize, handlers: [usize; 3]) {
+    pub fn begin(&self, listeners: usize, handlers: [usize; 2]) {
         self.handlers.iter().zip(handlers).for_each(|(kept, new)| kept.store(new, Relaxed));
         self.table.store(listeners, Relaxed);
     }
@@ -89,10 +86,16 @@ impl Listeners {
         matches!(self.place(memory, event), Some(Place::Attached(_)))
     }
 
+    /// Whether it has a `record` listener.
+    pub fn program_hears_steps(&self, memory: Heap<'_>) -> bool {
+        let listeners = Table { address: self.table.load(Relaxed), memory };
+        let listener = listeners.entry(const { event_key(c"record") });
+        listener.is_some_and(|(_, value)| value.object(object::FUNCTION).is_some())
+    }
+
     fn wants(&self, event: u8) -> bool {
-        let is_costly = event == RECORD && self.in_flush_loop.load(Relaxed);
         let is_unsafe = self.has_full_stack.load(Relaxed) || self.is_muted.load(Relaxed);
-        self.is_shared(event) || !(is_costly || is_unsafe)
+        self.is_shared(event) || !is_unsafe
     }
 
     /// Puts the program's own listener, or nil, in the place of each handler. Safe in a signal handler.
@@ -124,7 +127,7 @@ impl Listeners {
         let is_taken = |event| matches!(self.place(memory, event), Some(Place::Taken));
         if (0..KEYS.len() as u8).any(is_taken) {
             let message = "the program replaced vmscope's listener with a jit.attach that it had \
-                           saved earlier, so traces, their bytecode or their exits are missing";
+                           saved earlier, so traces or their exits are missing";
             output::warn("listener-replaced", message);
         }
         is_taken(TRACE)

@@ -6,7 +6,6 @@
 mod attempt;
 mod counters;
 mod exits;
-mod flush_loop;
 pub mod last_entry;
 mod listeners;
 pub mod live;

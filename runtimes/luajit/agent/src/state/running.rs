@@ -7,7 +7,7 @@ use vmscope_luajit_vm::structures::{Global, Heap, Thread, hook};
 use vmscope_target::memory::Memory;
 
 use super::attempt::Attempt;
-use super::listeners::{EXIT, RECORD, TRACE};
+use super::listeners::{EXIT, TRACE};
 use super::registry;
 use super::shared::{Allocations, State};
 use super::tap::Need;
@@ -111,16 +111,12 @@ impl<'a> Running<'a> {
         // Do not enable events again while the program's own listener runs.
         let may_enable =
             moment == Moment::EndOfEvent || self.global().hook_mask()? & hook::EVENT == 0;
-        for event in [TRACE, RECORD, EXIT] {
+        for event in [TRACE, EXIT] {
             // SAFETY: by the contract of `on`.
             let is_withdrawn = unsafe { self.listeners.update(self.global(), event, may_enable) };
             if is_withdrawn && event == TRACE {
                 self.tracked.misses_events.store(true, Relaxed);
-            } else if is_withdrawn
-                && event == RECORD
-                && let Some(mut attempt) = self.attempt()
-            {
-                attempt.drop_steps();
+                self.attempt().into_iter().for_each(|mut attempt| attempt.drop_steps());
                 self.set_tap(Need::Compiling, false);
             }
         }

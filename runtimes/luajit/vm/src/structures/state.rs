@@ -155,6 +155,18 @@ impl<'a> Global<'a> {
             .is_some_and(|state| state & JIT_ACTIVE != 0)
     }
 
+    /// `J.state` is `LJ_TRACE_RECORD`.
+    #[inline(always)]
+    pub fn is_recording(self, jit: &JitLayout) -> bool {
+        self.memory.read(self.address + jit.state) == Some(JIT_ACTIVE + 1)
+    }
+
+    /// `J.framedepth`
+    #[inline(always)]
+    pub fn frame_depth(self, jit: &JitLayout) -> Option<i32> {
+        self.memory.read(self.address + jit.state + 16)
+    }
+
     /// True also where an error has ended the attempt, but the abort is still to be reported.
     pub fn has_attempt(self, jit: &JitLayout) -> bool {
         self.memory.read::<u32>(self.address + jit.state).is_some_and(|state| state != 0)

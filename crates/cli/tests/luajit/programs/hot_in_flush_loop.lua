@@ -1,7 +1,7 @@
 -- A fork in a flush loop compiles a loop that inlines a closure, which is a constant of no trace.
 local ffi = require("ffi")
 ffi.cdef("int fork(void); int wait(int *);")
-local churn = dofile((arg[0]:gsub("deaf_fork", "flush_loop")))
+local churn = dofile((arg[0]:gsub("hot_in_flush_loop", "flush_loop")))
 
 local function make(scale)
   return function(x)
@@ -22,9 +22,6 @@ end
 
 if ffi.C.fork() == 0 then
   churn(250, 1)
-  -- A long gap keeps the agent deaf for twice as long after the next flush.
-  ffi.cdef("int usleep(unsigned);")
-  ffi.C.usleep(200000)
   jit.flush()
   spin(closures[4], 3e6)
   os.exit(0)
