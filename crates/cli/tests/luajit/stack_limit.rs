@@ -33,10 +33,10 @@ fn the_jit_can_work_in_the_last_frames_of_a_stack() {
 }
 
 #[test]
-fn a_hosts_allocator_is_watched_and_keeps_its_data() {
+fn a_hosts_allocator_keeps_its_data() {
     for luajit in LuaJit::all() {
         let scripts = ["programs/host_allocator.lua", "programs/near_the_limit.lua"].map(file);
-        let run = record(&[], luajit.command().args(scripts));
+        let run = record(&["--alloc"], luajit.command().args(scripts));
         assert_eq!((run.status, run.stdout.as_str()), (Some(0), "survived\n"), "{}", run.stderr);
     }
 }

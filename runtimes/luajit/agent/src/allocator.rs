@@ -1,5 +1,5 @@
-//! What the agent learns from a state's allocator: samples for `--alloc`, stacks that reach their
-//! limit, and the loop optimiser's table, which alone tells where each copy after `LOOP` came from.
+//! What the agent learns from a state's allocator: samples for `--alloc`, and the loop optimiser's
+//! table, which alone tells where each copy after `LOOP` came from.
 
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,13 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use vmscope_agent::{arch, output, shielded, stack, threads};
 use vmscope_journal::{Control, Measure};
 use vmscope_luajit_vm::describe::Sampler;
-use vmscope_luajit_vm::structures::{Heap, Thread, vm_state};
+use vmscope_luajit_vm::structures::{Heap, vm_state};
 use vmscope_luajit_vm::walk::{Machine, MachineStack};
 use vmscope_target::memory::ReadablePages;
 
-use crate::jit::stack_limit;
 use crate::live;
-use crate::state::tap::{FULL_BYTES, Need, Resize, Tap};
+use crate::state::tap::{Need, Resize, Tap};
 use crate::state::{self, Allocations, Journals, Running};
 
 /// The mean distance between samples starts small, for short programs, and doubles now and then.
@@ -49,19 +48,7 @@ pub fn watch(tap: &Tap, resize: Resize, carry_out: &dyn Fn() -> *mut c_void) -> 
             }
         });
     }
-    let is_full = new >= FULL_BYTES;
-    let owner = || {
-        let pages = ReadablePages::default();
-        let thread = Thread::with_stack(Heap::of(&pages), block as usize)?;
-        Some((thread.address, thread.global()?))
-    };
-    let owner = (is_full != (old >= FULL_BYTES)).then(|| shielded(owner)).flatten();
-    let resized = live::watch(tap, resize, pointer, carry_out);
-    if let Some((thread, global)) = owner.filter(|_| new == 0 || !resized.is_null()) {
-        // SAFETY: a stack is resized only by the thread that runs its state.
-        shielded(|| stack_limit::note(unsafe { Running::in_state(global) }?, thread, is_full));
-    }
-    resized
+    live::watch(tap, resize, pointer, carry_out)
 }
 
 /// A host may have given our stub to another state, on another thread.

@@ -76,7 +76,6 @@ unsafe extern "C-unwind" fn join(lua: Lua) -> c_int {
             shielded(|| state.describer(Heap::of(&ReadablePages::default())).parameters());
             if agent.layout().jit.is_some() && agent.no_listeners.is_none() {
                 jit::listen(state);
-                shielded(|| jit::stack_limit::join(state));
             } else {
                 state.tracked.misses_events.store(true, Relaxed);
             }

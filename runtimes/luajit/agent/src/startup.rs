@@ -69,13 +69,14 @@ fn check(api: &'static Api) -> Result<Agent, &'static str> {
     std::panic::set_hook(Box::new(|_| {}));
     let build = calibrate(api)?;
     let sees_steps = settings().jit_log && dispatch::install(&build.layout).is_some();
+    let events_share_stack = build.layout.jit.is_some_and(|jit| jit.events_share_stack);
     let no_listeners = if !settings().jit_log {
         let message = "the JIT had no listener, so aborts, flushes and exits are missing, and \
                            only traces with a sample are shown, without their bytecode";
         Some(("no-jit-log", message))
-    } else if build.aborts_need_lua_frame && !sees_steps {
+    } else if !sees_steps && (build.aborts_need_lua_frame || events_share_stack) {
         let message = "this LuaJIT can crash in a trace listener and could not be guarded, so \
-                           aborts, flushes and exits are missing; builds from October 2023 on are safe";
+                           aborts, flushes and exits are missing; builds from November 2025 on are safe";
         Some(("listener-unsafe", message))
     } else {
         None

@@ -1,4 +1,4 @@
--- `unheard` is compiled after a flush that comes while the stack is full, and takes the number
+-- `unheard` is compiled after a flush, while the stack is full, and takes the number
 -- and the address of `before`. Then the stack shrinks, and `after` is compiled.
 local function before(n)
   local x = 0.5
@@ -18,6 +18,7 @@ jit.off(overflow)
 before(200)
 collectgarbage("stop")
 assert(not pcall(overflow))
+for _ = 1, 200 do end
 jit.flush()
 unheard(2e7)
 collectgarbage()

@@ -160,3 +160,22 @@ fn find_dispatch(interpreter: &[u8], after_call: &[u8]) -> Option<usize> {
     let mut windows = interpreter.windows(ARGUMENTS_AND_CALL.len() + 4 + after_call.len());
     Some(windows.position(is_call)? + ARGUMENTS_AND_CALL.len() - 1)
 }
+
+/// The offsets of the interpreter's calls whose first argument is the compiler's state.
+pub fn find_compiler_calls(interpreter: &[u8], _state_offset: usize) -> Vec<usize> {
+    const CALL: u8 = 0xe8;
+    let call = |start: usize| {
+        // `lea rdi, [r14 + J]`
+        let rest = interpreter[start..].strip_prefix(&[0x49, 0x8d, 0xbe])?.get(4..)?;
+        let stores_bytes = match rest {
+            // It saves the thread, and perhaps the PC.
+            [0x49, 0x89, 0xae, _, _, _, _, CALL, ..] => 7,
+            [0x49, 0x89, 0xae, _, _, _, _, 0x48, 0x89, 0x5c, 0x24, 0x18, CALL, ..] => 12,
+            // It clears the trace's base.
+            [0x49, 0xc7, 0x86, _, _, _, _, 0, 0, 0, 0, CALL, ..] => 11,
+            _ => return None,
+        };
+        Some(interpreter.len() - rest.len() + stores_bytes)
+    };
+    (0..interpreter.len()).filter_map(call).collect()
+}

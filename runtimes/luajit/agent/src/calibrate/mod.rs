@@ -230,7 +230,6 @@ impl Progress {
     fn record(&mut self, thread: Thread<'_>, global: Global<'_>) -> Option<()> {
         let (memory, jit) = (global.memory, &mut self.jit);
         jit.events_share_stack = thread.address == global.main_address()?;
-        require(Thread::with_stack(memory, thread.stack()?)?.address == thread.address)?;
         require(global.event_mask()? == 0)?;
         let after = self.build.layout.current_thread + 16;
         let first_trace = |traces: usize| {
@@ -260,6 +259,7 @@ impl Progress {
         };
         self.jit.flags =
             (self.jit.current_trace..self.jit.state).step_by(4).find(lost_its_low_bit)?;
+        require(global.compiling_thread(&self.jit)? == global.main_address()?)?;
         require(!global.is_compiling(&self.jit))
     }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use vmscope_agent::shielded;
 use vmscope_luajit_vm::structures::Function;
 
-use super::{abort_guard, events, stack_limit};
+use super::{abort_guard, events};
 use crate::api::{Api, CFunction, Lua, REGISTRY, TYPE_FUNCTION, TYPE_TABLE, upvalue};
 use crate::patches;
 use crate::state::{EVENT_NAMES, EXIT, Moment, Running, TRACE, event_key, view};
@@ -26,6 +26,7 @@ pub unsafe fn listen(state: Running<'_>) {
     let (api, lua) = (state.agent.api, state.lua());
     // SAFETY: by this function's contract.
     unsafe {
+        state.listeners.has_full_stack.store(false, Relaxed);
         let library = (api.top)(lua);
         (api.get_field)(lua, REGISTRY, c"_VMEVENTS".as_ptr());
         let (listeners, original) = (library + 1, library + 2);
@@ -134,15 +135,12 @@ unsafe fn push_successor(api: &Api, lua: Lua) -> bool {
 
 unsafe extern "C-unwind" fn handler<const EVENT: u8>(lua: Lua) -> c_int {
     // SAFETY: called by the VM.
-    unsafe {
-        handle_and_pass_on::<EVENT>(lua);
-    }
+    unsafe { handle_and_pass_on::<EVENT>(lua) };
     0
 }
 
 /// # Safety
 /// In an event's handler.
-#[inline(never)]
 unsafe fn handle_and_pass_on<const EVENT: u8>(lua: Lua) -> Option<()> {
     let api = patches::original_api()?;
     // SAFETY: by this function's contract. If the program's listener throws, the call is over.
@@ -152,8 +150,7 @@ unsafe fn handle_and_pass_on<const EVENT: u8>(lua: Lua) -> Option<()> {
             if EVENT == TRACE {
                 abort_guard::correct_arguments(state);
             }
-            events::handle(EVENT, state);
-            stack_limit::inspect(state, state.view())
+            events::handle(EVENT, state)
         });
         let is_shared = (api.type_of)(lua, upvalue(1)) == TYPE_FUNCTION;
         if is_shared {

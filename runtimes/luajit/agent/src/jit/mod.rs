@@ -4,7 +4,7 @@ mod abort_guard;
 pub mod dispatch;
 mod events;
 mod handlers;
-pub mod stack_limit;
+mod stack_limit;
 mod steps;
 
 pub use handlers::*;

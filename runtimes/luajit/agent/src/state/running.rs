@@ -101,7 +101,7 @@ impl<'a> Running<'a> {
 
     /// `lua_close` releases the state's memory only if it finds the original allocator.
     pub fn remove_tap(self) {
-        for need in [Need::Compiling, Need::Sampling, Need::FullStacks, Need::Tracking] {
+        for need in [Need::Compiling, Need::Sampling, Need::Tracking] {
             self.set_tap(need, false);
         }
     }

@@ -1,7 +1,6 @@
 //! A state's parts, and what anyone may do with them.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 
@@ -65,8 +64,6 @@ pub struct Capture {
 pub struct Allocations {
     /// The last block that the optimiser freed.
     pub last_freed: Vec<u8>,
-    /// The addresses of the threads whose stack has grown to the VM's limit.
-    pub full_stacks: BTreeSet<usize>,
     pub sampler: Option<Sampler>,
     pub samples: u64,
     pub random: u64,

@@ -12,19 +12,14 @@ use crate::api::{Allocator, Api, Lua};
 use crate::arch::ALLOCATOR_STUB_BYTES;
 
 const MOST_TAPS: usize = 4096;
-/// The VM's limit is 65,500. A stack below this can still grow by what any event needs.
-pub const FULL_SLOTS: u32 = 65_000;
-pub const FULL_BYTES: usize = 8 * FULL_SLOTS as usize;
 
 #[derive(Clone, Copy)]
 pub enum Need {
     /// To catch the loop optimiser's table as it is freed.
     Compiling = 1,
     Sampling = 2,
-    /// To learn in time that a stack has its full size.
-    FullStacks = 4,
     /// To follow sampled blocks until they are freed.
-    Tracking = 8,
+    Tracking = 4,
 }
 
 /// A call of an allocator.
@@ -45,7 +40,7 @@ pub struct Tap {
     pub global: AtomicUsize,
     /// When this falls below zero, the allocation is sampled.
     pub bytes_to_go: AtomicI64,
-    least_watched_bytes: AtomicUsize,
+    watches_all: AtomicBool,
     pub is_tracking: AtomicBool,
     /// The same for `--heap`, to which a block that is resized is a new one.
     pub bytes_to_candidate: AtomicI64,
@@ -70,7 +65,7 @@ unsafe extern "C" fn allocate(
     let is_due = if new == 0 { tap.may_track(block) } else { tap.count(block, old, new) };
     // SAFETY: we pass on the VM's own arguments.
     unsafe {
-        if is_due || old | new >= tap.least_watched_bytes.load(Relaxed) {
+        if is_due || (new == 0 && tap.watches_all()) {
             return watch(data, block, old, new, tap);
         }
         tap.inner()(data, block, old, new)
@@ -120,7 +115,7 @@ impl Tap {
 
     /// For [`Need::Compiling`].
     pub fn watches_all(&self) -> bool {
-        self.least_watched_bytes.load(Relaxed) == 0
+        self.watches_all.load(Relaxed)
     }
 
     fn claim(&self, inner: usize, global: usize) -> bool {
@@ -182,8 +177,7 @@ impl Tapped {
             }
             let number = self.installed.load(Relaxed).checked_sub(1)?;
             let tap = &TAPS[number];
-            let least = if self.has(Need::Compiling) { 0 } else { FULL_BYTES };
-            tap.least_watched_bytes.store(least, Relaxed);
+            tap.watches_all.store(self.has(Need::Compiling), Relaxed);
             tap.is_tracking.store(self.has(Need::Tracking), Relaxed);
             if matches!(need, Need::Sampling) {
                 tap.bytes_to_go.store(if is_on { 0 } else { i64::MAX }, Relaxed);

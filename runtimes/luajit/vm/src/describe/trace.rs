@@ -232,8 +232,12 @@ impl<'a> Describer<'a> {
             .copy(&memory, trace.machine_code()?)?;
         out.copy(&memory, ir(trace.lowest_constant()?)?..ir(IR_BIAS.into())?)?;
         out.copy(&memory, ir(u32::from(IR_BIAS) + 1)?..ir(trace.next_reference()?)?)?;
-        out.u32((snapshots * Snapshot::BYTES) as u32);
-        (0..snapshots).try_for_each(|index| out.put(&trace.snapshot(index)?).end())?;
+        if !memory.shape.is_modern {
+            out.u32((snapshots * Snapshot::BYTES) as u32);
+            (0..snapshots).try_for_each(|index| out.put(&trace.snapshot(index)?).end())?;
+        } else {
+            out.copy(&memory, array(trace.snapshots()?, snapshots, Snapshot::BYTES))?;
+        }
         out.copy(&memory, array(trace.map()?, trace.map_entries()? as usize, 4))?;
         out.copy(
             &memory,

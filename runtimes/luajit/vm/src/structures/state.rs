@@ -161,6 +161,12 @@ impl<'a> Global<'a> {
         self.memory.read(self.address + jit.state) == Some(JIT_ACTIVE + 1)
     }
 
+    /// `J.L`
+    #[inline(always)]
+    pub fn compiling_thread(self, jit: &JitLayout) -> Option<usize> {
+        self.memory.read(self.address + jit.flags - 40)
+    }
+
     /// `J.framedepth`
     #[inline(always)]
     pub fn frame_depth(self, jit: &JitLayout) -> Option<i32> {
@@ -232,14 +238,6 @@ impl<'a> Thread<'a> {
     pub fn is_suspended(self) -> bool {
         let owner = || Value::at(self.memory, self.stack()?)?.object(object::THREAD);
         self.status() == Some(Self::SUSPENDED) && owner() == Some(self.address)
-    }
-
-    /// The thread whose stack a block of memory is. A stack's first slot holds its thread.
-    pub fn with_stack(memory: Heap<'a>, block: usize) -> Option<Self> {
-        let address = Value(memory.read(block)?).object(object::THREAD)?;
-        let thread = Self { address, memory };
-        (object_type(memory, address)? == object::THREAD && thread.stack()? == block)
-            .then_some(thread)
     }
 
     /// `lua_State.dummy_ffid`, which lies where a function has its `ffid`.
