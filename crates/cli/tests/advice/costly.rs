@@ -23,6 +23,17 @@ fn check(name: &str, rule: &str, words: &[&str]) {
     }
 }
 
+/// The newest builds compile `unpack`.
+#[test]
+fn a_table_made_for_a_call_that_is_not_compiled_is_that_calls_cost() {
+    first_findings_on(
+        vec![LuaJit::upstream()],
+        "reported/script_call_unpack",
+        "stitch",
+        &["unpack"],
+    );
+}
+
 macro_rules! cases {
     ($($folder:literal $name:ident: $rule:literal $words:expr;)*) => {
         $(#[test]
@@ -41,6 +52,8 @@ cases! {
     "reported" ffi_new_nested: "allocation" ["too large", "refill"];
     "reported" pointer_difference: "not-compiled" ["two pointers", "uint8_t"];
     "reported" split_with_gmatch: "stitch" ["s:find"];
+    "reported" deep_index_chain: "index-chain" ["`send`"];
+    "shapes" layered_settings: "index-chain" ["up to 2"];
     "reported" queue_remove_front: "array-shift" ["head"];
     "shapes" undo_history: "array-shift" ["append"];
     "shapes" sliding_window: "array-shift" ["2,048 to 4,095"];

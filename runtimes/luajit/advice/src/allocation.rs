@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use vmscope_model::*;
 
-use super::survey::{LARGE, SLIGHT, Spot, Stake, Survey, group};
+use super::survey::{LARGE, SLIGHT, Spot, Stake, Survey, allocates, group};
 
 /// An instruction with its number.
 type Numbered<'a> = (u32, &'a IrInstruction);
@@ -79,6 +79,20 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
     };
     let stakes = group(spots.into_iter(), line).into_iter();
     stakes.take_while(|(_, it)| survey.share(it.time()) >= SLIGHT).filter_map(finding).collect()
+}
+
+/// Whether a sample is the cost of a table that exists only to be an argument of the call that
+/// ends its trace.
+pub fn is_for_last_call(survey: &Survey<'_>, spot: &Spot) -> bool {
+    let Some(body) = spot.trace().and_then(|trace| survey.body(trace)) else { return false };
+    let slots = body.snapshots.last().map_or(&[][..], |snapshot| &snapshot.slots);
+    let is_argument = |number| {
+        let mut arguments = slots.iter().rev().take_while(|slot| !slot.frame);
+        arguments.any(|slot| slot.value == Operand::Result(number))
+    };
+    let mut made = repeated(body).filter(|(_, it)| is_allocation(it)).peekable();
+    let is_making = spot.state() == State::Gc || allocates(spot);
+    is_making && made.peek().is_some() && made.all(|(number, _)| is_argument(number))
 }
 
 /// The instructions that run again and again: a loop's body, or else all.

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use vmscope_model::*;
 
+use super::allocation::is_for_last_call;
 use super::builtins::{alternative, cause_name, stays_a_call};
 use super::survey::{NOTABLE, Spot, Stake, Survey, group, is_script};
 
@@ -56,6 +57,8 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
         }
     }
     let call_of = |spot: &Spot| match (spot.context.site, spot.state()) {
+        (Some(site), _) if is_for_last_call(survey, spot) => ending_call(survey, site.trace)
+            .filter(|call| alternative(cause_name(survey, call.callee)).is_some()),
         (Some(site), State::Compiled | State::Native) => switch_in_trace(survey, site),
         (None, State::Interpreted | State::Native) => {
             let call = *calls.get(&spot.place()?)?;

@@ -3,6 +3,7 @@
 mod by_hand;
 mod calls;
 mod hosts;
+mod inheritance;
 mod loading;
 mod strings;
 mod tables;
@@ -29,6 +30,7 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
         by_hand::type_as_text,
         strings::rest_of_string,
         strings::string_key,
+        inheritance::index_chain,
         tables::array_shift,
         tables::rehash_churn,
         tables::linear_search,
