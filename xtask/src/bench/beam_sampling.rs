@@ -10,47 +10,61 @@ use super::harness::Bench;
 const WORKLOADS: &str = "xtask/src/bench/beam";
 const CHURN: &str = "crates/cli/tests/beam/programs/churn.erl";
 
+fn compile_workloads(bench: &Bench) {
+    let source = format!("{WORKLOADS}/workloads.erl");
+    stdout(tool("otp25").command("erlc").arg("-o").arg(bench.scratch()).arg(source));
+}
+
+/// A scheduler that spins would fill whatever time it is given.
+const NO_SPINNING: [&str; 6] = ["+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"];
+
+fn work(bench: &Bench, name: &str, times: u32) -> Command {
+    let run = ["-run", "workloads", "main", name, &times.to_string()];
+    if name != "elixir" {
+        let mut command = erl(bench, "otp28");
+        command.args(NO_SPINNING).args(run);
+        return command;
+    }
+    let mut command = tool("elixir").command("elixir");
+    command.arg("-pa").arg(bench.scratch()).arg("--erl");
+    command.args([&[&NO_SPINNING[..], &run].concat().join(" "), "--no-halt"]);
+    command
+}
+
+pub fn minute(bench: &Bench) -> Result<()> {
+    compile_workloads(bench);
+    let program = || work(bench, "xmerl", 8000);
+    let comparison = bench.compare("a minute of xmerl, OTP 28").command("plain", program());
+    comparison.recorded("vmscope", &[], &program()).run_side_by_side(1)
+}
+
 pub fn run(bench: &Bench) -> Result<()> {
-    let sources = |name| format!("{WORKLOADS}/{name}");
-    stdout(
-        tool("otp25").command("erlc").arg("-o").arg(bench.scratch()).arg(sources("workloads.erl")),
-    );
+    compile_workloads(bench);
     stdout(
         tool("elixir")
             .command("elixirc")
             .arg("-o")
             .arg(bench.scratch())
-            .arg(sources("pipeline.ex")),
+            .arg(format!("{WORKLOADS}/pipeline.ex")),
     );
 
     for (title, name, times) in [
         ("The Erlang compiler, OTP 28", "compiler", 40),
         ("xmerl, OTP 28", "xmerl", 240),
+        ("Bignums, OTP 28", "bignums", 150),
         ("An Elixir pipeline, OTP 25", "elixir", 24),
     ] {
-        let mut plain = erl(bench, "otp28");
-        plain.args(["-run", "workloads", "main", name, &times.to_string()]);
-        if name == "elixir" {
-            plain = tool("elixir").command("elixir");
-            plain.arg("-pa").arg(bench.scratch()).arg("--erl");
-            plain.args([&format!("-run workloads main {name} {times}"), "--no-halt"]);
-        }
-        let options = [&[][..], &["--native"], &["--wall"], &["--alloc"]];
-        let [recorded, native, wall, alloc] = options.map(|it| bench.record(it, &plain));
-        let mut commands = [plain, recorded, native, wall, alloc];
-        bench.figures(
-            title,
-            "seconds",
-            &[
-                "plain",
-                "vmscope record",
-                "vmscope record --native",
-                "vmscope record --wall",
-                "vmscope record --alloc",
-            ],
-            |variant| Ok(stdout(&mut commands[variant]).trim().parse()?),
-        )?;
+        let program = || work(bench, name, times);
+        (bench.compare(title).command("plain", program()))
+            .recorded("vmscope record", &[], &program())
+            .recorded("vmscope record --native", &["--native"], &program())
+            .run_side_by_side(bench.rounds())?;
     }
+    let program = || work(bench, "xmerl", 240);
+    (bench.compare("xmerl, OTP 28").command("plain", program()))
+        .recorded("vmscope record --wall", &["--wall"], &program())
+        .recorded("vmscope record --alloc", &["--alloc"], &program())
+        .run()?;
 
     let halt = || {
         let mut command = erl(bench, "otp28");

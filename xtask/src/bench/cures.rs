@@ -3,12 +3,13 @@
 use anyhow::Result;
 use vmscope_testkit::LuaJit;
 
+use super::gateway::Gateway;
 use super::harness::Bench;
 use crate::shell;
 
 pub fn run(bench: &Bench) -> Result<()> {
     let luajit = LuaJit::upstream();
-    let folders = ["slow", "programs", "reported", "shapes"];
+    let folders = ["slow", "programs", "reported", "shapes", "waits"];
     let patterns = folders.map(|folder| format!("crates/cli/tests/advice/{folder}/*.lua"));
     for path in shell::files(&patterns.each_ref().map(String::as_str))? {
         if std::fs::read_to_string(&path)?.contains("arg[1]") {
@@ -18,6 +19,17 @@ pub fn run(bench: &Bench) -> Result<()> {
                 Ok(start.elapsed().as_secs_f64())
             })?;
         }
+    }
+    Ok(())
+}
+
+pub fn in_nginx(bench: &Bench) -> Result<()> {
+    let files = ["advice/hosts/nginx.conf", "advice/hosts/routes.lua"];
+    let gateway = Gateway::start(bench, files, None)?;
+    for route in ["match", "replace", "connect", "fan_out", "sleep"] {
+        bench.figures(route, "µs a request", &["as it is", "cured"], |variant| {
+            Ok(1e6 / gateway.load(&format!("{route}{}", ["", "?fix"][variant]), 1)?)
+        })?;
     }
     Ok(())
 }

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
+use nix::unistd::Pid;
 use vmscope_testkit::wrap;
 
 use super::usage::{Usage, measure};
@@ -36,6 +38,10 @@ impl Bench {
         Command::new(&self.binary)
     }
 
+    pub fn rounds(&self) -> usize {
+        self.rounds
+    }
+
     /// A folder for the benchmarks' files.
     pub fn scratch(&self) -> &Path {
         &self.scratch
@@ -48,8 +54,12 @@ impl Bench {
 
     /// `vmscope record OPTIONS -- PROGRAM`.
     pub fn record(&self, options: &[&str], program: &Command) -> Command {
+        self.record_to(&self.recording(), options, program)
+    }
+
+    fn record_to(&self, output: &Path, options: &[&str], program: &Command) -> Command {
         let mut command = self.vmscope();
-        command.args(["record", "--quiet", "--force", "--output"]).arg(self.recording());
+        command.args(["record", "--quiet", "--force", "--output"]).arg(output);
         wrap(command.args(options).arg("--"), program);
         command
     }
@@ -107,6 +117,22 @@ struct Variant {
     is_recorded: bool,
 }
 
+impl Variant {
+    fn measure(&mut self, output: &Path, exit_code: i32) -> Result<Usage> {
+        let file = File::create(output)?;
+        let usage =
+            measure(self.command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file))?;
+        ensure!(
+            usage.status.code() == Some(exit_code),
+            "{} ended with {}\n{}",
+            words(&self.command),
+            usage.status,
+            String::from_utf8_lossy(&fs::read(output)?)
+        );
+        Ok(usage)
+    }
+}
+
 impl Comparison<'_> {
     /// The code that every variant must exit with, where that is not 0.
     pub fn exits_with(self, exit_code: i32) -> Self {
@@ -120,26 +146,42 @@ impl Comparison<'_> {
 
     /// The program under `vmscope record` with these options.
     pub fn recorded(mut self, name: &str, options: &[&str], program: &Command) -> Self {
-        let command = self.bench.record(options, program);
+        let output = self.bench.scratch.join(format!("variant-{}.vmscope", self.variants.len()));
+        let command = self.bench.record_to(&output, options, program);
         self.variants.push(Variant { name: name.into(), command, is_recorded: true });
         self
     }
 
     pub fn run(mut self) -> Result<()> {
-        let [stdout, stderr] = ["stdout", "stderr"].map(|name| self.bench.scratch.join(name));
-        let usages = self.bench.in_turn(self.variants.len(), |variant| {
-            let command = &mut self.variants[variant].command;
-            command.stdin(Stdio::null()).stdout(File::create(&stdout)?);
-            let usage = measure(command.stderr(File::create(&stderr)?))?;
-            ensure!(
-                usage.status.code() == Some(self.exit_code),
-                "{} ended with {}\n{}",
-                words(command),
-                usage.status,
-                String::from_utf8_lossy(&fs::read(&stderr)?)
-            );
-            Ok(usage)
+        let (bench, exit_code) = (self.bench, self.exit_code);
+        let usages = bench.in_turn(self.variants.len(), |at| {
+            self.variants[at].measure(&bench.scratch.join("output"), exit_code)
         })?;
+        self.print(&usages);
+        Ok(())
+    }
+
+    /// Runs the variants at the same time on one core, so that each meets the machine's every change
+    /// of speed. That tells a hundredth of CPU time apart; the wall times mean nothing.
+    pub fn run_side_by_side(mut self, rounds: usize) -> Result<()> {
+        let (scratch, exit_code) = (&self.bench.scratch, self.exit_code);
+        let mut core = CpuSet::new();
+        core.set(sched_getcpu()?)?;
+        let mut usages: Vec<Vec<Usage>> = self.variants.iter().map(|_| Vec::new()).collect();
+        for _ in 0..rounds {
+            std::thread::scope(|scope| {
+                let runs = self.variants.iter_mut().zip(&mut usages).enumerate();
+                let runs = runs.map(|(at, (variant, usages))| {
+                    scope.spawn(move || {
+                        sched_setaffinity(Pid::from_raw(0), &core)?;
+                        let output = scratch.join(format!("output-{at}"));
+                        variant.measure(&output, exit_code).map(|usage| usages.push(usage))
+                    })
+                });
+                Vec::from_iter(runs).into_iter().try_for_each(|run| run.join().expect("a run"))
+            })?;
+        }
+        self.title += ", side by side on one core";
         self.print(&usages);
         Ok(())
     }

@@ -29,7 +29,7 @@ pub fn recording(bench: &Bench) -> Result<()> {
         (bench.compare(title).exits_with(exit_code).command("plain", plain))
             .recorded("vmscope", &[], &program)
             .recorded("vmscope --heap", &["--heap"], &program)
-            .run()?;
+            .run_side_by_side(bench.rounds())?;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! What recording costs a LuaJIT program, beside the VM's own tools.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
@@ -12,16 +13,20 @@ use crate::shell;
 enum Work {
     /// A part of `steady.lua`.
     Steady(&'static str),
+    Short,
     Luacheck,
+}
+
+fn file(name: &str) -> PathBuf {
+    repository().join("xtask/src/bench").join(name)
 }
 
 fn run_with(luajit: &LuaJit, options: &[&str], work: Work) -> Command {
     let mut command = luajit.command();
     command.args(options);
     match work {
-        Work::Steady(part) => {
-            command.arg(repository().join("xtask/src/bench/steady.lua")).arg(part)
-        }
+        Work::Steady(part) => command.arg(file("steady.lua")).arg(part),
+        Work::Short => command.arg(file("short.lua")),
         Work::Luacheck => command.args(luacheck_arguments()),
     };
     command
@@ -40,25 +45,47 @@ fn cases() -> [Case; 4] {
 }
 
 pub fn steady(bench: &Bench) -> Result<()> {
-    sampling(bench, cases().into_iter().take(2))
+    sampling(bench, cases().into_iter().take(2), 1)
 }
 
 pub fn luacheck(bench: &Bench) -> Result<()> {
-    sampling(bench, cases().into_iter().skip(2))
+    sampling(bench, cases().into_iter().skip(2), 1)
 }
 
-fn sampling(bench: &Bench, cases: impl Iterator<Item = Case>) -> Result<()> {
+pub fn short(bench: &Bench) -> Result<()> {
+    let case = ("a short program on dkjson and Penlight", LuaJit::upstream(), Work::Short, 0);
+    sampling(bench, [case].into_iter(), 10)
+}
+
+fn sampling(bench: &Bench, cases: impl Iterator<Item = Case>, repeats: usize) -> Result<()> {
+    let library = bench.scratch().join("empty_signal.so");
+    let mut compiler = Command::new("cc");
+    shell::read(
+        compiler.args(["-O2", "-shared", "-fPIC", "-o"]).args([&library, &file("empty_signal.c")]),
+    )?;
     for (title, luajit, work, exit_code) in cases {
         let with = |options: &[&str]| run_with(&luajit, options, work);
+        let mut interrupted = with(&[]);
+        interrupted.env("LD_PRELOAD", &library);
         (bench.compare(title).exits_with(exit_code))
             .command("plain", with(&[]))
+            .command("an empty 1 kHz signal", interrupted)
             .recorded("vmscope", &[], &with(&[]))
             .recorded("vmscope --alloc", &["--alloc"], &with(&[]))
             .command("-jv", with(&["-jv=/dev/null"]))
-            .command("-jp", with(&["-jp=f,/dev/null"]))
-            .run()?;
+            .run_side_by_side(repeats * bench.rounds())?;
     }
     Ok(())
+}
+
+pub fn minute(bench: &Bench) -> Result<()> {
+    let program = || {
+        let mut command = run_with(&LuaJit::upstream(), &[], Work::Steady("json"));
+        command.arg("150");
+        command
+    };
+    let comparison = bench.compare("a minute of dkjson").command("plain", program());
+    comparison.recorded("vmscope", &[], &program()).run_side_by_side(1)
 }
 
 /// Ten times the default rate lifts a sample's cost out of the noise.
@@ -71,7 +98,7 @@ pub fn native(bench: &Bench) -> Result<()> {
             .recorded("without activities", &["--rate", rate], &without)
             .recorded("vmscope", &["--rate", rate], &program)
             .recorded("vmscope --native", &["--rate", rate, "--native"], &program)
-            .run()?;
+            .run_side_by_side(bench.rounds())?;
     }
     Ok(())
 }
@@ -105,7 +132,7 @@ pub fn loom(bench: &Bench) -> Result<()> {
         let comparison = bench.compare(title).exits_with(exit_code);
         comparison.command("plain", run_with(&luajit, &[], work)).command("-jloom", loom).run()?;
     }
-    let script = repository().join("xtask/src/bench/annotated.lua");
+    let script = file("annotated.lua");
     bench.figures("annotated", "CPU s", &["500 functions", "5,000 functions"], |variant| {
         let mut command = LuaJit::upstream().command();
         command.env("LUA_PATH", modules.join("?.lua"));

@@ -7,6 +7,7 @@ mod beam_exact;
 mod beam_sampling;
 mod cures;
 mod flame_graph;
+mod gateway;
 mod harness;
 mod heap;
 mod html;
@@ -29,6 +30,8 @@ type Benchmark = fn(&Bench) -> Result<()>;
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("noise", noise),
     ("luajit-steady", luajit::steady),
+    ("luajit-short", luajit::short),
+    ("luajit-minute", luajit::minute),
     ("luajit-luacheck", luajit::luacheck),
     ("luajit-native", luajit::native),
     ("attach", attach::run),
@@ -36,6 +39,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("luajit-heap", heap::recording),
     ("census", heap::census),
     ("luajit-cures", cures::run),
+    ("nginx-cures", cures::in_nginx),
     ("luajit-dump", luajit::dump),
     ("luajit-exact", luajit::exact),
     ("luajit-loom", luajit::loom),
@@ -47,6 +51,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("beam-crowd", beam_crowd::run),
     ("beam-cures", beam_cures::run),
     ("beam-sampling", beam_sampling::run),
+    ("beam-minute", beam_sampling::minute),
     ("reading", reading::run),
     ("html", html::run),
     ("flame-graph", flame_graph::run),

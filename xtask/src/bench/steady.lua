@@ -1,4 +1,4 @@
--- Work whose traces are all compiled early on.
+-- Work whose traces are all compiled early on. A second argument repeats that of JSON.
 if arg[1] == "arithmetic" then
   local x = 0.5
   for _ = 1, 3e8 do x = x * 3.7 * (1 - x) end
@@ -6,5 +6,5 @@ if arg[1] == "arithmetic" then
 else
   local json, people = require("dkjson"), {}
   for i = 1, 200 do people[i] = { id = i, name = "person " .. i, tags = { "a", "b", i / 7 } } end
-  for _ = 1, 300 do assert(#json.decode(json.encode(people)) == 200) end
+  for _ = 1, 300 * (arg[2] or 1) do assert(#json.decode(json.encode(people)) == 200) end
 end

@@ -13,7 +13,7 @@ main([Name, Times]) ->
     halt().
 
 %% The compiler's input is found from the root of the repository.
--spec prepare(compiler | xmerl | elixir) -> fun(() -> term()).
+-spec prepare(compiler | xmerl | bignums | elixir) -> fun(() -> term()).
 prepare(compiler) ->
     File = "runtimes/beam/apps/vmscope/src/vmscope_relay.erl",
     fun() -> {ok, _, _} = compile:file(File, [binary]) end;
@@ -22,6 +22,8 @@ prepare(xmerl) ->
     Items = [io_lib:format(Item, [N, N, N * 7]) || N <- lists:seq(1, 1000)],
     Text = lists:flatten(["<items>", Items, "</items>"]),
     fun() -> {_, []} = xmerl_scan:string(Text) end;
+prepare(bignums) ->
+    fun() -> integer_to_binary(lists:foldl(fun erlang:'*'/2, 1, lists:seq(1, 5000))) end;
 prepare(elixir) ->
     Lines = 'Elixir.Pipeline':input(),
     fun() -> 'Elixir.Pipeline':run(Lines) end.
