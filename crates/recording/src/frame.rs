@@ -15,9 +15,8 @@ pub(crate) const MAX_CHUNK_MESSAGES: usize = 1 << 20;
 /// Keeps a reader's memory in proportion to the file. The writer pads what compresses better.
 const MAX_EXPANSION: usize = 128;
 const MAX_TOTAL_BYTES: u64 = 4 << 30;
-/// Compressing is the writer's largest cost. On a JIT's log, this takes a third less time than
-/// level 1, for a quarter more bytes.
-const ZSTD_LEVEL: i32 = -3;
+/// The quickest level that codes single bytes too, which is most of the gain on columns of varints.
+const ZSTD_LEVEL: i32 = 1;
 const ZSTD_SKIPPABLE_FRAME: u32 = 0x184d_2a50;
 
 /// Why reading stopped before the end of a recording.

@@ -1,4 +1,6 @@
-use vmscope_model::State;
+use std::iter::successors;
+
+use vmscope_model::{State, TraceId};
 use vmscope_testkit::LuaJit;
 
 use crate::support::*;
@@ -27,10 +29,15 @@ fn luacheck_is_unchanged_and_all_its_events_are_recorded() {
             luajit.name
         );
         let detailed = run.traces().iter().filter(|trace| trace.body.is_some()).count();
-        assert!(detailed > 2000 && (flushes > 0 || detailed == traces));
+        assert!(detailed > 500 && (flushes > 0 || detailed == traces));
         assert_eq!(detailed < traces, run.warns("trace-detail-capped"));
-        let mut sites = run.profile.samples.iter().filter_map(|sample| sample.context.site);
-        assert!(sites.all(|site| run.profile.traces[site.trace].body.is_some()));
+        let has_body = |id: TraceId| run.profile.traces[id].body.is_some();
+        let parent = |id: &TraceId| run.profile.traces[*id].origin.parent();
+        let sites = run.profile.samples.iter().filter_map(|sample| sample.context.site);
+        assert!(sites.flat_map(|site| successors(Some(site.trace), parent)).all(has_body));
+        let last_flush_ns = run.profile.flushes.last().map_or(0, |flush| flush.at_ns);
+        let mut survivors = run.profile.traces.values().filter(|it| it.at_ns > last_flush_ns);
+        assert!(survivors.all(|trace| trace.body.is_some()));
         assert!(
             time_share(&run.profile, |sample, _| sample.context.state == State::Unknown) < 0.02
         );

@@ -35,6 +35,8 @@ struct Limits {
     code_until: u64,
     aborts_until: u64,
     traces_until: u64,
+    /// Traces without a sample get listings only while all listings have fewer bytes than this.
+    cold_trace_bytes: u64,
     links_until: u64,
     trace_rows: usize,
     abort_rows: usize,
@@ -47,6 +49,7 @@ const LIMITS: Limits = Limits {
     code_until: 10_000_000,
     aborts_until: 11_000_000,
     traces_until: 17_000_000,
+    cold_trace_bytes: 2_500_000,
     links_until: 19_000_000,
     trace_rows: 100_000,
     abort_rows: 50_000,

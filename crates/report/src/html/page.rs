@@ -54,6 +54,10 @@ impl<'a> Page<'a> {
         Ok(fits)
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     /// Tells the reader what was left out to keep the page small.
     pub fn omit(&mut self, sentence: String) {
         self.omissions.push(sentence);

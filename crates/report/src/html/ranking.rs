@@ -12,6 +12,8 @@ pub struct Ranking {
     /// The page knows a trace by its place in this list, and an abort by its place in the next.
     pub traces: Vec<TraceId>,
     pub aborts: Vec<AbortId>,
+    /// How many of `traces` have a sample or a finding, or lead to one that has.
+    pub warm_traces: usize,
     trace_ranks: Vec<Option<u32>>,
 }
 
@@ -49,6 +51,7 @@ impl Ranking {
         Self {
             stack_heat,
             sources: hottest(&profile.sources, &source_heat, usize::MAX),
+            warm_traces: trace_heat.iter().filter(|heat| **heat > 0.0).count().min(traces.len()),
             traces,
             aborts: hottest(&profile.aborts, &attempts, limits.abort_rows),
             trace_ranks,

@@ -107,8 +107,12 @@ struct Written {
 static WHOLE: LazyLock<Written> = LazyLock::new(|| written(&LIMITS));
 
 fn written(limits: &Limits) -> Written {
+    written_from(&profile(), limits)
+}
+
+fn written_from(profile: &Profile, limits: &Limits) -> Written {
     let report = Report {
-        profile: &profile(),
+        profile,
         findings: &[],
         dialects: &[&Verbose],
         metric: None,
@@ -179,6 +183,20 @@ fn past_its_size_a_page_keeps_the_hottest_listings_and_says_so() {
     let left_out = 640 - 64 * page.trace_blocks();
     assert!(page.omission().starts_with(&format!("The {left_out} coldest traces, of 640,")));
     assert_eq!(page.column("/jit/traces/number").len(), 640);
+}
+
+#[test]
+fn only_traces_without_a_sample_give_way_to_the_smaller_limit() {
+    let limits = Limits { cold_trace_bytes: 0, ..LIMITS };
+    assert_eq!(written(&limits).trace_blocks(), 10);
+
+    // The last 128 keep their samples, and one of them needs its parent.
+    let mut profile = profile();
+    profile.samples.drain(..512);
+    assert_eq!(written_from(&profile, &LIMITS).trace_blocks(), 10);
+    let page = written_from(&profile, &limits);
+    assert_eq!(page.trace_blocks(), 3);
+    assert!(page.omission().starts_with("The 448 coldest traces, of 640,"));
 }
 
 #[test]

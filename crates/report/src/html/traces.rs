@@ -24,9 +24,13 @@ pub fn write_traces(
     limits: &Limits,
 ) -> io::Result<usize> {
     let traces = &subject.ranking.traces;
-    let written = write_blocks(page, "traces", limits.traces_until, traces, |id, words| {
-        trace(subject, id, words)
-    })?;
+    let cold_until = limits.traces_until.min(page.bytes() + limits.cold_trace_bytes);
+    let limit = |first| match first < subject.ranking.warm_traces {
+        true => limits.traces_until,
+        false => cold_until,
+    };
+    let written =
+        write_blocks(page, "traces", limit, traces, |id, words| trace(subject, id, words))?;
     let omitted = traces[written..].iter().filter(|id| subject.profile.traces[**id].body.is_some());
     match omitted.count() {
         0 => {}
@@ -41,10 +45,13 @@ pub fn write_traces(
 
 pub fn write_aborts(page: &mut Page<'_>, subject: &Subject<'_>, limits: &Limits) -> io::Result<()> {
     let Subject { profile, ranking, .. } = subject;
-    let written =
-        write_blocks(page, "aborts", limits.aborts_until, &ranking.aborts, |id, words| {
-            steps(profile, &profile.aborts[id].steps, words)
-        })?;
+    let written = write_blocks(
+        page,
+        "aborts",
+        |_| limits.aborts_until,
+        &ranking.aborts,
+        |id, words| steps(profile, &profile.aborts[id].steps, words),
+    )?;
     if written < ranking.aborts.len() {
         let count = ranking.aborts.len() - written;
         page.omit(format!("The {count} rarest aborts do not show the bytecode they recorded."));
@@ -52,12 +59,12 @@ pub fn write_aborts(page: &mut Page<'_>, subject: &Subject<'_>, limits: &Limits)
     Ok(())
 }
 
-/// Returns how many items fitted. Listing and compressing is most of a large page's work, so a
-/// few blocks are made at a time, each on a thread.
+/// Returns how many items fitted. `limit` goes by the position of a block's first item. Listing and
+/// compressing is most of a large page's work, so a few blocks are made at a time, each on a thread.
 fn write_blocks<I: Copy + Sync, T: Serialize>(
     page: &mut Page<'_>,
     name: &str,
-    limit: u64,
+    limit: impl Fn(usize) -> u64,
     ids: &[I],
     list: impl Fn(I, &mut Words) -> T + Sync,
 ) -> io::Result<usize> {
@@ -70,7 +77,7 @@ fn write_blocks<I: Copy + Sync, T: Serialize>(
     let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
     for batch in chunks.chunks(threads) {
         for ((number, _), block) in batch.iter().zip(side_by_side(batch, &block)) {
-            if !page.add_within(limit, block?)? {
+            if !page.add_within(limit(number * PER_BLOCK), block?)? {
                 return Ok(number * PER_BLOCK);
             }
         }

@@ -161,6 +161,14 @@ impl Journal {
         }
     }
 
+    fn store_survivors(&mut self, number: u32, shared: &mut Shared, out: &mut Builder) {
+        if self.states.contains_key(&number)
+            && let Some(mut scene) = self.scene(number, shared, out)
+        {
+            scene.store_survivors();
+        }
+    }
+
     /// Keeps only its thread, for a while: the host's samples are still filed under it.
     fn close_state(&mut self, number: u32) {
         const MOST_CLOSED: usize = 64;
@@ -247,6 +255,7 @@ impl Journal {
             }
             kind::CLOSE => {
                 let number = record.u32()?;
+                self.store_survivors(number, shared, out);
                 self.report(Some(number), out);
                 self.close_state(number);
                 self.process.heaps.close_state(number);
@@ -383,6 +392,9 @@ impl Decoder for LuaJitDecoder {
 
     fn close(&mut self, journal: JournalId, out: &mut Builder) {
         if let Some(mut journal) = self.journals.remove(&journal) {
+            for number in Vec::from_iter(journal.states.keys().copied()) {
+                journal.store_survivors(number, &mut self.shared, out);
+            }
             journal.report(None, out);
             journal.process.heaps.finish(out);
             journal.process.heaps.warn_of_few_collections(out);

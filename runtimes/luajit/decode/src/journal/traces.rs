@@ -18,6 +18,7 @@ pub struct Side {
 
 pub struct LiveTrace {
     pub id: TraceId,
+    pub start: Place,
     pub code: Range<u64>,
     pub sides: Vec<Side>,
     pub detail: Detail,
@@ -70,15 +71,16 @@ impl Scene<'_> {
         };
         if !stored {
             let message = "the program compiled so much that later traces keep their bytecode, IR \
-                           and machine code only if a sample landed in them";
+                           and machine code only if they had a sample, or lasted to the end";
             self.functions.out.warn("trace-detail-capped", message);
         }
+        let place = self.functions.place(start.function, start.pc);
         let trace = Trace {
             thread,
             number: number.into(),
             at_ns,
             origin,
-            start: self.functions.place(start.function, start.pc),
+            start: place,
             link: Link { kind, trace: linked.filter(|_| kind != "none"), callee },
             ir_count: raw.ir.len() as u32,
             machine_bytes: raw.machine.len() as u32,
@@ -94,7 +96,8 @@ impl Scene<'_> {
             self.state.count_exit(start.parent, exit, 0);
         }
         let detail = Detail::Cold { record: record.0.into(), start, link, stored };
-        self.state.add_trace(number, LiveTrace { id, code, sides: Vec::new(), detail });
+        let live = LiveTrace { id, start: place, code, sides: Vec::new(), detail };
+        self.state.add_trace(number, live);
         Some(())
     }
 
@@ -124,6 +127,49 @@ impl Scene<'_> {
             self.functions.out.push(Fact::TraceBody(id, Box::new(body)));
         }
         self.state.traces.get_mut(&number)?.detail = Detail::Hot(Box::new(attribution));
+        self.store_ancestors(id, start);
+        Some(())
+    }
+
+    /// A side trace is read beside the traces that lead to it, by people and by the findings.
+    fn store_ancestors(&mut self, mut id: TraceId, mut start: Start) {
+        while let Some(parent) = self.state.traces.get(&start.parent).filter(|it| it.id < id)
+            && let Detail::Cold { start: next, .. } = parent.detail
+        {
+            id = parent.id;
+            self.store_late(std::mem::replace(&mut start, next).parent);
+        }
+    }
+
+    /// Gives the traces that no flush has taken the bodies that they lack.
+    pub fn store_survivors(&mut self) {
+        let lacking = |(number, trace): (&u16, &LiveTrace)| match &trace.detail {
+            Detail::Cold { record, stored: false, .. } => Some((*number, record.len())),
+            _ => None,
+        };
+        let mut survivors = Vec::from_iter(self.state.traces.iter().filter_map(lacking));
+        survivors.sort_unstable();
+        for (number, bytes) in survivors {
+            if self.budget.spend_on_survivor(self.functions.out.duration_ns(), bytes) {
+                self.store_late(number);
+            }
+        }
+    }
+
+    fn store_late(&mut self, number: u16) -> Option<()> {
+        let trace = self.state.traces.get_mut(&number)?;
+        let Detail::Cold { record, start, link, stored: stored @ false } = &mut trace.detail else {
+            return Some(());
+        };
+        // The collector frees a trace without an event, and other code may be at its addresses now.
+        if self.functions.place(start.function, start.pc) != trace.start {
+            return Some(());
+        }
+        *stored = true;
+        let (id, record, start, link) = (trace.id, record.clone(), *start, *link);
+        let raw = RawBody::read(Cursor(&record), self.functions.vocabulary().is_gc64)?;
+        let body = self.body(&raw, start, link);
+        self.functions.out.push(Fact::TraceBody(id, Box::new(body)));
         Some(())
     }
 }
