@@ -21,7 +21,8 @@ for part = 1, PARTS do
   repeat
     for _ = 1, CHUNKS_PER_TURN do
       serial = serial + 1
-      local source = "local sum = 0 for i = 1, 20000 do sum = sum + i * %d end return sum"
+      -- Later chunks are no longer than the first.
+      local source = "local sum = 0 for i = 1, 20000 do sum = sum + i * %9d end return sum"
       assert(loadstring(source:format(serial)))()
     end
     C.usleep(PAUSE_US)

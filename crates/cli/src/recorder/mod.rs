@@ -22,7 +22,8 @@ use crate::session::{Session, Step};
 const CHUNK_INTERVAL: Duration = Duration::from_secs(1);
 /// A chunk is written early when this many facts are waiting.
 const MANY_FACTS: usize = 1 << 10;
-const MANY_STACKS: usize = 1 << 14;
+/// Few enough that the stacks of generated code level off within the first minute.
+const MANY_STACKS: usize = 1 << 11;
 const FORGETTING_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a closed window's file stays open for what is still on its way.
 const LINGERING: Duration = Duration::from_millis(250);

@@ -85,6 +85,8 @@ impl Library {
         if self.recent[0].len() >= REMEMBERED.max(self.functions.len() / 4) {
             self.recent = [Vec::new(), std::mem::take(&mut self.recent[0])];
             self.functions.retain(|_, function| function.strong_count() > 0);
+            // Removed entries leave marks, which would in time make the table double.
+            self.functions.shrink_to_fit();
         }
         Some(functions)
     }
