@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use serde_json::Value;
+
 use crate::{Folder, assert_has, row};
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
@@ -36,23 +38,41 @@ fn a_slower_edit_that_moves_every_line_is_found() {
     assert_has(&ran.stderr, "ok: arithmetic is compiled");
 }
 
-/// These files are never made again: every later release has to read them as they are.
-#[test]
-fn recordings_of_format_version_1_still_open() {
-    let folder = Folder::new();
-    for (runtime, total_ns, hottest) in [
-        ("luajit", 416_000_000, "arithmetic"),
-        ("beam", 54_000_000, "garbage_collect"),
-        ("sdk", 61_754_321, "is_prime"),
-    ] {
-        let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/reading/version-1");
-        folder.write(runtime, std::fs::read(kept.join(format!("{runtime}.vmscope"))).unwrap());
-        let report = folder.json(&format!("report {runtime}"));
-        assert_eq!(report["complete"], true);
-        assert_eq!(report["time"]["total_ns"], total_ns);
-        assert_eq!(report["functions"][0]["name"], hottest);
+/// Later releases may add keys and findings, and reword their warnings.
+fn assert_keeps(first: &Value, now: &Value, path: &str) {
+    match (first, now) {
+        (Value::Object(first), Value::Object(now)) => {
+            for (key, value) in first {
+                let path = format!("{path}.{key}");
+                let kept = now.get(key).unwrap_or_else(|| panic!("{path} is gone"));
+                if key != "findings" && key != "message" {
+                    assert_keeps(value, kept, &path);
+                }
+            }
+        }
+        (Value::Array(first), Value::Array(now)) => {
+            assert_eq!(first.len(), now.len(), "{path}");
+            for (row, (first, now)) in first.iter().zip(now).enumerate() {
+                assert_keeps(first, now, &format!("{path}[{row}]"));
+            }
+        }
+        _ => assert_eq!(first, now, "{path}"),
     }
-    assert_eq!(folder.json("report sdk")["execution"]["instructions"], 15_093);
+}
+
+/// Beside each recording is the first release's report of it. None of them is ever made again.
+#[test]
+fn recordings_of_format_version_1_give_the_figures_of_the_first_release() {
+    let folder = Folder::new();
+    let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/reading/version-1");
+    for name in ["luajit", "luajit-exact", "beam", "beam-exact", "sdk"] {
+        let read = |extension| std::fs::read(kept.join(name).with_extension(extension)).unwrap();
+        folder.write(name, read("vmscope"));
+        let first: Value = serde_json::from_slice(&read("json")).unwrap();
+        assert_eq!(first["complete"], true);
+        assert_keeps(&first, &folder.json(&format!("report {name}")), name);
+        assert_has(&folder.text(&format!("report {name} -f html")), "id=\"overview\"");
+    }
     let text = folder.text("report luajit");
     assert_has(&text, "123 MiB phases.lua:14 local get = function() return i end");
     assert_has(&text, "exit 3: 10, then side trace 2");
