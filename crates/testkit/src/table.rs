@@ -41,6 +41,7 @@ pub const TOOLS: &[Tool] = &[
     row("viewer", "node_modules/.bin/tsc", NpmProject("viewer")),
     row("tmux", "tmux", System(&["tmux"])),
     row("openssl", "openssl", System(&["openssl"])),
+    row("curl", "curl", System(&["curl"])),
 
     // Later versions of Go compile pprof on its first use, which takes a minute.
     row("pprof", "go/pkg/tool/linux_amd64/pprof", Conda(&["go-nocgo<1.25"])),

@@ -2,6 +2,7 @@
 #![cfg(can_record)]
 
 mod faults;
+mod manual;
 mod messages;
 mod program;
 mod sdk;

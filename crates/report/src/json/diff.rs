@@ -1,4 +1,4 @@
-//! The JSON of `diff`. Its keys are a contract: docs/diff-and-check.md lists them.
+//! The JSON of `diff`. Its keys are a contract: docs/json.md lists them.
 
 use std::io::{self, Write};
 

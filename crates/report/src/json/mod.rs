@@ -1,4 +1,4 @@
-//! The JSON report. Its keys are a contract: docs/reports.md lists them.
+//! The JSON report. Its keys are a contract: docs/json.md lists them.
 
 mod costs;
 mod diff;

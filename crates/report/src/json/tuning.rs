@@ -1,4 +1,4 @@
-//! What `vmscope tune` found. docs/tune.md lists the keys.
+//! What `vmscope tune` found. docs/json.md lists the keys.
 
 use std::io::{self, Write};
 
