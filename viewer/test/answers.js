@@ -52,16 +52,14 @@ test("on luacheck", (t) =>
       assert.ok(marks.includes(true));
     });
 
-    await t.test("each of the hottest traces has its bytecode, or says why not and how to get it", async () => {
-      const texts = [];
+    await t.test("the hottest traces have their listings, though they are in a flush loop", async () => {
       for (let id = 0; id < 20; id++) {
         await open(page, `trace?id=${id}`);
-        const reasons = await page.locator("main .empty").allInnerTexts();
-        assert.ok(reasons.length > 0 || (await rows(page, "Recorded bytecode").count()) > 0);
-        texts.push(...reasons);
+        await rows(page, "Machine code").first().waitFor();
+        const lacksBytecode = (await rows(page, "Recorded bytecode").count()) === 0;
+        // A trace that only leaves for the interpreter has recorded nothing.
+        assert.ok(!lacksBytecode || /interpreter/.test(await page.locator("main").innerText()), `trace ${id}`);
       }
-      for (const text of texts) assert.match(text, /flush.*[Rr]ecord again|[Rr]ecord again.*flush/s);
-      assert.ok(texts.length > 0, "luacheck is in a flush loop, in which bytecode is not kept");
     });
 
     await t.test("the panel has the amounts of every metric, whichever the table is sorted by", async () => {

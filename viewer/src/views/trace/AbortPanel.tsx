@@ -49,9 +49,7 @@ export function Attempt({ group: { first, aborts, blacklisted } }: { group: Abor
       {steps === "not in the page" ? (
         <MissingListing why={steps} />
       ) : (
-        steps && (
-          <StepList steps={steps} withSource reveal={steps.length - 1} empty={<MissingSteps thread={first.thread} />} />
-        )
+        steps && <StepList steps={steps} withSource reveal={steps.length - 1} empty={<MissingSteps />} />
       )}
     </aside>
   );

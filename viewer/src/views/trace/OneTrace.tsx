@@ -110,7 +110,7 @@ function Panes({ trace, listing }: { trace: Trace; listing: Listing }) {
           steps={listing.steps}
           withSource={isOn(route, "source", true)}
           heat={({ id }) => <InferredHeat heat={heat.steps.get(id)} hottest={hottest} />}
-          empty={<MissingSteps thread={trace.thread} atUs={trace.atUs} />}
+          empty={<MissingSteps />}
           lit={lit.steps}
           chosen={chosen?.kind === "step" ? chosen.id : undefined}
           reveal={[...wanted.steps][0]}

@@ -1,7 +1,6 @@
 /** Why a listing is not there, and how to get it. */
 import type { Missing } from "../../data/listing";
 import { Prose } from "../../ui/controls";
-import { usePage } from "../../ui/hooks";
 import { LEFT_OUT } from "../notices";
 
 const REASONS: Record<Missing, string> = {
@@ -20,22 +19,8 @@ export function MissingListing({ why }: { why: Missing }) {
 }
 
 /** A trace or an attempt that has no bytecode. */
-export function MissingSteps({ thread, atUs = Infinity }: { thread: number; atUs?: number }) {
-  const { report, route } = usePage();
-  if (!report.flushes.some((flush) => flush.thread === thread && flush.atUs <= atUs)) {
-    return (
-      <Prose text="Its bytecode was not recorded: it was compiled before the recording began, before this process was forked, or past the cap on detail. To get it, record the program from its start, in a shorter run." />
-    );
-  }
-  const finding = report.findings.find(({ rule }) => rule === "flush-loop");
+export function MissingSteps() {
   return (
-    <>
-      <Prose text="Its bytecode was not recorded: in a flush loop, vmscope stops following the compiler, to keep its own cost down. To get it, record again with JIT limits high enough that nothing is flushed. " />
-      {finding ? (
-        <a href={route.to("summary", { finding: finding.id })}>The finding has the settings.</a>
-      ) : (
-        <a href={route.to("timeline", { show: "flushes" })}>The flushes name the limit.</a>
-      )}
-    </>
+    <Prose text="Its bytecode was not recorded: it was compiled before the recording began, before this process was forked, or past the cap on detail. To get it, record the program from its start, in a shorter run." />
   );
 }
