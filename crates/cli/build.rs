@@ -37,7 +37,8 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Bundle = BTreeMap<String, PathBuf>;
 
 fn main() -> Result<()> {
-    let can_record = env::var("TARGET")? == "x86_64-unknown-linux-gnu";
+    let can_record = env::var("CARGO_CFG_TARGET_OS")? == "linux"
+        && ["x86_64", "aarch64"].contains(&&*env::var("CARGO_CFG_TARGET_ARCH")?);
     println!("cargo::rustc-check-cfg=cfg(can_record)");
     if can_record {
         println!("cargo::rustc-cfg=can_record");

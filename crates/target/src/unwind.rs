@@ -144,6 +144,11 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// The caller's stack pointer is this register plus this offset.
+    pub fn frame(self) -> Option<(usize, i32)> {
+        self.frame
+    }
+
     /// With the return address, where the frame is based on the stack pointer.
     pub fn frame_bytes(self) -> Option<usize> {
         self.frame.filter(|(base, _)| *base == STACK_POINTER).map(|(_, offset)| offset as usize)

@@ -7,6 +7,10 @@ use crate::tool;
 const DEBIAN_MODULES: &str = "/usr/share/lua/5.1";
 const DEBIAN_C_MODULES: &str = concat!("/usr/lib/", multiarch!(), "/lua/5.1");
 
+/// Elsewhere, Debian's `luajit2` and the built-in LuaJIT stand in for conda-forge's two.
+const HAS_CONDA_BUILDS: bool = cfg!(target_arch = "x86_64");
+const STOCK_BUILDS: usize = if HAS_CONDA_BUILDS { 3 } else { 2 };
+
 /// One build of LuaJIT.
 #[derive(Clone, Debug)]
 pub struct LuaJit {
@@ -24,17 +28,22 @@ impl LuaJit {
 
     /// conda-forge's `luajit`.
     pub fn upstream() -> Self {
+        #[cfg(feature = "built-in")]
+        if !HAS_CONDA_BUILDS {
+            return Self::built_in();
+        }
         Self::installed("luajit")
     }
 
     /// conda-forge's `luajit-openresty`.
     pub fn openresty() -> Self {
-        Self::installed("luajit-openresty")
+        Self::installed(if HAS_CONDA_BUILDS { "luajit-openresty" } else { "luajit2" })
     }
 
     /// Every build but vmscope's own.
-    pub fn stock() -> [Self; 3] {
-        [Self::debian(), Self::upstream(), Self::openresty()]
+    pub fn stock() -> [Self; STOCK_BUILDS] {
+        let builds = [Self::debian, Self::upstream, Self::openresty];
+        std::array::from_fn(|index| builds[if HAS_CONDA_BUILDS { index } else { 2 * index }]())
     }
 
     /// The build that the `vmscope` binary carries.
@@ -45,8 +54,9 @@ impl LuaJit {
     }
 
     #[cfg(feature = "built-in")]
-    pub fn all() -> [Self; 4] {
-        [Self::debian(), Self::upstream(), Self::openresty(), Self::built_in()]
+    pub fn all() -> [Self; STOCK_BUILDS + 1] {
+        let mut stock = Self::stock().into_iter();
+        std::array::from_fn(|_| stock.next().unwrap_or_else(Self::built_in))
     }
 
     fn installed(name: &'static str) -> Self {
@@ -87,12 +97,14 @@ impl LuaJit {
 }
 
 /// The folder of each build's `libluajit-5.1.so.2`, for `LD_LIBRARY_PATH`, after the build's name.
-pub fn luajit_libraries() -> [(&'static str, PathBuf); 4] {
+pub fn luajit_libraries() -> [(&'static str, PathBuf); if HAS_CONDA_BUILDS { 4 } else { 2 }] {
     const SYSTEM_LIBRARIES: &str = concat!("usr/lib/", multiarch!());
     let inside = |name, folder| (name, tool(name).folder().join(folder));
     let libraries = [
         inside("luajit-debian", SYSTEM_LIBRARIES),
+        #[cfg(target_arch = "x86_64")]
         inside("luajit", "lib"),
+        #[cfg(target_arch = "x86_64")]
         inside("luajit-openresty", "lib"),
         ("luajit2", tool("nginx").folder().join(SYSTEM_LIBRARIES)),
     ];

@@ -11,7 +11,8 @@ fn main() -> Result<(), Box<dyn Error + Send + Sync>> {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::metadata=folder={}", files.display());
 
-    let can_record = env::var("TARGET")? == "x86_64-unknown-linux-gnu";
+    let can_record = env::var("CARGO_CFG_TARGET_OS")? == "linux"
+        && ["x86_64", "aarch64"].contains(&&*env::var("CARGO_CFG_TARGET_ARCH")?);
     let linting = env::var_os("CLIPPY_ARGS").is_some();
     if !can_record || linting {
         return Ok(());

@@ -1,5 +1,5 @@
 //! Recordings of real LuaJIT programs, on every supported build.
-#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 mod activities;
 mod attach;

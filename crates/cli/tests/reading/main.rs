@@ -9,7 +9,7 @@ mod example;
 mod filters;
 mod gateway;
 mod groups;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod journals;
 mod memory;
 mod merge;

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{Folder, assert_has, row};
 
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 #[test]
 fn a_slower_edit_that_moves_every_line_is_found() {
     let folder = Folder::new();

@@ -51,8 +51,9 @@ impl Dialect for LuaJitDialect {
     }
 
     fn list_trace(&self, profile: &Profile, trace: TraceId) -> TraceListing {
-        let body = profile.traces[trace].body.as_ref();
-        body.map(|body| listing::list_trace(profile, body)).unwrap_or_default()
+        let trace = &profile.traces[trace];
+        let (body, processor) = (trace.body.as_ref(), listing::Processor::of(profile, trace));
+        body.map(|body| listing::list_trace(profile, body, processor)).unwrap_or_default()
     }
 
     fn explain(&self, term: Term<'_>) -> Option<&'static str> {

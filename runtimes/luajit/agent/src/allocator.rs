@@ -13,7 +13,7 @@ use vmscope_target::memory::ReadablePages;
 
 use crate::live;
 use crate::state::tap::{Need, Resize, Tap};
-use crate::state::{self, Allocations, Journals, Running};
+use crate::state::{self, Allocations, Journals, Running, State};
 
 /// The mean distance between samples starts small, for short programs, and doubles now and then.
 const FIRST_MEAN_BYTES: u64 = 4 << 10;
@@ -73,12 +73,16 @@ fn sample(state: Running<'_>, tap: &Tap, overshoot: u64, pointer: usize) -> Opti
     allocations.samples += 1;
     tap.bytes_to_go.store(allocations.next_distance(), Relaxed);
     (output::control() == Control::On && !output::is_dormant()).then_some(())?;
-    // The VM has saved its registers before it called a helper.
-    let stack = MachineStack { pointer, own: stack::of_this_thread(), ..Default::default() };
-    let (sampler, machine) =
-        (allocations.sampler.as_mut()?, Machine { stack, ..Default::default() });
+    let (sampler, machine) = (allocations.sampler.as_mut()?, machine(&state, pointer));
     state.sample(sampler, Heap::of(&ReadablePages::default()), &machine);
     sampler.send(&Journals, Measure::AllocatedBytes, weight, &[])
+}
+
+/// The VM has saved its registers before it called a helper.
+pub fn machine(state: &State, pointer: usize) -> Machine {
+    let stack = MachineStack { pointer, own: stack::of_this_thread(), ..Default::default() };
+    let outer = crate::arch::allocator_registers(state.agent, pointer).unwrap_or_default();
+    Machine { stack, outer, ..Default::default() }
 }
 
 /// May be called again, for a new recording.

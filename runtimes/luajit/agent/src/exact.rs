@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
 use vmscope_agent::{output, shielded};
+use vmscope_luajit_vm::arch::global_of;
 use vmscope_luajit_vm::structures::{FRAME_BYTES, Function, Heap, Value, hook};
 use vmscope_target::memory::ReadablePages;
 
@@ -23,8 +24,7 @@ unsafe extern "C" fn on_miss() {
 extern "C" fn claim(entry: &'static Entry, from: u64, to: u64, dispatch: usize, base: usize) {
     shielded(|| {
         // SAFETY: the interpreter of this state has called us.
-        let state =
-            unsafe { Running::in_state(dispatch - Agent::get()?.layout().dispatch?.dynamic) }?;
+        let state = unsafe { Running::in_state(global_of(dispatch, Agent::get()?.layout())?) }?;
         let pages = state.counters.claim(entry, from, to)?.then(ReadablePages::default)?;
         let memory = Heap::of(&pages);
         let running = Function::at(memory, Value(memory.read(base - FRAME_BYTES)?).address())?;

@@ -6,17 +6,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use vmscope_agent::{output, shielded, stack, threads};
 use vmscope_journal::{Control, Fill, Measure};
-use vmscope_luajit_vm::arch::trace_return_slot;
 use vmscope_luajit_vm::describe::Sampler;
 use vmscope_luajit_vm::protocol::kind;
 use vmscope_luajit_vm::structures::{Collector, Global, Heap, vm_state};
-use vmscope_luajit_vm::walk::{Machine, MachineStack};
 use vmscope_target::clock::now_ns;
 use vmscope_target::memory::{Memory, ReadablePages};
 
 use crate::state::live::{Block, Freed, Odds, Site, Tracker};
 use crate::state::tap::{Need, Resize, Tap};
 use crate::state::{self, Journals, Running, State};
+use crate::{allocator, arch};
 
 pub fn join(state: Running<'_>) -> Option<()> {
     (output::wants(Measure::LiveBytes) && !state.needs_tap(Need::Tracking)).then_some(())?;
@@ -103,12 +102,10 @@ fn place(state: &State, pointer: usize) -> Option<[u64; 2]> {
     let own = pointer..stack::of_this_thread().end;
     let (frame, _) = global.current_thread(layout)?.c_frame()?;
     (stack::of_this_thread().contains(&pointer) && own.contains(&frame.address)).then_some(())?;
-    let Ok(number) = u16::try_from(global.vm_state()?) else {
-        return Some([0, frame.saved_pc()? as u64]);
-    };
-    let adjustment = global.trace(layout.jit.as_ref()?, number)?.stack_adjustment()?;
-    let slot = Some(trace_return_slot(frame.address, adjustment)).filter(|it| own.contains(it))?;
-    Some([number.into(), global.memory.read(slot)?])
+    match global.vm_state()? {
+        ..0 => Some([0, frame.saved_pc()? as u64]),
+        _ => arch::calling_place(state.agent, global, pointer..frame.address),
+    }
 }
 
 impl Tracker {
@@ -139,9 +136,7 @@ impl Tracker {
         (!global(state).is_resizing_strings(bytes)?).then_some(())?;
         self.blocks.make_room()?;
 
-        // The VM has saved its registers before it called a helper.
-        let stack = MachineStack { pointer, own: stack::of_this_thread(), ..Default::default() };
-        let machine = Machine { stack, ..Default::default() };
+        let machine = allocator::machine(state, pointer);
         state.sample(&mut self.sampler, Heap::of(&ReadablePages::default()), &machine);
         self.sampler.send(&Journals, Measure::LiveBytes, weight, &[])?;
         let number = self.latest.0 + 1;

@@ -5,7 +5,7 @@
 //! the list counts as an object, so a stale or half-written reference does no harm.
 //!
 //! This crate is a part of the `vmscope` binary and has no stable API.
-#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 #![forbid(unsafe_code)]
 
 mod code;

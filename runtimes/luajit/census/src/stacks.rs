@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use vmscope_luajit_vm::arch::{BASE, PC, SPARE_BASE};
+use vmscope_luajit_vm::arch::{BASE, PC, SPARE_BASE, running_trace};
 use vmscope_luajit_vm::raw::FrameLink;
 use vmscope_luajit_vm::structures::*;
 use vmscope_luajit_vm::walk::{Position, c_frames, follow};
@@ -62,7 +62,11 @@ impl<'a> Vm<'a> {
             let (running, registers, _) =
                 self.running().filter(|it| it.0.address == thread.address)?;
             if let Some(base) = self.global().trace_base(self.layout) {
-                return frames(running, base, self.start_of_trace().unwrap_or(Position::Saved));
+                return frames(
+                    running,
+                    base,
+                    self.start_of_trace(registers).unwrap_or(Position::Saved),
+                );
             }
             let is_in_helper = !self.layout.interpreter.contains(&registers.pc);
             let base = registers.general[if is_in_helper { SPARE_BASE } else { BASE }];
@@ -72,9 +76,8 @@ impl<'a> Vm<'a> {
         unsaved.or_else(|| frames(thread, thread.base()?, Position::Saved))
     }
 
-    fn start_of_trace(self) -> Option<Position> {
-        let number = u16::try_from(self.global().vm_state()?).ok()?;
-        let trace = self.global().trace(self.layout.jit.as_ref()?, number)?;
+    fn start_of_trace(self, registers: &Registers) -> Option<Position> {
+        let trace = running_trace(self.global(), self.layout.jit.as_ref()?, registers.pc)?;
         Some(Position::Before(trace.start_address()?.wrapping_add(4)))
     }
 }

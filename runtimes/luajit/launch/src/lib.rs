@@ -85,12 +85,12 @@ impl Runtime for LuaJit {
         Ok(())
     }
 
-    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
     fn follow(&self, job: &vmscope_collect::Following<'_>) -> Option<Result<(), RuntimeError>> {
         Some(vmscope_luajit_remote::follow(job))
     }
 
-    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
     fn heap_of_processes(
         &self,
         pids: &[u32],

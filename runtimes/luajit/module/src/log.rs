@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use vmscope_luajit_decode::listing::jdump;
+use vmscope_luajit_decode::listing::{Processor, jdump};
 use vmscope_model::*;
 
 use crate::session::Finished;
@@ -129,7 +129,7 @@ impl Log<'_> {
             (c"address", format!("{:x}", body.machine.address).into()),
             (c"ir", joined(jdump::ir_lines(profile, body))),
             (c"snap", joined(snapshots)),
-            (c"mcode", joined(jdump::machine_lines(profile, body))),
+            (c"mcode", joined(jdump::machine_lines(profile, body, Processor::own()))),
         ]);
         Value::Record(fields)
     }

@@ -1,7 +1,7 @@
 //! Works out a build's offsets from one of its states and from its interpreter's machine code.
 //! Each is checked against something else, and nothing is guessed.
 
-use vmscope_luajit_vm::arch::read_interpreter;
+use vmscope_luajit_vm::arch::{c_frame_bytes, read_interpreter};
 use vmscope_luajit_vm::raw::{PARAMETERS, opcode};
 use vmscope_luajit_vm::structures::*;
 use vmscope_modules::Space;
@@ -53,7 +53,7 @@ pub fn infer(source: &dyn Source, space: &Space, found: Found) -> Result<Inferre
         .ok_or_else(unknown("its interpreter has no unwind table"))?;
     let mut code = vec![0; rule.function_bytes as usize];
     memory.copy(rule.function, &mut code).ok_or(Refusal::NotReady)?;
-    let distances = read_interpreter(&code);
+    let distances = read_interpreter(&code, dispatch);
     let offset =
         |distance: isize| dispatch.checked_add_signed(distance).filter(|it| *it < dispatch);
     let vm_state = distances.vm_state.and_then(offset);
@@ -79,8 +79,7 @@ pub fn infer(source: &dyn Source, space: &Space, found: Found) -> Result<Inferre
     let mut layout = Layout {
         current_thread,
         interpreter: rule.function..rule.function + code.len(),
-        c_frame_bytes: rule
-            .frame_bytes()
+        c_frame_bytes: c_frame_bytes(rule)
             .ok_or_else(unknown("its interpreter has an unknown frame"))?,
         funcf,
         dispatch: Some(Dispatch { dynamic: dispatch, fixed: 0 }),

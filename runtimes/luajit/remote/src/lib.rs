@@ -2,7 +2,7 @@
 //! would. One thread stops the targets for their stacks; another does all that may take longer.
 //!
 //! This crate is a part of the `vmscope` binary and has no stable API.
-#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 #![forbid(unsafe_code)]
 
 mod census;

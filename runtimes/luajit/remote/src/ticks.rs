@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError};
 
 use vmscope_journal::{Control, Measure};
-use vmscope_luajit_vm::arch::{DISPATCH, PC};
+use vmscope_luajit_vm::arch::{DISPATCH, PC, global_of};
 use vmscope_luajit_vm::describe::{Sampler, Tracked};
 use vmscope_luajit_vm::protocol::{Phase, flag};
 use vmscope_luajit_vm::structures::Trace;
@@ -175,7 +175,7 @@ impl Scene<'_> {
         if states.len() != 1 || self.thread.ticks % TICKS_PER_SEARCH == 1 {
             let registers = machine.vms_registers(layout, self.space, Memory::of(source));
             let dispatch = registers.map_or(0, |it| it.general[DISPATCH]);
-            let global = dispatch.wrapping_sub(layout.dispatch?.dynamic);
+            let global = global_of(dispatch, layout)?;
             match states.iter().find(|state| state.global == global) {
                 Some(state) => return Some(state.clone()),
                 None if registers.is_none() && states.len() > MOST_TRIED => return None,
@@ -215,7 +215,7 @@ impl Scene<'_> {
         let mut machine = self.machine();
         let Some(state) = self.running_state(source, &machine) else { return self.in_host() };
         if matches!(self.tick.moment, Moment::Asleep) {
-            machine.registers.pc = 0;
+            (machine.outer, machine.registers.pc) = (machine.registers, 0);
         }
         let (vm, mut stack) = (self.target.describer(&state, source), Sampler::outside(state.id));
         stack.observe(&vm, &machine, self.space, 0..0);

@@ -134,7 +134,7 @@ pub const NONE: u32 = u32::MAX;
 pub const MOST_SOURCE_BYTES: usize = 4 << 20;
 
 /// Marks a C function that is known by an object of the VM, because others share its code.
-pub const NATIVE_OBJECT: u64 = 1 << 47;
+pub const NATIVE_OBJECT: u64 = 1 << 56;
 
 /// A function, packed into a word. Zero is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

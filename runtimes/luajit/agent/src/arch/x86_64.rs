@@ -1,10 +1,12 @@
 use std::ops::Range;
 
 use vmscope_agent::arch::displacement;
+use vmscope_luajit_vm::arch::{running_trace, trace_return_slot};
+use vmscope_luajit_vm::structures::Global;
+use vmscope_target::arch::Registers;
 
-pub const ENTRY_INDEX_BITS: u32 = 10;
-pub const ENTRY_MULTIPLIER: u32 = 0x61c8_8647;
-pub const ENTRY_ROTATION: u32 = 17;
+use super::{CountingData, ENTRY_INDEX_BITS, ENTRY_MULTIPLIER, ENTRY_ROTATION};
+use crate::agent::Agent;
 
 /// A state's index in the table of last entries, and the word for the calling thread's entry.
 pub fn last_entry(global: usize) -> (usize, usize) {
@@ -57,13 +59,18 @@ macro_rules! allocator_stubs {
     };
 }
 
-/// Where the parts of the counting stubs' data are.
-pub struct CountingData {
-    pub previous: usize,
-    pub entries_address: usize,
-    pub entries: usize,
-    pub on_miss: usize,
-    pub original: usize,
+/// A trace's return address has a fixed place here, so nothing is unwound.
+pub fn allocator_registers(_: &Agent, _: usize) -> Option<Registers> {
+    None
+}
+
+/// In the allocator: tells a trace's calls apart. `stack` reaches from the stack pointer to the
+/// trace's C frame.
+pub fn calling_place(agent: &Agent, global: Global<'_>, stack: Range<usize>) -> Option<[u64; 2]> {
+    let trace = running_trace(global, agent.layout().jit.as_ref()?, 0)?;
+    let slot = trace_return_slot(stack.end, trace.stack_adjustment()?);
+    stack.contains(&slot).then_some(())?;
+    Some([trace.number()?.into(), global.memory.read(slot)?])
 }
 
 /// Counts the edge from the previous PC to this one in a table of `(to, from, count)`, at 32 bytes
@@ -109,6 +116,8 @@ macro_rules! counting_miss {
     )
     };
 }
+
+pub const THUNK_BYTES: usize = 16;
 
 /// `inc qword [count]; jmp [target]`. No trace reads the flags that it is entered with.
 pub fn exit_thunk(address: usize, count: usize, target: usize) -> Option<[u8; 13]> {

@@ -5,12 +5,14 @@ use std::ffi::{CStr, c_int};
 use std::ops::Range;
 
 use vmscope_agent::{detour, loader};
+use vmscope_luajit_vm::arch;
 use vmscope_luajit_vm::describe::Greeting;
 use vmscope_luajit_vm::protocol::Callable;
 use vmscope_luajit_vm::raw::{IR_BIAS, Snapshot, opcode};
 use vmscope_luajit_vm::structures::*;
+use vmscope_target::arch::without_signature;
 use vmscope_target::memory::{Plain, ReadablePages};
-use vmscope_target::unwind::Rules;
+use vmscope_target::unwind::{Rule, Rules};
 
 use crate::api::{Api, Lua};
 
@@ -220,10 +222,10 @@ impl Progress {
         let (resumer, _) = global.main_thread()?.c_frame()?;
         layout.c_frame_bytes =
             resumer.address.checked_sub(frame.address).filter(|bytes| *bytes < 256)?;
-        layout.interpreter = function_around(thread.memory.read(frame.address - 8)?)?;
+        let rule = rule_at(without_signature(thread.memory.read(resumer.address - 8)?))?;
+        layout.interpreter = rule.function..rule.function + rule.function_bytes as usize;
         layout.dispatch = find_dispatch(global, &layout.interpreter);
-        let resumed_from = thread.memory.read(resumer.address - 8)?;
-        require(layout.interpreter.contains(&resumed_from))
+        require(arch::c_frame_bytes(rule)? == layout.c_frame_bytes)
     }
 
     /// Called while trace 1 is being recorded.
@@ -280,7 +282,7 @@ impl Progress {
             trace.link()?.into(),
             u64::from(last.reference).checked_sub(bias)?,
             last.slots.into(),
-            memory.read(global.exit_stub_groups(&self.jit))?,
+            arch::exit_stub_group(global, &self.jit, trace, 0)? as u64,
         ];
         for (index, found) in found.into_iter().enumerate() {
             require(thread.argument(1 + index)?.number()? == found as f64)?;
@@ -313,9 +315,8 @@ fn find_dispatch(global: Global<'_>, interpreter: &Range<usize>) -> Option<Dispa
     Some(Dispatch { dynamic, fixed })
 }
 
-/// The extent of the machine code around an address of the VM.
-fn function_around(address: usize) -> Option<Range<usize>> {
+/// For an address of the VM.
+fn rule_at(address: usize) -> Option<Rule> {
     // SAFETY: the VM is running, and the tables are dropped at once.
-    let rule = unsafe { loader::unwind_tables(&[address]) }.rule(address)?;
-    Some(rule.function..rule.function + rule.function_bytes as usize)
+    unsafe { loader::unwind_tables(&[address]) }.rule(address)
 }

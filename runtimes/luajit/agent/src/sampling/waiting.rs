@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use vmscope_agent::{libraries, output, settings, shielded, spawn_without_signals};
 use vmscope_journal::{Control, Measure};
+use vmscope_luajit_vm::arch::STORES_TRACE_NUMBER;
 use vmscope_luajit_vm::describe::Sampler;
 use vmscope_luajit_vm::protocol::{flag, kind};
 use vmscope_luajit_vm::structures::Heap;
@@ -158,9 +159,11 @@ impl Watched {
     fn sample(&mut self, thread: Tid) -> Option<Vec<u8>> {
         let lines = Cached::new(Process::own());
         let memory = Heap::of(&lines);
-        innermost_state(memory, thread)?.sample(&mut self.sampler, memory, &Machine::default());
         let read = || proc::sleeping_registers(format_args!("self/task/{}", thread.0));
-        let Some(registers) = settings().native.then(read).flatten() else {
+        let registers = (settings().native || !STORES_TRACE_NUMBER).then(read).flatten();
+        let machine = Machine { outer: registers.unwrap_or_default(), ..Machine::default() };
+        innermost_state(memory, thread)?.sample(&mut self.sampler, memory, &machine);
+        let Some(registers) = registers.filter(|_| settings().native) else {
             return Some(Vec::new());
         };
         let below = &mut self.sampler.below;

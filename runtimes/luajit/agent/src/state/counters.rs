@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use vmscope_agent::detour::{EXECUTABLE, protect};
+use vmscope_agent::detour::make_executable;
 use vmscope_agent::output;
 use vmscope_luajit_vm::protocol::kind;
 use vmscope_luajit_vm::structures::Layout;
@@ -18,7 +18,8 @@ use crate::arch::{self, CountingData};
 
 const ENTRIES: usize = 1 << 18;
 const STUB_BYTES: usize = 96;
-const CODE_BYTES: usize = 128 * STUB_BYTES;
+/// Room for 128 stubs, up to a boundary of the largest pages.
+const CODE_BYTES: usize = 64 << 10;
 /// `FUNCF` to `JFUNCV`. Built-ins have no bytecode to count.
 const LUA_HEADERS: usize = 6;
 const EDGES_PER_RECORD: usize = 64;
@@ -136,7 +137,7 @@ impl Counters {
                 let code = arch::counting_stub(address, &data)?;
                 code.as_ptr().copy_to(address as *mut u8, code.len());
             }
-            protect(block, CODE_BYTES, EXECUTABLE)?;
+            make_executable(block, CODE_BYTES)?;
             self.block.store(block, Relaxed);
             self.is_on.store(true, Relaxed);
             self.divert(layout, global).map(drop)

@@ -5,17 +5,18 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
-use vmscope_agent::detour::{EXECUTABLE, map_near, protect};
+use vmscope_agent::arch::publish_code;
+use vmscope_agent::detour::{EXECUTABLE, make_executable, map_near, protect};
 use vmscope_agent::output;
+use vmscope_luajit_vm::arch::code_with_exits;
 use vmscope_luajit_vm::protocol::kind;
 use vmscope_luajit_vm::structures::{Global, JitLayout, Trace};
 
-use crate::arch;
+use crate::arch::{self, THUNK_BYTES};
 
 const THUNKS_PER_BLOCK: usize = 4096;
 /// Enough for the 65,535 traces that the VM can number, twice over.
 const MOST_BLOCKS: usize = 32;
-const THUNK_BYTES: usize = 16;
 const CODE_BYTES: usize = THUNKS_PER_BLOCK * THUNK_BYTES;
 const BLOCK_BYTES: usize = CODE_BYTES + THUNKS_PER_BLOCK * size_of::<Counter>();
 
@@ -49,7 +50,7 @@ fn new_block(near: usize) -> Option<usize> {
         unsafe { code.as_ptr().copy_to(thunk as *mut u8, code.len()) };
     }
     // SAFETY: the code is finished, and ends on a page boundary.
-    unsafe { protect(block, CODE_BYTES, EXECUTABLE) }.map(|()| block)
+    unsafe { make_executable(block, CODE_BYTES) }.map(|()| block)
 }
 
 /// Sends a trace's jumps to one place to another. Safe in a signal handler.
@@ -62,7 +63,9 @@ unsafe fn retarget(code: Range<usize>, from: usize, to: usize, protected: bool) 
         let allow =
             |access| if protected { protect(code.start, code.len(), access) } else { Some(()) };
         allow(libc::PROT_READ | libc::PROT_WRITE)?;
-        arch::retarget(code.clone(), from, to).and(allow(EXECUTABLE))
+        let changed = arch::retarget(code.clone(), from, to);
+        publish_code(code.clone());
+        changed.and(allow(EXECUTABLE))
     }
 }
 
@@ -94,7 +97,7 @@ impl Thunks {
         side: usize,
         jit: &JitLayout,
     ) -> Option<()> {
-        let (number, code) = (self.used.load(Relaxed), parent.machine_code()?);
+        let (number, code) = (self.used.load(Relaxed), code_with_exits(parent)?);
         let block = self.blocks.get(number / THUNKS_PER_BLOCK)?;
         if block.load(Relaxed) == 0 {
             block.store(new_block(code.start)?, Relaxed);
@@ -118,7 +121,7 @@ impl Thunks {
         for (number, counter) in self.counters().enumerate() {
             // A flush may have been missed.
             let parent = global.trace(jit, counter.parent_number.load(Relaxed) as u16);
-            if let Some(code) = parent.and_then(Trace::machine_code)
+            if let Some(code) = parent.and_then(code_with_exits)
                 && code.start as u64 == counter.parent_address.load(Relaxed)
             {
                 let side = counter.target.load(Relaxed);

@@ -8,6 +8,7 @@ use super::functions::Resolver;
 use super::raw_body::{RawBody, RawSnapshot};
 use super::replay::{self, Path, Program};
 use crate::code::lines_between;
+use crate::listing::Processor;
 use crate::listing::machine::{Disassembly, is_silent};
 
 /// A frame, not yet resolved to the model's ids.
@@ -104,7 +105,7 @@ impl Attribution {
         may_replay: bool,
         functions: &Resolver<'_>,
     ) -> Self {
-        let code = Disassembly::new(body);
+        let code = Disassembly::new(body, Processor::own());
         let instructions = code.rows.iter().map(|row| Instruction {
             end: row.end(),
             snapshot: row.snapshot,
@@ -112,7 +113,7 @@ impl Attribution {
         });
         let jumps_back = |start: u32| {
             let target = body.machine.address.wrapping_add(start.into());
-            Some((start, code.rows.iter().rfind(|row| row.target() == Some(target))?.end()))
+            Some((start, code.rows.iter().rfind(|row| row.target == Some(target))?.end()))
         };
         let mut this = Self {
             nodes: Vec::new(),

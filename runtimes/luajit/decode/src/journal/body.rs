@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use vmscope_journal::Cursor;
 use vmscope_luajit_vm::protocol::{FunctionWord, Start};
 use vmscope_luajit_vm::raw::{self, IR_BIAS, Ir, ir_opcode, ir_type};
 use vmscope_model::*;
@@ -11,6 +10,7 @@ use super::Scene;
 use super::functions::Resolver;
 use super::origins::steps_of_ir;
 use super::raw_body::RawBody;
+use super::symbols::symbols;
 use crate::vocabulary::Vocabulary;
 
 /// Turns the VM's references into the model's operands.
@@ -250,47 +250,4 @@ fn infer_offsets(
         snapshot.offset = offset.max(least).min(raw.machine.len() as u32);
         offset = snapshot.offset.max(jumps.map_or(0, |it| it.end));
     }
-}
-
-/// Disassembling every trace would cost more than all the rest, so calls are found by their
-/// opcode's byte. A byte that only looks like one leads to no known address, or does no harm.
-fn symbols(raw: &RawBody<'_>, start: Start, vocabulary: &Vocabulary) -> Vec<(u64, Symbol)> {
-    const CALL: u8 = 0xe8;
-    /// With `mov rax, imm64` before it, for a function that is out of reach.
-    const CALL_RAX: [u8; 2] = [0xff, 0xd0];
-    let stub = |exit: usize| {
-        let group = u64::from_le_bytes(*raw.stub_groups.get(exit / raw::EXITS_PER_GROUP)?);
-        Some((
-            group.wrapping_add(raw::EXIT_STUB_BYTES * (exit % raw::EXITS_PER_GROUP) as u64),
-            Symbol::Exit(exit as u16),
-        ))
-    };
-    let inherited = Some(start.parent_exit()).filter(|exit| *exit >= raw.snapshots.len());
-    let mut symbols: Vec<_> = (0..raw.snapshots.len()).chain(inherited).filter_map(stub).collect();
-    let exits = symbols.len();
-    let code = raw.machine;
-    for at in memchr::memchr2_iter(CALL, CALL_RAX[1], code) {
-        let target = if code[at] == CALL {
-            let distance = Cursor(&code[at + 1..]).u32().map(|distance| i64::from(distance as i32));
-            distance.map(|distance| {
-                raw.address.wrapping_add(at as u64 + 5).wrapping_add_signed(distance)
-            })
-        } else {
-            at.checked_sub(9)
-                .filter(|_| code[at - 1] == CALL_RAX[0])
-                .and_then(|from| Cursor(&code[from..]).u64())
-        };
-        let helper =
-            target.and_then(|target| Some((target, *vocabulary.helpers_by_address.get(&target)?)));
-        if let Some((target, name)) =
-            helper.filter(|(target, _)| symbols[exits..].iter().all(|(known, _)| known != target))
-        {
-            symbols.push((target, Symbol::Function(name)));
-        }
-    }
-    let is_symbol =
-        |name: &str| name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
-    let calls = raw.foreign.iter().filter(|(_, name)| is_symbol(name) && !name.ends_with("LL"));
-    symbols.extend(calls.map(|(address, name)| (*address, Symbol::Function(Name::new(name)))));
-    symbols
 }

@@ -19,6 +19,7 @@ mod samples;
 mod spans;
 mod stacks;
 mod state;
+mod symbols;
 mod traces;
 
 use std::collections::VecDeque;

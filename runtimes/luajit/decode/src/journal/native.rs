@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use vmscope_journal::Cursor;
+use vmscope_luajit_vm::arch::c_frame_bytes;
 use vmscope_luajit_vm::protocol::thread_mark;
 use vmscope_luajit_vm::structures::{CFrame, Heap, Shape};
 use vmscope_modules::{Library, LibraryId, Names};
@@ -138,8 +139,10 @@ impl Libraries {
                     code.map(NativeFrame::Code).or(is_generated.then_some(NativeFrame::Generated)),
                 );
                 unwound.is_whole = rule.is_some_and(Rule::is_root);
-                let caller =
-                    rule.and_then(|rule| rule.caller(registers, |address| memory.read(address)));
+                let caller = match rule {
+                    Some(rule) => rule.caller(registers, |address| memory.read(address)),
+                    None => code.and_then(|_| registers.after_return()),
+                };
                 if let Some(caller) = caller.filter(|it| entry.is_none_or(|entry| it.sp() <= entry))
                 {
                     unwound.is_whole = caller.pc == 0;
@@ -158,10 +161,11 @@ impl Libraries {
             unwound.frames.push(NativeFrame::Entry(frame.saved_top().is_none().then_some(mark)));
             unwound.is_whole = false;
             let rule = self.rule(self.interpreter.start, names);
-            let Some(caller) = rule.and_then(|rule| rule.caller(registers, |it| memory.read(it)))
-            else {
-                break;
-            };
+            let caller = rule.and_then(|rule| {
+                let above = frame.address.wrapping_add(c_frame_bytes(rule)?);
+                rule.caller_above(above, registers, |it| memory.read(it))
+            });
+            let Some(caller) = caller else { break };
             registers = caller;
         }
         unwound

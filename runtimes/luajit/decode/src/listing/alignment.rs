@@ -5,60 +5,16 @@
 //! the best order-keeping match of operations pins most instructions down, and the rest lie
 //! between two that are pinned.
 
-use std::sync::LazyLock;
-
-use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 use vmscope_model::{IrInstruction, Location, Name, Operand, Symbol, TraceBody};
 
+use super::operation::*;
 use super::row::Row;
-use crate::vocabulary::ir::REGISTERS;
 
 /// Past this, a snapshot's instructions keep its whole range.
 const MOST_PAIRS: usize = 1 << 20;
 
 /// The score of a call that the IR names, which no run of likelier guesses outweighs.
 const SAME_CALLEE: u32 = 1 << 10;
-
-static REGISTER_NAMES: LazyLock<[Name; 32]> = LazyLock::new(|| REGISTERS.map(Name::new));
-
-// Operations, as bits, since one IR instruction may become any of several.
-const FLOAT_ADD: u32 = 1;
-const FLOAT_SUBTRACT: u32 = 1 << 1;
-const FLOAT_MULTIPLY: u32 = 1 << 2;
-const FLOAT_DIVIDE: u32 = 1 << 3;
-const FLOAT_OTHER: u32 = 1 << 4;
-const CONVERT: u32 = 1 << 5;
-const CALL: u32 = 1 << 6;
-const GUARD: u32 = 1 << 7;
-const STORE: u32 = 1 << 8;
-const ADD: u32 = 1 << 9;
-const SUBTRACT: u32 = 1 << 10;
-const MULTIPLY: u32 = 1 << 11;
-const AND: u32 = 1 << 12;
-const OR: u32 = 1 << 13;
-const XOR: u32 = 1 << 14;
-const SHIFT: u32 = 1 << 15;
-const LOAD: u32 = 1 << 16;
-/// These also appear in the handling of tags and addresses, so the register must agree.
-const COMMON: u32 = ADD | SUBTRACT | MULTIPLY | AND | OR | XOR | SHIFT | LOAD;
-
-#[derive(Clone, Copy)]
-struct Operation {
-    kinds: u32,
-    register: Option<usize>,
-    callee: Callee,
-}
-
-#[derive(Clone, Copy)]
-enum Callee {
-    /// A function without a symbol, or whichever one an FFI call makes.
-    Any,
-    Named(Name),
-    /// The helpers that the VM's assembler may call for an opcode.
-    OneOf(&'static [&'static str]),
-}
-
-const NOTHING: Operation = Operation { kinds: 0, register: None, callee: Callee::Any };
 
 /// `None` for an instruction that makes no call.
 fn callee(instruction: &IrInstruction) -> Option<Callee> {
@@ -103,7 +59,7 @@ pub fn is_silent(instruction: &IrInstruction) -> bool {
         || matches!(instruction.opcode.as_str(), "NOP" | "CARG" | "PHI" | "RENAME" | "USE" | "XBAR")
 }
 
-fn of_ir(instruction: &IrInstruction) -> Operation {
+fn of_ir(instruction: &IrInstruction, registers: &[Name]) -> Operation {
     let is_float = matches!(instruction.kind.as_str(), "num" | "flt");
     let kinds = match (instruction.opcode.as_str(), is_float) {
         _ if is_silent(instruction) => return NOTHING,
@@ -128,7 +84,7 @@ fn of_ir(instruction: &IrInstruction) -> Operation {
         _ => 0,
     };
     let register = match instruction.location {
-        Location::Register(name) => REGISTER_NAMES.iter().position(|known| name == *known),
+        Location::Register(name) => registers.iter().position(|known| name == *known),
         _ => None,
     };
     let callee = callee(instruction);
@@ -136,52 +92,16 @@ fn of_ir(instruction: &IrInstruction) -> Operation {
     Operation { kinds, register, callee: callee.unwrap_or(Callee::Any) }
 }
 
-fn register_number(register: Register) -> Option<usize> {
-    let banks = [(Register::EAX, 0), (Register::RAX, 0), (Register::XMM0, 16)];
-    banks.into_iter().find_map(|(first, base)| {
-        (register as usize)
-            .checked_sub(first as usize)
-            .filter(|number| *number < 16)
-            .map(|number| base + number)
-    })
-}
-
-fn of_machine(instruction: &Instruction, symbol: Option<Symbol>) -> Operation {
-    use Mnemonic::*;
-    let kinds = match (instruction.mnemonic(), symbol) {
-        (Jmp, _) => 0,
-        (_, Some(Symbol::Exit(_))) => GUARD,
+fn of_machine(row: &Row, symbol: Option<Symbol>) -> Operation {
+    let operation = row.operation();
+    match (operation.kinds, symbol) {
+        (JUMP, _) => NOTHING,
+        (_, Some(Symbol::Exit(_))) => Operation { kinds: GUARD, ..NOTHING },
         // The collector's step belongs to no one allocation.
-        (Call, Some(Symbol::Function(name))) if name == "lj_gc_step_jit" => 0,
-        (Call, _) => CALL,
-        (Addsd, _) => FLOAT_ADD,
-        (Subsd, _) => FLOAT_SUBTRACT,
-        (Mulsd, _) => FLOAT_MULTIPLY,
-        (Divsd, _) => FLOAT_DIVIDE,
-        (Sqrtsd | Roundsd | Minsd | Maxsd | Andps, _) => FLOAT_OTHER,
-        (Cvtsi2sd | Cvttsd2si | Cvtss2sd | Cvtsd2ss | Cvtsi2ss | Cvttss2si, _) => CONVERT,
-        (Add | Lea, _) => ADD,
-        (Sub | Neg, _) => SUBTRACT,
-        (Imul, _) => MULTIPLY,
-        (And, _) => AND,
-        (Or, _) => OR,
-        (Xor | Not, _) => XOR,
-        (Shl | Shr | Sar | Rol | Ror | Shlx | Shrx | Sarx | Rorx | Bswap, _) => SHIFT,
-        (Mov | Movsd | Movss | Movzx | Movsx, _) => {
-            match (instruction.op0_kind(), instruction.memory_base()) {
-                // Spills, and the VM's own state.
-                (_, Register::None | Register::RSP | Register::R14 | Register::RIP) => 0,
-                (OpKind::Memory, _) => STORE,
-                _ => LOAD,
-            }
-        }
-        _ => 0,
-    };
-    let callee = match symbol {
-        Some(Symbol::Function(name)) => Callee::Named(name),
-        _ => Callee::Any,
-    };
-    Operation { kinds, register: register_number(instruction.op0_register()), callee }
+        (CALL, Some(Symbol::Function(name))) if name == "lj_gc_step_jit" => NOTHING,
+        (_, Some(Symbol::Function(name))) => Operation { callee: Callee::Named(name), ..operation },
+        _ => operation,
+    }
 }
 
 fn score(machine: Operation, ir: Operation) -> u32 {
@@ -238,7 +158,7 @@ fn best_match(machine: &[Operation], ir: &[Operation]) -> Vec<Option<usize>> {
 }
 
 /// Sets `ir` for the rows of one snapshot.
-pub fn align(body: &TraceBody, rows: &mut [Row]) {
+pub fn align(body: &TraceBody, registers: &[Name], rows: &mut [Row]) {
     let Some(snapshot) = rows.first().and_then(|row| row.snapshot).map(usize::from) else { return };
     // The first snapshot's code also has what precedes it: a side trace's inherited values.
     let first = if snapshot == 0 { 1 } else { body.snapshots[snapshot].ir.max(1) };
@@ -249,7 +169,7 @@ pub fn align(body: &TraceBody, rows: &mut [Row]) {
         return;
     };
     let symbol = |row: &Row| {
-        let target = row.target()?;
+        let target = row.target?;
         body.machine
             .symbols
             .iter()
@@ -259,8 +179,8 @@ pub fn align(body: &TraceBody, rows: &mut [Row]) {
     let pinned = match last {
         0 => vec![None; rows.len()],
         _ => best_match(
-            &rows.iter().map(|row| of_machine(&row.instruction, symbol(row))).collect::<Vec<_>>(),
-            &instructions.iter().map(of_ir).collect::<Vec<_>>(),
+            &rows.iter().map(|row| of_machine(row, symbol(row))).collect::<Vec<_>>(),
+            &instructions.iter().map(|it| of_ir(it, registers)).collect::<Vec<_>>(),
         ),
     };
     let mut earlier = 0;

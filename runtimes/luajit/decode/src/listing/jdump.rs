@@ -6,6 +6,7 @@ use vmscope_luajit_vm::protocol::RUNTIME;
 use vmscope_luajit_vm::raw::Bytecode;
 use vmscope_model::*;
 
+use super::Processor;
 pub use super::ir::location;
 use super::ir::{IrText, MOST_SLOTS};
 use super::machine::{Disassembly, MachineText};
@@ -110,7 +111,7 @@ fn event_lines(profile: &Profile, event: &Event<'_>) -> Vec<String> {
                 lines.push(format!("---- TRACE {number} IR"));
                 lines.extend(ir_lines(profile, body));
                 lines.push(format!("---- TRACE {number} mcode {}", body.machine.bytes.len()));
-                lines.extend(machine_lines(profile, body));
+                lines.extend(machine_lines(profile, body, Processor::of(profile, trace)));
             }
             let (kind, next) =
                 (trace.link.kind, trace.link.trace.map(|next| profile.traces[next].number));
@@ -200,15 +201,15 @@ pub fn ir_lines(profile: &Profile, body: &TraceBody) -> Vec<String> {
     lines
 }
 
-pub fn machine_lines(profile: &Profile, body: &TraceBody) -> Vec<String> {
+pub fn machine_lines(profile: &Profile, body: &TraceBody, processor: Processor) -> Vec<String> {
     let mut text = MachineText::new(profile, body);
     let mut lines = Vec::new();
-    for row in &Disassembly::new(body).rows {
+    for row in &Disassembly::new(body, processor).rows {
         if body.machine.loop_offset == Some(row.offset) {
             lines.push("->LOOP:".into());
         }
         let target = text.target_name(row).map(|name| format!("\t->{name}")).unwrap_or_default();
-        lines.push(format!("{:08x}  {}{target}", row.instruction.ip(), text.plain(row)));
+        lines.push(format!("{:08x}  {}{target}", text.address(row), text.plain(row)));
     }
     lines
 }

@@ -1,18 +1,23 @@
 //! The text of traces, in the notation of LuaJIT's own tools.
 
+pub(crate) mod aarch64;
 mod alignment;
 mod ir;
 pub mod jdump;
 pub(crate) mod machine;
+mod operation;
+mod processor;
 mod row;
 pub(crate) mod text;
+mod x86_64;
 
 use vmscope_model::{MachineRow, Profile, Symbol, TraceBody, TraceListing};
 
 use self::ir::IrText;
 use self::machine::{Disassembly, MachineText};
+pub use self::processor::Processor;
 
-pub fn list_trace(profile: &Profile, body: &TraceBody) -> TraceListing {
+pub fn list_trace(profile: &Profile, body: &TraceBody, processor: Processor) -> TraceListing {
     let (ir, mut text) = (IrText { profile, body }, MachineText::new(profile, body));
     let row = |row: &machine::Row| {
         let (exit, trace) = match text.symbol(row) {
@@ -20,10 +25,9 @@ pub fn list_trace(profile: &Profile, body: &TraceBody) -> TraceListing {
             Some(Symbol::Trace(trace)) => (None, Some(trace)),
             _ => (None, None),
         };
-        let length = row.instruction.len() as u8;
         MachineRow {
             offset: row.offset,
-            length,
+            length: row.length(),
             text: text.symbolic(row),
             exit,
             trace,
@@ -34,6 +38,6 @@ pub fn list_trace(profile: &Profile, body: &TraceBody) -> TraceListing {
     TraceListing {
         ir: body.ir.iter().map(|instruction| ir.row(instruction)).collect(),
         snapshots: body.snapshots.iter().map(|snapshot| ir.snapshot(snapshot)).collect(),
-        machine: Disassembly::new(body).rows.iter().map(row).collect(),
+        machine: Disassembly::new(body, processor).rows.iter().map(row).collect(),
     }
 }

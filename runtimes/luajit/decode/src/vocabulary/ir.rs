@@ -2,6 +2,8 @@
 
 use vmscope_model::Name;
 
+use crate::listing::Processor;
+
 /// Runs of opcodes with the same two operands, in the VM's order: `r` a reference, `i` a literal.
 const OPCODES: &[(&str, &str)] = &[
     ("rr", "LT GE LE GT ULT UGE ULE UGT EQ NE ABC RETF"),
@@ -49,11 +51,6 @@ const FIELDS: &str = "\
     str.len func.env func.pc func.ffid thread.env thread.exdata thread.exdata2 tab.meta tab.array \
     tab.node tab.asize tab.hmask tab.nomm udata.meta udata.udtype udata.file sbuf.w sbuf.e sbuf.b \
     sbuf.l sbuf.ref sbuf.r cdata.ctypeid cdata.ptr cdata.int cdata.int64 cdata.int64_4";
-pub const REGISTERS: [&str; 32] = [
-    "rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13",
-    "r14", "r15", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9",
-    "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15",
-];
 const LINKS: &str =
     "none root loop tail-recursion up-recursion down-recursion interpreter return stitch";
 
@@ -75,7 +72,7 @@ pub struct Opcode {
 pub struct Words {
     opcodes: Vec<Opcode>,
     types: Vec<Name>,
-    registers: [Name; 32],
+    registers: &'static [Name],
     links: Vec<Name>,
 }
 
@@ -135,7 +132,7 @@ impl Words {
         opcodes.extend((opcodes.len()..256).map(unknown));
         let mut types = list(TYPES);
         types.resize(32, "?".into());
-        Self { opcodes, types, registers: REGISTERS.map(Name::new), links: list(LINKS) }
+        Self { opcodes, types, registers: Processor::own().registers(), links: list(LINKS) }
     }
 
     pub fn opcode(&self, number: u8) -> &Opcode {

@@ -1,7 +1,13 @@
 //! From `vm_x64.dasc`, `vm_x86.dasc` and `lj_frame.h`.
 
+use std::ops::Range;
+
 use vmscope_target::arch::{R14, RBP, RBX, RDX};
 use vmscope_target::memory::Memory;
+use vmscope_target::unwind::Rule;
+
+use super::{Distances, InTrace};
+use crate::structures::{Global, JitLayout, Layout, Trace, vm_state};
 
 /// The interpreter's registers.
 pub const PC: usize = RBX;
@@ -15,6 +21,61 @@ pub const CFRAME_OFS_L: [usize; 2] = [16, 24];
 pub const CFRAME_OFS_NRES: [usize; 2] = [8, 16];
 pub const CFRAME_OFS_PC: [usize; 2] = [24, 28];
 pub const CFRAME_OFS_PREV: usize = 32;
+
+/// In `vmstate`, as it starts.
+pub const STORES_TRACE_NUMBER: bool = true;
+
+/// From the interpreter's unwind table.
+pub fn c_frame_bytes(rule: Rule) -> Option<usize> {
+    rule.frame_bytes()
+}
+
+/// The state whose interpreter has this in [`DISPATCH`].
+pub fn global_of(register: usize, layout: &Layout) -> Option<usize> {
+    Some(register.wrapping_sub(layout.dispatch?.dynamic))
+}
+
+/// The address of the first exit stub in a group. All traces share them.
+pub fn exit_stub_group(
+    global: Global<'_>,
+    jit: &JitLayout,
+    _: Trace<'_>,
+    group: usize,
+) -> Option<usize> {
+    global.memory.read(global.exit_stub_groups(jit) + 8 * group)
+}
+
+/// The part of a trace that has jumps to its side traces.
+pub fn code_with_exits(trace: Trace<'_>) -> Option<Range<usize>> {
+    trace.machine_code()
+}
+
+/// The trace that runs, if the processor is at this address.
+pub fn running_trace<'a>(global: Global<'a>, jit: &JitLayout, _: usize) -> Option<Trace<'a>> {
+    global.trace(jit, global.vm_state()?.try_into().ok()?)
+}
+
+impl InTrace<'_, '_> {
+    /// The trace's number, and where it goes on if it has called a helper. Zero is unknown.
+    pub fn place(&self) -> (u16, usize) {
+        const MOST_STACK_ADJUSTMENT: u16 = 1024;
+        let memory = *self.global.memory;
+        let returns_to = |adjustment| {
+            let slot = trace_return_slot(self.c_frame, adjustment);
+            (slot >= self.machine.stack.pointer).then(|| memory.read::<usize>(slot))?
+        };
+        if self.vm_state == vm_state::COLLECTOR {
+            // The trace's number is gone, and so the size of its frame is not known.
+            let mut candidates = (0..=MOST_STACK_ADJUSTMENT).step_by(16).map_while(returns_to);
+            (0, candidates.find(|it| follows_collector_call(memory, *it)).unwrap_or(0))
+        } else if let (Ok(number), Some(jit)) = (u16::try_from(self.vm_state), &self.layout.jit) {
+            let adjustment = self.global.trace(jit, number).and_then(Trace::stack_adjustment);
+            (number, adjustment.and_then(returns_to).unwrap_or(0))
+        } else {
+            (0, 0)
+        }
+    }
+}
 
 /// Where a trace's call of a helper keeps its return address, below the trace's C frame.
 pub fn trace_return_slot(c_frame: usize, stack_adjustment: u16) -> usize {
@@ -42,19 +103,11 @@ pub fn callee(memory: Memory<'_>, return_address: usize) -> Option<usize> {
 }
 
 /// A trace's call of the collector is followed by `test eax, eax`.
-pub fn follows_collector_call(memory: Memory<'_>, address: usize) -> bool {
+fn follows_collector_call(memory: Memory<'_>, address: usize) -> bool {
     matches!(memory.read::<[u8; 3]>(address), Some([0x85, 0xc0, _] | [0x90, 0x85, 0xc0]))
 }
 
-/// The distances from the dispatch table at which the interpreter's code finds some fields.
-pub struct Distances {
-    /// `None` also for a fork that gives the states other numbers.
-    pub vm_state: Option<isize>,
-    /// `J`, `J.L` and `J.trace`, in a build with a JIT.
-    pub jit: Option<[isize; 3]>,
-}
-
-pub fn read_interpreter(code: &[u8]) -> Distances {
+pub fn read_interpreter(code: &[u8], _dispatch: usize) -> Distances {
     let number = |bytes: &[u8]| i32::from_le_bytes([0, 1, 2, 3].map(|at| bytes[at])) as isize;
     // mov dword [r14 + distance], state
     let stores = || {

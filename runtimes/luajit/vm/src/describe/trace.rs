@@ -226,7 +226,7 @@ impl<'a> Describer<'a> {
             |start: usize, count: usize, bytes: usize| start..start.wrapping_add(count * bytes);
         let ir = |reference: u32| Some(trace.ir()?.wrapping_add(8 * reference as usize));
         let snapshots = usize::from(trace.snapshot_count()?);
-        let stub_groups = self.global().exit_stub_groups(self.layout.jit.as_ref()?);
+        let jit = self.layout.jit.as_ref()?;
         out.u64(trace.machine_address()? as u64)
             .u32(trace.loop_offset()?)
             .copy(&memory, trace.machine_code()?)?;
@@ -239,10 +239,12 @@ impl<'a> Describer<'a> {
             out.copy(&memory, array(trace.snapshots()?, snapshots, Snapshot::BYTES))?;
         }
         out.copy(&memory, array(trace.map()?, trace.map_entries()? as usize, 4))?;
-        out.copy(
-            &memory,
-            array(stub_groups, snapshots.max(start.parent_exit() + 1).div_ceil(EXITS_PER_GROUP), 8),
-        )?;
-        Some(())
+        // One more stub may be that of a side trace's check of the stack.
+        let groups = (snapshots.max(start.parent_exit()) + 1).div_ceil(EXITS_PER_GROUP);
+        out.u32(8 * groups as u32);
+        (0..groups).try_for_each(|group| {
+            let first = crate::arch::exit_stub_group(self.global(), jit, trace, group);
+            out.u64(first.unwrap_or(0) as u64).end()
+        })
     }
 }

@@ -7,7 +7,7 @@ use vmscope_target::unwind::Rules;
 
 use super::frames::{Extent, Position, Walk, Walker, caller_base, thread_above};
 use super::machine::{Machine, MachineStack};
-use crate::arch::{self, BASE, PC, SPARE_BASE};
+use crate::arch::{self, BASE, InTrace, PC, SPARE_BASE};
 use crate::protocol::{Failure, Phase};
 use crate::raw::FrameLink;
 use crate::structures::*;
@@ -63,7 +63,7 @@ impl<'a> Walker<'a, '_> {
             return Observation::new(Phase::Interpreting, self.walk_saved(thread, Position::Saved));
         }
         if let Some(base) = global.trace_base(layout) {
-            return self.in_trace(thread, base, vm_state, machine);
+            return self.in_trace(thread, base, vm_state, machine, rules);
         }
         let phase = if vm_state == vm_state::COLLECTOR || hooks & hook::FINALISER != 0 {
             Phase::Collecting
@@ -77,7 +77,9 @@ impl<'a> Walker<'a, '_> {
             extent = self.in_interpreter(thread, &machine.registers);
         } else if vm_state == vm_state::INTERPRETER && instruction != 0 {
             let registers = machine.vms_registers(layout, rules, *thread.memory);
-            let registers = registers.filter(|it| layout.interpreter.contains(&it.pc));
+            let is_interpreter = |it: &Registers| layout.interpreter.contains(&it.pc);
+            let after_stub = || registers?.after_return().filter(is_interpreter);
+            let registers = registers.filter(is_interpreter).or_else(after_stub);
             extent = registers.and_then(|registers| self.in_helper(thread, &registers));
         }
         Observation::new(phase, extent.map_or_else(|| self.walk_saved(thread, Position::Saved), Ok))
@@ -132,24 +134,16 @@ impl<'a> Walker<'a, '_> {
         thread: Thread<'a>,
         base: usize,
         vm_state: i32,
-        Machine { registers, stack }: &Machine,
+        machine: &Machine,
+        rules: &dyn Rules,
     ) -> Observation {
-        const MOST_STACK_ADJUSTMENT: u16 = 1024;
-        let returns_to = |adjustment| {
-            let slot = arch::trace_return_slot(thread.c_frame()?.0.address, adjustment);
-            (slot >= stack.pointer).then(|| thread.memory.read::<usize>(slot))?
-        };
-        let mut seen = Observation::new(Phase::Trace, self.walk(thread, base, Position::Unknown));
-        if vm_state == vm_state::COLLECTOR {
-            // The trace's number is gone, and so the size of its frame is not known.
-            let mut candidates = (0..=MOST_STACK_ADJUSTMENT).step_by(16).map_while(returns_to);
-            let found = candidates.find(|it| arch::follows_collector_call(*thread.memory, *it));
-            (seen.phase, seen.return_address) = (Phase::CollectingForTrace, found.unwrap_or(0));
-        } else if let (Ok(number), Some(jit)) = (u16::try_from(vm_state), &self.layout.jit) {
-            let adjustment = self.global.trace(jit, number).and_then(Trace::stack_adjustment);
-            (seen.trace, seen.return_address) =
-                (number, adjustment.and_then(returns_to).unwrap_or(0));
-        }
+        let (global, layout, registers) = (self.global, self.layout, &machine.registers);
+        let phase =
+            if vm_state == vm_state::COLLECTOR { Phase::CollectingForTrace } else { Phase::Trace };
+        let mut seen = Observation::new(phase, self.walk(thread, base, Position::Unknown));
+        let c_frame = thread.c_frame().map_or(0, |(frame, _)| frame.address);
+        (seen.trace, seen.return_address) =
+            InTrace { global, layout, c_frame, vm_state, machine, rules }.place();
         // On the way into or out of a trace, the interpreter's registers tell where.
         if seen.return_address == 0 && self.layout.interpreter.contains(&registers.pc) {
             let extent = self.at_registers(thread, registers.general[BASE], registers.general[PC]);

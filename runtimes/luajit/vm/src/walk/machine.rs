@@ -6,7 +6,7 @@ use vmscope_target::arch::Registers;
 use vmscope_target::memory::Memory;
 use vmscope_target::unwind::Rules;
 
-use crate::arch::DISPATCH;
+use crate::arch::{self, DISPATCH};
 use crate::structures::{CFrame, Global, Layout, Trace};
 
 /// Tells the sampled thread's C frames from those of another, to which a state has moved.
@@ -56,41 +56,54 @@ impl MachineStack {
 pub struct Machine {
     pub registers: Registers,
     pub stack: MachineStack,
+    /// Without `registers`: those of a call that is under way. They serve only to find the trace
+    /// that has made it, on a processor where that takes unwinding.
+    pub outer: Registers,
 }
 
 impl Machine {
     pub fn interrupted(registers: Registers, stack: MachineStack) -> Self {
-        Self { registers, stack: stack.above(registers.sp()) }
+        Self { registers, stack: stack.above(registers.sp()), ..Self::default() }
     }
 
     /// Whether the processor is in this state's interpreter, or in one of its traces.
     pub fn runs_lua_of(&self, layout: &Layout, global: Global<'_>) -> bool {
-        let trace = || global.trace(layout.jit.as_ref()?, global.vm_state()?.try_into().ok()?);
-        let code = [Some(layout.interpreter.clone()), trace().and_then(Trace::machine_code)];
-        let dispatch = self.registers.general[DISPATCH];
-        layout.dispatch.is_some_and(|tables| dispatch == global.address + tables.dynamic)
-            && code.iter().flatten().any(|code| code.contains(&self.registers.pc))
+        let (pc, dispatch) = (self.registers.pc, self.registers.general[DISPATCH]);
+        let in_trace =
+            || arch::running_trace(global, layout.jit.as_ref()?, pc).and_then(Trace::machine_code);
+        arch::global_of(dispatch, layout) == Some(global.address)
+            && (layout.interpreter.contains(&pc)
+                || in_trace().is_some_and(|code| code.contains(&pc)))
     }
 
-    /// The registers of the innermost frame that is the interpreter's or has no unwind table, as
-    /// a trace has none. `None` if unwinding ends before there is one.
+    /// See [`unwind_to_vm`].
     pub fn vms_registers(
         &self,
         layout: &Layout,
         rules: &dyn Rules,
         memory: Memory<'_>,
     ) -> Option<Registers> {
-        const MOST_FRAMES: usize = 64;
-        let mut frame = self.registers;
-        for depth in 0..MOST_FRAMES {
-            // A return address may lie past the end of the function that made the call.
-            match rules.rule(frame.pc.wrapping_sub(usize::from(depth > 0))) {
-                Some(rule) if !layout.interpreter.contains(&frame.pc) => {
-                    frame = rule.caller(frame, |address| memory.read(address))?;
-                }
-                _ => return Some(frame),
-            }
-        }
-        None
+        unwind_to_vm(self.registers, layout, rules, memory)
     }
+}
+
+/// The registers of the innermost frame that is the interpreter's or has no unwind table, as a
+/// trace has none. `None` if unwinding ends before there is one.
+pub fn unwind_to_vm(
+    mut frame: Registers,
+    layout: &Layout,
+    rules: &dyn Rules,
+    memory: Memory<'_>,
+) -> Option<Registers> {
+    const MOST_FRAMES: usize = 64;
+    for depth in 0..MOST_FRAMES {
+        // A return address may lie past the end of the function that made the call.
+        match rules.rule(frame.pc.wrapping_sub(usize::from(depth > 0))) {
+            Some(rule) if !layout.interpreter.contains(&frame.pc) => {
+                frame = rule.caller(frame, |address| memory.read(address))?;
+            }
+            _ => return Some(frame),
+        }
+    }
+    None
 }
