@@ -4,7 +4,7 @@
 use std::ffi::CStr;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use vmscope_target::memory::{Memory, PAGE_BYTES, Process, ReadablePages, Source, bytes_of};
@@ -70,7 +70,7 @@ pub fn describe(kind: u16) -> Option<()> {
     static LAST: AtomicUsize = AtomicUsize::new(0);
     static DESCRIBED: AtomicU64 = AtomicU64::new(0);
     let pages = ReadablePages::default();
-    if fingerprint(&pages, LAST.load(Relaxed)) == Some(DESCRIBED.load(Relaxed)) {
+    if fingerprint(&pages, LAST.load(Relaxed)) == Some(DESCRIBED.load(Acquire)) {
         return Some(());
     }
     let [last, ..] = list(&pages).last()?;
@@ -92,6 +92,6 @@ pub fn describe(kind: u16) -> Option<()> {
         output::emit(kind, &|out| out.u64(start as u64).bytes(path).bytes(&head[..length]).end())?;
     }
     LAST.store(last, Relaxed);
-    DESCRIBED.store(described, Relaxed);
+    DESCRIBED.store(described, Release);
     Some(())
 }

@@ -44,6 +44,8 @@ fn listings(dump: &[u8]) -> Vec<Listing> {
                 name.starts_with("lj_") || name.parse::<u16>().is_ok() || *name == "LOOP"
             };
             let target = line.split_once("\t->").map(|(_, name)| name).filter(is_listed);
+            // LuaJIT's own listing does not follow aarch64's calls through a register.
+            let target = target.filter(|_| !line.contains(" blr "));
             current.machine.push((line.split(' ').next().unwrap().into(), target.map(Into::into)));
         }
     }

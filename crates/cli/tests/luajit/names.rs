@@ -135,7 +135,8 @@ fn opcodes_that_call(helper: &str) -> &'static [&'static str] {
 }
 
 fn helper_called(body: &TraceBody, row: &MachineRow) -> Option<Name> {
-    let mut words = row.text.strip_prefix("call ")?.split(' ');
+    let mut words = row.text.split(' ');
+    words.next().filter(|mnemonic| ["call", "bl", "blr"].contains(mnemonic))?;
     let name = words.next_back()?;
     body.machine.symbols.iter().find_map(|(_, symbol)| match symbol {
         Symbol::Function(helper) if *helper == name => Some(*helper),

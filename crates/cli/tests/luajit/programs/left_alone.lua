@@ -29,8 +29,21 @@ local function allocator()
   return ffi.C.lua_getallocf(ffi.cast("void *", thread), nil)
 end
 
+-- A thunk starts with `stp x0, x1, [sp, #-16]!`, and an exit stub jumps to it.
+local function has_arm64_thunks()
+  for trace = 1, 20 do
+    local info = util.traceinfo(trace)
+    for exit = 0, info and info.nexit - 1 or -1 do
+      local stub = ffi.cast("const uint32_t *", util.traceexitstub(trace, exit))
+      if stub[bit.arshift(bit.lshift(stub[0], 6), 6)] == 0xa9bf07e0 then return true end
+    end
+  end
+  return false
+end
+
 -- A thunk starts with `inc qword [rip + N]`.
 local function has_thunks()
+  if jit.arch == "arm64" then return has_arm64_thunks() end
   -- Bytes that only look like a jump lead anywhere.
   local memory = assert(io.open("/proc/self/mem"))
   memory:setvbuf("no")

@@ -225,13 +225,23 @@ pub unsafe fn retarget(code: Range<usize>, from: usize, to: usize) -> Option<()>
     Some(())
 }
 
+/// The offset of the interpreter's one call of `lj_dispatch_ins`.
+pub fn find_dispatch_instruction(interpreter: &[u8]) -> Option<usize> {
+    // `mov x1, x21`, then `ldr x19, [x23, #32]; ldur w16, [x21, #-4]`, which reload the instruction.
+    find_call(interpreter, [0xaa15_03e1, 0xf940_12f3, 0xb85f_c2b0])
+}
+
 /// The offset of the interpreter's one call of `lj_dispatch_call`.
 pub fn find_dispatch_call(interpreter: &[u8]) -> Option<usize> {
-    /// `stp x19, x9, [x23, #32]`, then the same `ldp`, and `str xzr, [sp, #8]`, which clears the saved PC.
-    const AROUND_CALL: [u32; 3] = [0xa902_26f3, 0xa942_26f3, 0xf900_07ff];
+    // `stp x19, x9, [x23, #32]`, then the same `ldp`, and `str xzr, [sp, #8]`, which clears the saved PC.
+    find_call(interpreter, [0xa902_26f3, 0xa942_26f3, 0xf900_07ff])
+}
+
+/// By the instruction before it, and the two after it.
+fn find_call(interpreter: &[u8], around: [u32; 3]) -> Option<usize> {
     let position = interpreter.as_chunks().0.windows(4).position(|words| {
         let [before, call, after, last] = [0, 1, 2, 3].map(|at| u32::from_le_bytes(words[at]));
-        Branch::of(call) == Some(Branch::Call) && [before, after, last] == AROUND_CALL
+        Branch::of(call) == Some(Branch::Call) && [before, after, last] == around
     });
     Some(4 * (position? + 1))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use vmscope_agent::output;
 use vmscope_journal::Measure;
@@ -28,10 +28,10 @@ pub fn number(text: &[u8]) -> u16 {
 #[inline]
 pub fn announce(number: u16) -> Option<()> {
     let (slot, epoch) = (NAMES.get(usize::from(number))?, output::epoch());
-    if slot.sent_in_epoch.load(Relaxed) != epoch {
+    if slot.sent_in_epoch.load(Acquire) != epoch {
         let text = slot.text.get_or_init(|| b"[other spans]".as_slice().into());
         output::emit(kind::SPAN_NAME, &|out| out.u16(number).bytes(text).end())?;
-        slot.sent_in_epoch.store(epoch, Relaxed);
+        slot.sent_in_epoch.store(epoch, Release);
     }
     Some(())
 }

@@ -4,7 +4,7 @@
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicUsize};
 
 use super::live::may_be_sampled;
@@ -121,7 +121,7 @@ impl Tap {
     fn claim(&self, inner: usize, global: usize) -> bool {
         let had = self.inner.compare_exchange(0, inner, Relaxed, Relaxed);
         had.err().is_none_or(|had| had == inner)
-            && self.global.compare_exchange(0, global, Relaxed, Relaxed).is_ok()
+            && self.global.compare_exchange(0, global, Acquire, Relaxed).is_ok()
     }
 }
 
@@ -185,7 +185,7 @@ impl Tapped {
             if needs == 0 && current == stub(number) {
                 (api.set_allocator)(lua, tap.inner(), data);
                 self.installed.store(0, Relaxed);
-                tap.global.store(0, Relaxed);
+                tap.global.store(0, Release);
             }
         }
         Some(())
@@ -195,6 +195,6 @@ impl Tapped {
 impl Drop for Tapped {
     fn drop(&mut self) {
         let installed = self.installed.get_mut().checked_sub(1);
-        installed.inspect(|number| TAPS[*number].global.store(0, Relaxed));
+        installed.inspect(|number| TAPS[*number].global.store(0, Release));
     }
 }

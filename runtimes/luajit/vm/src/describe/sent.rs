@@ -1,5 +1,5 @@
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 /// What the decoder of one process has been sent.
 pub struct Sent {
@@ -31,7 +31,8 @@ pub fn hash(seed: u64, words: &[u64]) -> u64 {
     words.iter().fold(seed, mix)
 }
 
-/// A forgetful set. Forgetting only costs a second sending.
+/// A forgetful set. Forgetting only costs a second sending. A thread that finds a key writes its
+/// records after the one that the key stands for.
 pub struct Keys<const BUCKETS: usize>([[AtomicU64; 4]; BUCKETS]);
 
 impl<const BUCKETS: usize> Keys<BUCKETS> {
@@ -45,7 +46,7 @@ impl<const BUCKETS: usize> Keys<BUCKETS> {
 
     #[inline]
     pub fn contains(&self, key: u64) -> bool {
-        self.bucket(key).iter().any(|entry| entry.load(Relaxed) == key)
+        self.bucket(key).iter().any(|entry| entry.load(Acquire) == key)
     }
 
     /// The upper half, and so the bucket, is that of the identity, which is a key.
@@ -61,14 +62,14 @@ impl<const BUCKETS: usize> Keys<BUCKETS> {
     pub fn set_version(&self, identity: u64, version: u64) {
         let key = Self::versioned(identity, version);
         match self.bucket(key).iter().find(|entry| entry.load(Relaxed) >> 32 == key >> 32) {
-            Some(entry) => entry.store(key, Relaxed),
+            Some(entry) => entry.store(key, Release),
             None => self.insert(key),
         }
     }
 
     pub fn insert(&self, key: u64) {
         if !self.contains(key) {
-            self.bucket(key).iter().fold(key, |newer, entry| entry.swap(newer, Relaxed));
+            self.bucket(key).iter().fold(key, |newer, entry| entry.swap(newer, AcqRel));
         }
     }
 }
