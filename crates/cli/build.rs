@@ -10,10 +10,10 @@ use std::{env, fs};
 
 /// A dependency's shared library, and whether it is wanted where `record` is not supported.
 const LIBRARIES: &[(&str, bool, &str)] = &[
-    ("vmscope_python", false, "python/vmscope/_native.abi3.so"),
+    ("vmscope_python", true, "python/vmscope/_native.abi3.so"),
     ("vmscope_beam_apps", true, "erlang/vmscope/priv/vmscope_nif.so"),
     ("vmscope_beam_apps", true, "erlang/otp28/vmscope/priv/vmscope_nif.so"),
-    ("vmscope", false, "c/lib/libvmscope.so"),
+    ("vmscope", true, "c/lib/libvmscope.so"),
     ("vmscope_luajit_module", false, "lua/vmscope/libvmscope_luajit.so"),
     ("vmscope_luajit_preload", false, "luajit/libvmscope_luajit_agent.so"),
 ];
@@ -44,7 +44,9 @@ fn main() -> Result<()> {
         println!("cargo::rustc-cfg=can_record");
     }
     let mut bundle = Bundle::new();
-    for (package, from, to) in FOLDERS {
+    // The Lua files are of no use without LuaJIT's agent.
+    let is_wanted = |package: &str| can_record || !package.starts_with("LUAJIT");
+    for (package, from, to) in FOLDERS.iter().filter(|(package, ..)| is_wanted(package)) {
         let from = Path::new(&env::var(format!("DEP_VMSCOPE_{package}_FOLDER"))?).join(from);
         println!("cargo::rerun-if-changed={}", from.display());
         add(&mut bundle, &from, to)?;
@@ -56,9 +58,13 @@ fn main() -> Result<()> {
         writeln!(code, "File::new({to:?}, (include_bytes!({from:?}), {})),", hasher.finish())?;
     }
     for (name, _, to) in LIBRARIES.iter().filter(|(_, portable, _)| can_record || *portable) {
-        // A VM looks for `.so` on macOS too.
-        let is_windows = env::var("CARGO_CFG_TARGET_OS")? == "windows";
-        let to = to.replace(".so", if is_windows { ".dll" } else { ".so" });
+        let ending = match env::var("CARGO_CFG_TARGET_OS")?.as_str() {
+            "windows" => ".dll",
+            // A VM looks for `.so` there too, but the linker does not.
+            "macos" if to.starts_with("c/") => ".dylib",
+            _ => ".so",
+        };
+        let to = to.replace(".so", ending);
         writeln!(code, "File::new({to:?}, vmscope_embed::shared_library!({name})),")?;
     }
     Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("bundle.rs"), code + "]")?)

@@ -9,6 +9,7 @@ mod emulate;
 mod generate;
 mod install;
 mod lint;
+mod ports;
 mod sdk;
 mod shell;
 mod test;
@@ -29,6 +30,8 @@ const USAGE: &str = "usage: cargo xtask TASK
     emulate [NAME...]             build for aarch64, and run the tests that need a VM in an emulated system
     emulate cargo ARG...          run Cargo for aarch64; what it runs, it runs there
     emulate run COMMAND...        run a command there
+    musl [luajit|beam]            build for musl, and record VMs in a root folder without glibc
+    macos                         build the command and its libraries for macOS
     revm                          test the revm example, which is slow to build";
 
 fn run(arguments: &[&str]) -> Result<()> {
@@ -40,6 +43,8 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["lint", names @ ..] => lint::run(names),
         ["generate", "--check", names @ ..] => generate::check(names),
         ["generate", names @ ..] => generate::run(names),
+        ["musl", names @ ..] => ports::on_musl::run(names),
+        ["macos"] => ports::macos::build(),
         ["revm"] => sdk::test_revm(),
         #[cfg(target_os = "linux")]
         ["bench", names @ ..] => bench::run(names),

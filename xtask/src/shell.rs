@@ -32,6 +32,12 @@ pub fn program(tool: &str, program: &str) -> Result<Command> {
     Ok(vmscope_testkit::tool(tool).command(program))
 }
 
+/// The main file of one of testkit's tools, which is installed first if it is missing.
+pub fn installed(tool: &str) -> Result<PathBuf> {
+    install::run(&[tool])?;
+    Ok(vmscope_testkit::tool(tool).path())
+}
+
 /// Runs a script of an npm project, whose folder has the name of its tool.
 pub fn npm_script(project: &str, script: &str) -> Result<()> {
     install::run(&["node", "npm", project])?;

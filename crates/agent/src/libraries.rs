@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use vmscope_target::memory::{Memory, PAGE_BYTES, Process, ReadablePages, Source, bytes_of};
 
-use crate::output;
+use crate::{loader, output};
 
 const MOST_LIBRARIES: usize = 4096;
 /// Has the program headers and the build id.
@@ -26,12 +26,8 @@ pub(crate) fn prepare() {
 
 /// The address of each `link_map`, with its `l_addr` and `l_name`.
 fn list(pages: &ReadablePages) -> impl Iterator<Item = [usize; 3]> {
-    unsafe extern "C" {
-        /// `r_version`, and `r_map`.
-        static _r_debug: [usize; 2];
-    }
     let read = move |address| Some((address, Memory::of(pages).read::<[usize; 4]>(address)?));
-    let first = Memory::of(pages).read(&raw const _r_debug as usize + size_of::<usize>());
+    let first = Memory::of(pages).read(loader::list_head());
     let nodes = std::iter::successors(first.and_then(read), move |(_, [.., next])| read(*next));
     nodes.take(MOST_LIBRARIES).map(|(address, [start, name, ..])| [address, start, name])
 }

@@ -19,6 +19,23 @@ pub fn for_each_object(mut visit: &mut dyn FnMut(&libc::dl_phdr_info)) {
     unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
 }
 
+/// The address of the loader's `r_debug.r_map`, which points to the first `link_map`.
+pub fn list_head() -> usize {
+    unsafe extern "C" {
+        #[cfg(not(target_env = "musl"))]
+        static _r_debug: usize;
+        #[cfg(target_env = "musl")]
+        static _dl_debug_addr: usize;
+    }
+    #[cfg(not(target_env = "musl"))]
+    let debug = (&raw const _r_debug).addr();
+    #[cfg(target_env = "musl")]
+    // SAFETY: the loader never changes it.
+    let debug = unsafe { _dl_debug_addr };
+    // It follows `r_version`.
+    debug + size_of::<usize>()
+}
+
 /// Those of the executable and the libraries that came with it, which stay loaded, and of the
 /// objects that hold these addresses.
 ///
@@ -51,7 +68,9 @@ pub unsafe fn unwind_tables(also: &[usize]) -> Tables {
                 tables.add(code, frames, header);
             }
         }
-        is_past_loader |= info.dlpi_addr != 0 && info.dlpi_addr == libc::getauxval(libc::AT_BASE);
+        let is_loader = info.dlpi_addr != 0 && info.dlpi_addr == libc::getauxval(libc::AT_BASE);
+        // musl unloads nothing.
+        is_past_loader |= is_loader && cfg!(not(target_env = "musl"));
     });
     tables
 }

@@ -108,7 +108,26 @@ impl<'a> Launch<'a> {
             let others = list.split([':', ' ']).filter(|entry| !entry.ends_with(library));
             self.set("LD_PRELOAD", others.collect::<Vec<_>>().join(":"));
         }
-        self.prepend("LD_PRELOAD", self.files.join(library), ":");
+        let folder = self.files_for_own_libc().unwrap_or_else(|| self.files.into());
+        self.prepend("LD_PRELOAD", folder.join(library), ":");
+    }
+
+    /// A path to the files that only the loader of our own C library can follow. A library for
+    /// glibc ends a musl program before `main`, but one that is not found is passed over.
+    #[cfg(target_os = "linux")]
+    fn files_for_own_libc(&self) -> Option<PathBuf> {
+        use vmscope_target::spawn::{PLATFORM_TOKEN, platform_names};
+        let is_linked = |name: &String| {
+            let link = self.files.join(name);
+            std::os::unix::fs::symlink(".", &link).is_ok() || link.is_dir()
+        };
+        let names = platform_names();
+        (!names.is_empty() && names.iter().all(is_linked)).then(|| self.files.join(PLATFORM_TOKEN))
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn files_for_own_libc(&self) -> Option<PathBuf> {
+        None
     }
 
     /// The file that a command's name stands for, as a shell would find it.

@@ -147,8 +147,28 @@ pub fn reap() -> Option<Reaped> {
 }
 
 /// Gives freed memory back. What a child has between `fork` and `exec` counts towards its peak.
-#[cfg(target_env = "gnu")]
 pub fn shrink() {
+    // musl does so as memory is freed.
+    #[cfg(target_env = "gnu")]
     // SAFETY: it touches only what is free.
-    unsafe { libc::malloc_trim(0) };
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
+/// glibc's loader replaces this in a library's path, and musl's takes it as it stands.
+pub const PLATFORM_TOKEN: &str = "${PLATFORM}";
+
+/// What the loader of our own C library may make of [`PLATFORM_TOKEN`]. Empty if nothing.
+pub fn platform_names() -> Vec<String> {
+    if cfg!(target_env = "musl") {
+        return vec![PLATFORM_TOKEN.into()];
+    }
+    // SAFETY: the kernel gives a C string that lasts, or null.
+    let of_kernel = unsafe {
+        let name = libc::getauxval(libc::AT_PLATFORM) as *const libc::c_char;
+        name.as_ref().and_then(|name| std::ffi::CStr::from_ptr(name).to_str().ok())
+    };
+    // glibc has names of its own for some of Intel's processors.
+    of_kernel.into_iter().flat_map(|name| [name, "haswell", "xeon_phi"]).map(Into::into).collect()
 }

@@ -29,12 +29,14 @@ macro_rules! multiarch {
 
 mod chance;
 mod lua;
+mod otp;
 mod process;
 mod table;
 mod tool;
 
 pub use chance::*;
 pub use lua::*;
+pub use otp::{OTP_RELEASES, nearest_otp};
 pub use process::*;
 pub use table::*;
 pub use tool::*;

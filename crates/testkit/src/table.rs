@@ -60,6 +60,15 @@ pub const TOOLS: &[Tool] = &[
 pub const PEERS: &[Tool] = &[
     row("inferno", "bin/inferno-flamegraph", Cargo(&["inferno@^0.12", "--bin", "inferno-flamegraph"])),
     row("packaging", "bin/python", Python(&["maturin>=1.8,<2", "wheel>=0.45"])),
+    row("glibc-2.28", "x86_64-conda-linux-gnu/sysroot", Conda(&["sysroot_linux-64=2.28"])),
+    row("glibc-2.28-aarch64", "aarch64-conda-linux-gnu/sysroot", Conda(&["sysroot_linux-aarch64=2.28"])),
+    // Debian's needs glibc 2.35. This one loads on 2.28, and on musl.
+    row("libgcc", "lib/libgcc_s.so.1", Conda(&["libgcc"])),
+    // conda-forge has no standard library for musl, so that is built from its source.
+    row("rust-musl", "bin/cargo", Conda(&["rust=1.94.0", "rust-src=1.94.0"])),
+    row("rust-macos", "bin/cargo", Conda(&["rust=1.94.0", "rust-std-aarch64-apple-darwin=1.94.0"])),
+    row("zig", "bin/zig", Conda(&["zig=0.14.1"])),
+    row("busybox", "bin/busybox", Unpacked(&["busybox-static"])),
 ];
 
 /// What building for aarch64 and emulating it need. `cargo xtask emulate` installs it.
@@ -73,6 +82,11 @@ pub const AARCH64: &[Tool] = &[
         "libc-bin", "procps", "sed", "tar", "util-linux", "gcc", "libc6-dev", "gdb-minimal", "python3", "tmux",
         "lua-check", "lua-penlight", "lua-cjson", "lua-dkjson", "libcurl4", "erlang-nox", "erlang-dev", "elixir",
     ])),
+    row("otp27", "bin/erl", Unpacked(&[
+        "erlang-base", "erlang-crypto", "erlang-syntax-tools", "libc6", "libcap2", "libgcc-s1", "libssl3t64", "libstdc++6",
+        "libsystemd0", "libtinfo6", "libzstd1", "zlib1g",
+    ])),
+    row("patchelf", "usr/bin/patchelf", Unpacked(&["patchelf"])),
     // conda-forge's LuaJITs are for x86-64, so this is OpenResty's in the emulated system.
     row("luajit2", "usr/bin/luajit", Unpacked(&["luajit2", "libluajit2-5.1-2", "libluajit2-5.1-common"])),
 ];

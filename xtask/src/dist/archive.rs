@@ -6,7 +6,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{build_release, elsewhere, glibc_needed, licences, output_folder, try_binary};
+use super::platform::Platform;
+use super::{elsewhere, licences, output_folder, try_command};
+use crate::ports::root::Root;
 use crate::shell;
 
 const DOCUMENTS: &str = "share/doc/vmscope";
@@ -19,12 +21,9 @@ const PRINTED: &[(&str, &[&str])] = &[
     ("share/fish/vendor_completions.d/vmscope.fish", &["completions", "fish"]),
 ];
 
-pub fn build() -> Result<()> {
-    let release = build_release()?;
-    let binary = release.join("vmscope");
-    let glibc = glibc_needed(&[binary.clone(), release.join("libvmscope.so")])?;
-    let (version, cpu) = (env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);
-    let name = format!("vmscope-{version}-{cpu}-linux-glibc2.{glibc}");
+pub fn build(platform: &Platform) -> Result<()> {
+    let release = platform.build_release()?;
+    let name = format!("vmscope-{}-{}", env!("CARGO_PKG_VERSION"), platform.name);
     let staging = shell::empty_folder("dist-archive")?;
     let place = |path: &str| -> Result<_> {
         let path = staging.join(&name).join(path);
@@ -32,14 +31,19 @@ pub fn build() -> Result<()> {
         Ok(path)
     };
 
-    fs::copy(&binary, place("bin/vmscope")?)?;
+    fs::copy(release.join("vmscope"), place("bin/vmscope")?)?;
     for library in ["libvmscope.so", "libvmscope.a"] {
         fs::copy(release.join(library), place(&format!("lib/{library}"))?)?;
     }
     fs::copy("crates/sdk-c/include/vmscope.h", place("include/vmscope.h")?)?;
-    for (path, arguments) in PRINTED {
-        fs::write(place(path)?, shell::read(Command::new(&binary).args(*arguments))?)?;
-    }
+    elsewhere(|folder| {
+        let root = system(platform, folder)?;
+        root.copy(&release.join("vmscope"), "usr/local/bin/vmscope")?;
+        PRINTED.iter().try_for_each(|(path, arguments)| {
+            let text = shell::read((platform.command)(&root, "bin/vmscope")?.args(*arguments))?;
+            Ok(fs::write(place(path)?, text)?)
+        })
+    })?;
     for document in shell::files(&["README.md", "LICENSE", "docs"])? {
         fs::copy(&document, place(&format!("{DOCUMENTS}/{document}"))?)?;
     }
@@ -50,23 +54,31 @@ pub fn build() -> Result<()> {
     let mut tar = Command::new("tar");
     tar.args(["--sort=name", "--owner=0", "--group=0", "--numeric-owner", "-czf"]).arg(&archive);
     shell::run(tar.arg(&name).current_dir(staging))?;
-    elsewhere(|folder| try_archive(&archive, folder))?;
+    elsewhere(|folder| try_archive(platform, &archive, folder))?;
     println!("{}", archive.display());
     Ok(())
 }
 
-fn try_archive(archive: &Path, folder: &Path) -> Result<()> {
+fn system(platform: &Platform, folder: &Path) -> Result<Root> {
+    let root = Root::new(folder)?;
+    (platform.furnish)(&root)?;
+    Ok(root)
+}
+
+fn try_archive(platform: &Platform, archive: &Path, folder: &Path) -> Result<()> {
+    let root = system(platform, folder)?;
+    let (local, work) = (root.place("usr/local")?, root.place("work")?);
     let mut tar = Command::new("tar");
-    shell::run(tar.args(["--strip-components=1", "-xzf"]).arg(archive).current_dir(folder))?;
-    try_binary(&folder.join("bin/vmscope"), folder)?;
+    shell::run(tar.args(["--strip-components=1", "-xzf"]).arg(archive).current_dir(&local))?;
+    let vmscope = || (platform.command)(&root, "bin/vmscope");
+    try_command(&work, vmscope)?;
     let example = fs::canonicalize("examples/c-vm/vm.c")?;
-    for library in ["lib/libvmscope.so", "lib/libvmscope.a"] {
-        let mut compiler = Command::new("cc");
-        compiler.arg(&example).args(["-Iinclude", library, "-lm", "-lpthread", "-ldl", "-o", "vm"]);
-        shell::run(compiler.current_dir(folder))?;
-        let mut record = Command::new(folder.join("bin/vmscope"));
-        record.args(["record", "--quiet", "--mode", "exact", "--", "./vm"]).env("HOME", folder);
-        shell::read(record.current_dir(folder))?;
+    for library in ["-lvmscope", "-l:libvmscope.a"] {
+        let mut compiler = (platform.compiler)()?;
+        compiler.arg(&example).args(["-Iinclude", "-Llib", library, "-lm", "-lpthread", "-ldl"]);
+        compiler.args(["-Wl,-rpath,$ORIGIN/../usr/local/lib", "-o"]).arg(work.join("vm"));
+        shell::run(compiler.current_dir(&local))?;
+        shell::read(vmscope()?.args(["record", "--quiet", "--mode", "exact", "--", "./vm"]))?;
     }
     Ok(())
 }

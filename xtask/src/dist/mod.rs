@@ -2,19 +2,21 @@
 
 mod archive;
 mod licences;
+pub mod platform;
 mod wheel;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use vmscope_testkit::repository;
 
 use crate::shell::{self, Step, cargo};
 
 const PACKAGES: &[(&str, Step)] = &[
-    ("archive", archive::build),
+    ("archive", || archive::build(&platform::X86_64)),
+    ("archive-musl", || archive::build(&platform::MUSL)),
     ("wheel", wheel::build),
     ("crates", || shell::run(&mut cargo(&["package", "--workspace", "--locked"]))),
     ("git", install_from_git),
@@ -29,28 +31,6 @@ fn output_folder() -> PathBuf {
     shell::target_folder().join("dist")
 }
 
-/// Gives the folder with the binary and the C libraries.
-fn build_release() -> Result<PathBuf> {
-    shell::run(&mut cargo(&[
-        "build",
-        "--release",
-        "--locked",
-        "-p",
-        "vmscope",
-        "-p",
-        "vmscope-sdk-c",
-    ]))?;
-    Ok(shell::target_folder().join("release"))
-}
-
-/// The minor version of the oldest glibc 2 that has every symbol which these files ask for.
-/// Searching their bytes also covers the agents inside the binary.
-fn glibc_needed(files: &[PathBuf]) -> Result<u32> {
-    let found = shell::read(Command::new("grep").args(["-aohE", r"GLIBC_2\.[0-9]+"]).args(files))?;
-    let minors = found.lines().filter_map(|version| version.rsplit('.').next()?.parse().ok());
-    minors.max().context("nothing links to glibc")
-}
-
 /// Does `trial` in an empty folder outside the checkout.
 fn elsewhere(trial: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let folder = PathBuf::from(shell::read(Command::new("mktemp").arg("-d"))?.trim_end());
@@ -61,14 +41,18 @@ fn elsewhere(trial: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
 
 /// It must record and report with no LuaJIT on `PATH`, and with nothing cached.
 fn try_binary(binary: &Path, folder: &Path) -> Result<()> {
-    fs::write(folder.join("trial.lua"), include_str!("trial.lua"))?;
-    let vmscope = |arguments: &[&str]| {
+    try_command(folder, || {
         let mut command = Command::new(binary);
         command.env_clear().env("HOME", folder).env("PATH", folder).current_dir(folder);
-        shell::read(command.args(arguments))
-    };
-    vmscope(&["record", "--quiet", "trial.lua"])?;
-    let report = vmscope(&["report"])?;
+        Ok(command)
+    })
+}
+
+/// `vmscope` runs in `folder`.
+fn try_command(folder: &Path, vmscope: impl Fn() -> Result<Command>) -> Result<()> {
+    fs::write(folder.join("trial.lua"), include_str!("trial.lua"))?;
+    shell::read(vmscope()?.args(["record", "--quiet", "trial.lua"]))?;
+    let report = shell::read(vmscope()?.arg("report"))?;
     ensure!(report.contains("trial.lua:2"), "the report lacks the hot function:\n{report}");
     Ok(())
 }

@@ -6,11 +6,12 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{build_release, elsewhere, glibc_needed, licences, output_folder, try_binary};
+use super::{elsewhere, licences, output_folder, platform, try_binary};
+use crate::ports::glibc;
 use crate::shell::{self, program};
 
 pub fn build() -> Result<()> {
-    let binary = build_release()?.join("vmscope");
+    let binary = platform::X86_64.build_release()?.join("vmscope");
     let [built, unpacked, packed] =
         ["built", "unpacked", "packed"].map(|it| format!("dist-wheel/{it}"));
     let (built, unpacked, packed) = (
@@ -19,7 +20,10 @@ pub fn build() -> Result<()> {
         shell::empty_folder(&packed)?,
     );
     let mut maturin = program("packaging", "maturin")?;
-    maturin.args(["build", "--release", "--locked", "--out"]).arg(&built);
+    maturin
+        .args(["build", "--release", "--locked", "--target", glibc::X86_64, "--out"])
+        .arg(&built);
+    glibc::use_oldest(&mut maturin, glibc::X86_64)?;
     shell::run(maturin.current_dir("runtimes/python/module"))?;
     shell::read(wheel("unpack")?.arg(only_entry(&built)?).arg("--dest").arg(&unpacked))?;
 
@@ -34,8 +38,8 @@ pub fn build() -> Result<()> {
     shell::read(wheel("pack")?.arg(&root).arg("--dest-dir").arg(&packed))?;
 
     // maturin chose the tag for the module alone.
-    let glibc = glibc_needed(&[binary, root.join("vmscope/_native.abi3.so")])?;
-    let platform = format!("manylinux_2_{glibc}_{}", std::env::consts::ARCH);
+    glibc::check(&[root.join("vmscope/_native.abi3.so")])?;
+    let platform = format!("manylinux_2_{}_x86_64", glibc::OLDEST);
     let mut retag = wheel("tags")?;
     let file = shell::read(
         retag.args(["--remove", "--platform-tag", &platform]).arg(only_entry(&packed)?),

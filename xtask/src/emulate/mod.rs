@@ -1,6 +1,7 @@
 //! Builds for aarch64, and runs the result on an arm64 kernel under QEMU.
 
 mod guest;
+mod newer_otp;
 mod tools;
 
 use std::env;

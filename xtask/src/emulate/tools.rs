@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use vmscope_testkit::{Source, cache, tool};
 
+use super::newer_otp;
 use crate::apt::Apt;
 
-const TOOLS: &[&str] = &["luajit-debian", "luajit2", "nginx", "wrk", "puc-lua"];
+const TOOLS: &[&str] = &["luajit-debian", "luajit2", "nginx", "wrk", "puc-lua", newer_otp::TOOL];
 
 pub fn folder() -> PathBuf {
     cache().join("arm64")
@@ -24,11 +25,11 @@ pub fn install() -> Result<()> {
             continue;
         }
         eprintln!("xtask: installing {name} into {}", folder.display());
-        let apt = match &apt {
-            Some(apt) => apt,
-            None => apt.insert(Apt::for_arm64()?),
-        };
-        apt.unpack(packages, &folder)?;
+        match &apt {
+            _ if *name == newer_otp::TOOL => newer_otp::unpack(packages, &folder),
+            Some(apt) => Apt::unpack(apt, packages, &folder),
+            None => apt.insert(Apt::for_arm64()?).unpack(packages, &folder),
+        }?;
         fs::write(stamp, wanted)?;
     }
     Ok(())

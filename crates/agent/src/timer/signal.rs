@@ -9,8 +9,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 
-/// glibc installs a handler for it at the first `pthread_cancel`.
-const CANCEL: c_int = 32;
+/// The C library installs a handler for it at the first `pthread_cancel`. musl's other two will
+/// not do: it resets 32 for a timer's thread, and 34 at each `setuid`.
+const CANCEL: c_int = if cfg!(target_env = "musl") { 33 } else { 32 };
 /// glibc installs a handler for it at the first `pthread_create`, and never again.
 const SET_ID: c_int = 33;
 const SA_RESTORER: u64 = 0x0400_0000;
@@ -70,7 +71,7 @@ pub fn install(on_signal: OnSignal) {
     take_over();
 }
 
-/// Takes the signal back from glibc's first `pthread_cancel`.
+/// Takes the signal back from the C library's first `pthread_cancel`.
 pub fn reclaim() {
     if number() == CANCEL && DISPLACED_HANDLER.load(Relaxed) <= libc::SIG_IGN && !is_installed() {
         take_over();

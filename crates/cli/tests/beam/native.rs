@@ -41,15 +41,6 @@ fn time(rows: &[Row], which: impl Fn(&Row) -> bool) -> f64 {
     rows.iter().filter(|row| which(row)).map(|row| row.microseconds).sum()
 }
 
-fn builds(folder: &Folder) -> [(&'static str, Command); 4] {
-    [
-        ("otp25", folder.erl("otp25")),
-        ("otp28", folder.erl("otp28")),
-        ("otp29", folder.erl("otp29")),
-        ("stripped otp29", folder.stripped_erl("otp29")),
-    ]
-}
-
 fn compile_foreign(folder: &Folder) {
     stdout(folder.tool("otp25", "erlc").arg(program("foreign.erl")));
     for (source, options) in [
@@ -66,7 +57,7 @@ fn compile_foreign(folder: &Folder) {
 #[test]
 fn the_vms_routines_say_what_they_do() {
     let folder = Folder::with(&["routines.erl"]);
-    for (build, mut erl) in builds(&folder) {
+    for (build, mut erl) in folder.builds() {
         erl.args(["-s", "routines", "main"]);
         let run = || {
             folder.record_stdout(&[], &erl);
@@ -153,7 +144,7 @@ fn assert_rooted(rows: &[Row], build: &str) {
 fn native_frames_reach_the_root_and_have_their_shares() {
     let folder = Folder::with(&[]);
     compile_foreign(&folder);
-    for (build, mut erl) in builds(&folder) {
+    for (build, mut erl) in folder.builds() {
         erl.args(["-s", "foreign", "main"]);
         let run = || (folder.record_stdout(&["--native"], &erl), rows(&folder.profile()));
         sampled(run, |(printed, rows)| {

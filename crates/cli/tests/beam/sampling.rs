@@ -6,12 +6,13 @@ use vmscope_testkit::{sampled, stdout};
 
 use crate::support::{Folder, RELEASES, Report, program};
 
+/// The program's clock is coarse, and a busy machine blurs it more than an emulated one.
+const MOST_POINTS: f64 = if cfg!(target_arch = "aarch64") { 3.0 } else { 5.0 };
+
 #[test]
 fn shares_agree_with_a_program_that_times_its_phases() {
     let folder = Folder::with(&["phases.erl"]);
-    let plain = RELEASES.map(|release| (release, folder.erl(release)));
-    for (release, mut erl) in plain.into_iter().chain([("stripped", folder.stripped_erl("otp29"))])
-    {
+    for (release, mut erl) in folder.builds() {
         erl.args(["-s", "phases", "main"]);
         let run = || (folder.record_stdout(&[], &erl), folder.report());
         sampled(run, |(printed, report)| check_phases(release, &printed, &report));
@@ -30,7 +31,10 @@ fn check_phases(release: &str, printed: &str, report: &Report) {
     assert!((0.8..1.2).contains(&(sampled / 1000.0 / timed)), "{release}: {phases:?}");
     for (name, own_timed, own_sampled) in &phases {
         let points = 100.0 * (own_sampled / sampled - own_timed / timed);
-        assert!(points.abs() < 5.0, "{release}: {name} is {points:.1} points off: {phases:?}");
+        assert!(
+            points.abs() < MOST_POINTS,
+            "{release}: {name} is {points:.1} points off: {phases:?}"
+        );
     }
 
     for (phase, frames, least) in [

@@ -3,9 +3,9 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 use tempfile::TempDir;
-use vmscope_testkit::{stdout, tool, wrap};
+pub use vmscope_testkit::OTP_RELEASES as RELEASES;
+use vmscope_testkit::{nearest_otp, stdout, tool, wrap};
 
-pub const RELEASES: [&str; 3] = ["otp25", "otp28", "otp29"];
 /// Spinning schedulers would take time from the other tests, and blur the shares.
 pub const NO_SPINNING: [&str; 6] = ["+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"];
 
@@ -42,7 +42,7 @@ impl Folder {
     }
 
     pub fn tool(&self, name: &str, program: &str) -> Command {
-        self.enter(tool(name).command(program))
+        self.enter(tool(nearest_otp(name)).command(program))
     }
 
     pub fn erl(&self, release: &str) -> Command {
@@ -69,6 +69,13 @@ impl Folder {
         erl.env("LD_LIBRARY_PATH", Path::new(root).parent().unwrap());
         erl.args(NO_SPINNING).arg("-noshell");
         erl
+    }
+
+    /// Each release, and the newest once more without its symbols, unless Debian has stripped it.
+    pub fn builds(&self) -> Vec<(&'static str, Command)> {
+        let stripped =
+            RELEASES.contains(&"otp29").then(|| ("stripped", self.stripped_erl("otp29")));
+        RELEASES.into_iter().map(|release| (release, self.erl(release))).chain(stripped).collect()
     }
 
     /// As the tools that make a release do.

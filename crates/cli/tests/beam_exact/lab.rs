@@ -7,14 +7,14 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
-use vmscope_testkit::{command, stdout, tool};
+use vmscope_testkit::{OTP_RELEASES, command, nearest_otp, stdout, tool};
 
 use crate::collapsed::Collapsed;
 
 /// Runs a test on all releases at once.
 pub fn on_each_release(test: impl Fn(&Lab) + Sync) {
     std::thread::scope(|scope| {
-        for release in ["otp25", "otp28", "otp29"] {
+        for release in OTP_RELEASES {
             let thread = std::thread::Builder::new().name(release.into());
             thread.spawn_scoped(scope, || test(&Lab::new(release))).unwrap();
         }
@@ -33,6 +33,9 @@ pub fn libraries() -> &'static Path {
         let _ = fs::remove_dir_all(&folder);
         stdout(vmscope().args(["install", "erlang"]).arg(&folder));
         for (release, set) in [("otp25", folder.clone()), ("otp28", folder.join("otp28"))] {
+            if !OTP_RELEASES.contains(&release) {
+                continue;
+            }
             let ebin = set.join("programs/ebin");
             fs::create_dir_all(&ebin).unwrap();
             let programs =
@@ -55,13 +58,13 @@ pub struct Lab {
 
 impl Lab {
     pub fn new(release: &'static str) -> Self {
-        Self { release, folder: TempDir::new().unwrap() }
+        Self { release: nearest_otp(release), folder: TempDir::new().unwrap() }
     }
 
     /// Calls a function of `programs.erl`.
     pub fn erl(&self, call: &[&str]) -> Command {
         let mut erl = command(self.release);
-        let set = libraries().join(if self.release == "otp25" { "" } else { "otp28" });
+        let set = libraries().join(if self.release < "otp28" { "" } else { "otp28" });
         erl.current_dir(&self.folder).env("ERL_LIBS", set);
         // Schedulers that spin would take the cores from the other tests.
         erl.args(["+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"]);

@@ -26,7 +26,7 @@ fn with_mount(scratch: &Scratch, options: &str, script: &str) -> Command {
 fn agent_with_cache(scratch: &Scratch, mut command: Command, cache: &str) -> PathBuf {
     command.env("XDG_CACHE_HOME", scratch.path(cache)).env("TMPDIR", scratch.path(""));
     let mut running = Running::start(command.env_remove("XDG_RUNTIME_DIR"));
-    let agent = running.ask("getenv LD_PRELOAD");
+    let agent = running.ask("getenv LD_PRELOAD").replace("${PLATFORM}/", "");
     running.ask("spin work 0.05");
     running.finish().expect(0, &[]);
     assert!(seconds_in(&scratch.read(OUT), "work") > 0.0);

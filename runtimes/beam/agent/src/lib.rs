@@ -6,7 +6,7 @@ mod beam_file;
 #[cfg(target_os = "linux")]
 mod recorder;
 #[cfg_attr(
-    not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")),
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
     path = "no_sampler.rs"
 )]
 mod sampler;

@@ -7,7 +7,7 @@ use crate::wire::wait::Reason;
 
 pub enum Sampler {}
 
-const NO_SAMPLER: &str = "sampling needs x86-64 Linux with glibc";
+const NO_SAMPLER: &str = "sampling needs Linux on x86-64 or aarch64";
 
 #[rustler::nif]
 fn study(_specimen: Term<'_>) -> &'static str {

@@ -2,11 +2,7 @@
 //! Each module imports only those that are declared before it.
 //!
 //! This crate is a part of the `vmscope` binary and has no stable API.
-#![cfg(all(
-    target_os = "linux",
-    any(target_arch = "x86_64", target_arch = "aarch64"),
-    target_env = "gnu"
-))]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 pub mod api;
 #[macro_use]

@@ -2,11 +2,7 @@
 //! does nothing.
 //!
 //! This crate is a part of the `vmscope` binary and has no stable API.
-#![cfg(all(
-    target_os = "linux",
-    any(target_arch = "x86_64", target_arch = "aarch64"),
-    target_env = "gnu"
-))]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 use std::ffi::{CStr, c_int, c_void};
 
@@ -59,7 +55,7 @@ extern "C" fn find_and_inject(_: usize, _: usize, _: usize, caller: usize) -> *c
     found.ok().flatten().unwrap_or_default()
 }
 
-/// The first call takes the timers' signal for glibc, and the agent shares it from then on.
+/// The first call takes the timers' signal for the C library, and the agent shares it from then on.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn pthread_cancel(thread: libc::pthread_t) -> c_int {
     type Cancel = unsafe extern "C-unwind" fn(libc::pthread_t) -> c_int;

@@ -16,12 +16,12 @@ use vmscope_target::memory::Memory;
 
 use super::erts::c_stack_base;
 use super::lookup::{Answers, Lookup};
-use super::memory::{Mapped, WORD, read_word};
+use super::memory::{Mapped, WORD};
 use super::observe::{Callee, Leaf, Observation, Vm};
 use super::sink::{Draft, Sink};
 use super::terms::Term;
 use super::walk::Walker;
-use super::{engine, machine, processes};
+use super::{engine, machine, processes, switch};
 use crate::wire::sample::Activity;
 
 /// The mean distance between samples stays within these.
@@ -118,13 +118,15 @@ impl ThreadState {
         // SAFETY: any thread may ask.
         let is_normal = unsafe { enif_thread_type() } == ERL_NIF_THR_NORMAL_SCHEDULER;
         let base = vm.erts.scheduler_data().filter(|_| is_normal).map(c_stack_base);
-        let caller = base.and_then(|base| read_word(base.wrapping_sub(WORD)));
+        let call = base.and_then(switch::this_call);
         // A scheduler also collects a process that it is switching in, and a dirty one a large heap.
-        let caller = caller.filter(|&caller| !machine::takes_next_process(caller));
+        let call = call.filter(|call| !machine::takes_next_process(call.return_address));
+        let caller = call.map(|call| call.return_address);
         let seen = Observation {
             activity: Activity::Gc,
             callee: Callee::SeeCaller,
             leaf: Some(caller.map_or(Leaf::Running(process.resume), Leaf::Returning)),
+            link: call.and_then(|call| call.link),
             stack: Some(process.stack_top),
             process: Some(process),
             memory: Mapped::NOTHING,

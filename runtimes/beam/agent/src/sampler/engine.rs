@@ -8,13 +8,13 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use vmscope_agent::timer::{self, Handlers, Tick};
 use vmscope_journal::Control;
 
-use super::Rejected;
 use super::layout::Caller;
 use super::observe::Vm;
 use super::sink::Sink;
 use super::state::ThreadState;
 use super::threads::{Thread, schedulers};
 use super::watcher::Watcher;
+use super::{Rejected, switch};
 
 /// What the kernel and the timer need on a signal stack, before the handler leaves it.
 const SIGNAL_STACK_BYTES: usize = 8 << 10;
@@ -41,7 +41,9 @@ pub fn check(caller: &Caller) -> Result<&'static Vm, Rejected> {
         return Ok(vm);
     }
     let vm = Vm::check(caller)?;
-    check_signal_stack()?;
+    if switch::RUNS_ON_ERLANG_STACK {
+        check_signal_stack()?;
+    }
     timer::install(Handlers { control, tick, after_end: |_| false });
     Ok(VM.get_or_init(|| vm))
 }

@@ -1,6 +1,8 @@
 //! Atoms, pids and schedulers. ERTS exports only the NIF interface, so the rest is searched for.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Acquire;
 
 use super::Rejected;
 use super::image::Image;
@@ -89,7 +91,7 @@ impl Erts {
     pub fn is_atom(&self, term: Term) -> bool {
         const TAG: usize = 0b1011;
         // SAFETY: it lies inside a static of ERTS.
-        let count = unsafe { (self.atom_count as *const u32).read_volatile() };
+        let count = unsafe { AtomicU32::from_ptr(self.atom_count as *mut u32) }.load(Acquire);
         term % (1 << TAG_BITS) == TAG && term >> TAG_BITS < count as usize
     }
 
@@ -144,7 +146,7 @@ impl Erts {
     }
 }
 
-/// Where `rsp` points whenever a normal scheduler's compiled code calls C: at its registers,
+/// Where the C stack starts whenever a normal scheduler's compiled code calls C: at its registers,
 /// which are the first field of its data.
 pub fn c_stack_base(scheduler: usize) -> usize {
     // SAFETY: a scheduler's data lasts as long as the VM.
@@ -152,7 +154,7 @@ pub fn c_stack_base(scheduler: usize) -> usize {
 }
 
 fn thread_value(key: libc::pthread_key_t) -> Option<usize> {
-    // SAFETY: it only reads, and glibc gives null for a key that is not in use.
+    // SAFETY: it only reads, and gives null for a key in range that is not in use.
     Some(unsafe { libc::pthread_getspecific(key) }.addr()).filter(|&value| value != 0)
 }
 
@@ -160,7 +162,7 @@ fn thread_value(key: libc::pthread_key_t) -> Option<usize> {
 /// and the position of that process.
 fn find_scheduler(pid: Term) -> Option<(libc::pthread_key_t, usize)> {
     /// `PTHREAD_KEYS_MAX`.
-    const KEYS: libc::pthread_key_t = 1024;
+    const KEYS: libc::pthread_key_t = if cfg!(target_env = "musl") { 128 } else { 1024 };
     const DEEPEST_C_STACK: usize = 256 << 10;
     let here = (&raw const pid).addr();
     (0..KEYS).find_map(|key| {

@@ -8,6 +8,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use vmscope_target::unwind::{Rules, Tables};
 
+use super::backtrace;
 use super::erts::symbol;
 use super::image::Image;
 
@@ -80,10 +81,7 @@ fn in_symbol_table() -> Vec<(usize, Landmark)> {
 /// Notes the caller's C stack, on which a function of this kind is.
 pub fn rehearse(landmark: Landmark) {
     const MOST_STACKS: usize = 256;
-    let mut addresses = [std::ptr::null_mut(); 64];
-    // SAFETY: the buffer has that length.
-    let length = unsafe { libc::backtrace(addresses.as_mut_ptr(), addresses.len() as _) };
-    let stack = (landmark, addresses[..length as usize].iter().map(|at| at.addr()).collect());
+    let stack = (landmark, backtrace::frames().iter().map(|frame| frame.return_address).collect());
     let mut rehearsed = REHEARSED.lock().unwrap_or_else(PoisonError::into_inner);
     if rehearsed.len() < MOST_STACKS && !rehearsed.contains(&stack) {
         rehearsed.push(stack);

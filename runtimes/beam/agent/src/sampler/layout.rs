@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 
-use super::Rejected;
 use super::erts::{Erts, Mfa, c_stack_base};
 use super::lookup::{Answers, CodeTables, Lookup, first_block, span_at};
 use super::machine::{self, SavedStack};
@@ -10,6 +9,7 @@ use super::memory::{Mapped, WORD, read_array, read_word};
 use super::module::{HeaderLayout, Md5};
 use super::ranges::{MOST_MODULES, Ranges};
 use super::terms::{Term, is_local_pid, read_string};
+use super::{Rejected, switch};
 
 /// How far into a process the fields are looked for.
 const PROCESS_WORDS: usize = 112;
@@ -63,7 +63,8 @@ impl Layout {
         let (scheduler, address) = running.ok_or(Rejected::Layout("the running process"))?;
         let process: [usize; PROCESS_WORDS] =
             read_array(address).ok_or(Rejected::Layout("a process"))?;
-        let nif_return = read_word(c_stack_base(scheduler).wrapping_sub(WORD))
+        let nif_return = switch::this_call(c_stack_base(scheduler))
+            .map(|call| call.return_address)
             .filter(|&at| machine::saved_stack(&Mapped::NOTHING, at) == Some(SavedStack::InProcess))
             .ok_or(Rejected::Layout("the switch between the Erlang and the C stack"))?;
         let tables = code_tables(erts, caller, &process, nif_return)?;

@@ -79,11 +79,7 @@ impl Library {
 
     /// By the loader's list. It takes a system call for each library.
     pub fn find(address: usize) -> Option<Self> {
-        unsafe extern "C" {
-            /// `r_version`, and `r_map`.
-            static _r_debug: [usize; 2];
-        }
-        let [_, first] = read_array((&raw const _r_debug).addr())?;
+        let [first] = read_array(vmscope_agent::loader::list_head())?;
         // l_addr, l_name, l_ld, l_next
         let read = |link_map| Some((link_map, read_array::<4>(link_map)?));
         let all = std::iter::successors(read(first), |(_, [.., next])| read(*next));

@@ -5,6 +5,7 @@ use std::ops::Range;
 use vmscope_target::memory::{Process, Source, is_readable};
 
 pub const WORD: usize = size_of::<usize>();
+/// The smallest. Where pages are larger, each is a whole number of these.
 const PAGE: usize = 4096;
 
 /// Memory that cannot go away while the handler runs. Only a read beyond it costs a system call.
@@ -116,6 +117,8 @@ impl Window {
 
 #[cfg(test)]
 mod tests {
+    use vmscope_target::perf::page_bytes;
+
     use super::*;
 
     /// Three pages, of which the middle one cannot be read.
@@ -124,8 +127,8 @@ mod tests {
             (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: the mapping is new.
         unsafe {
-            let start = libc::mmap(std::ptr::null_mut(), 3 * PAGE, both, private, -1, 0);
-            assert_eq!(libc::mprotect(start.add(PAGE), PAGE, libc::PROT_NONE), 0);
+            let start = libc::mmap(std::ptr::null_mut(), 3 * page_bytes(), both, private, -1, 0);
+            assert_eq!(libc::mprotect(start.add(page_bytes()), page_bytes(), libc::PROT_NONE), 0);
             start as usize
         }
     }
@@ -134,17 +137,17 @@ mod tests {
     fn a_read_that_leaves_the_known_pages_is_guarded() {
         let start = pages_around_a_hole();
         // SAFETY: the page is never unmapped.
-        let known = unsafe { Mapped::pages(start + 9, start + 10) };
-        assert_eq!(known.bytes(start + PAGE - 8, &mut [1; 8]), [0; 8]);
-        assert_eq!(known.bytes(start + PAGE - 7, &mut [1; 8]), [0; 7]);
-        assert_eq!(known.word(start + PAGE), None);
+        let known = unsafe { Mapped::pages(start + 9, start + page_bytes() - 10) };
+        assert_eq!(known.bytes(start + page_bytes() - 8, &mut [1; 8]), [0; 8]);
+        assert_eq!(known.bytes(start + page_bytes() - 7, &mut [1; 8]), [0; 7]);
+        assert_eq!(known.word(start + page_bytes()), None);
     }
 
     #[test]
     fn a_stack_is_not_followed_past_its_guard() {
         let (start, mut known) = (pages_around_a_hole(), Mapped::NOTHING);
         // SAFETY: the pages are never unmapped.
-        unsafe { known.follow_stack(start, start + 2 * PAGE + 8) };
-        assert_eq!(known.0, start + 2 * PAGE..start + 3 * PAGE);
+        unsafe { known.follow_stack(start, start + 2 * page_bytes() + 8) };
+        assert_eq!(known.0, start + 2 * page_bytes()..start + 2 * page_bytes() + PAGE);
     }
 }

@@ -6,6 +6,7 @@
 //! `sweep` and `allocations` take samples of other kinds, with the same walker and sink.
 
 mod allocations;
+mod backtrace;
 mod bifs;
 mod copies;
 mod dirty;
@@ -37,6 +38,7 @@ mod specimen;
 mod state;
 mod study;
 mod sweep;
+mod switch;
 mod terms;
 mod threads;
 mod unwind;

@@ -15,6 +15,7 @@ use super::machine::{self, SavedStack};
 use super::memo::Memo;
 use super::memory::{Mapped, WORD};
 use super::study::{Study, studied};
+use super::switch::{self, Call, Interrupted};
 use super::unwind::{Trail, Unwinder, Unwound};
 use crate::wire::sample::{Activity, Language};
 
@@ -52,6 +53,8 @@ pub struct Observation {
     pub callee: Callee,
     /// An address in the innermost Erlang function, unless that is on the stack.
     pub leaf: Option<Leaf>,
+    /// A return address that belongs on top of the Erlang stack, and is kept elsewhere.
+    pub link: Option<usize>,
     /// The top of the Erlang stack.
     pub stack: Option<usize>,
     /// As much of that stack as is sure to be there.
@@ -112,24 +115,29 @@ impl Vm {
             process,
             callee: Callee::None,
             leaf: None,
+            link: None,
             stack: None,
             memory: Mapped::NOTHING,
             unwound: None,
         };
+        let base = if dirty { 0 } else { c_stack_base(scheduler) };
         if let Some(Process { heap, heap_end, .. }) = process
-            && (heap..=heap_end).contains(&registers.sp())
+            && let Some(top) = switch::erlang_stack(&registers, base, in_erts)
+            && (heap..=heap_end).contains(&top)
         {
             let memory = match in_erts {
                 true => Mapped::NOTHING,
                 // SAFETY: this is the stack that the thread runs on, and only C moves its ends.
-                false => unsafe { Mapped::pages(registers.sp(), heap_end - 1) },
+                false => unsafe { Mapped::pages(top, heap_end - 1) },
             };
             // SAFETY: the thread is on a process's stack.
             unsafe { code.set_running(registers.pc) };
-            let (leaf, stack) = (Some(Leaf::Running(registers.pc)), Some(registers.sp()));
-            return Some(Observation { leaf, stack, memory, ..bare(Activity::Compiled, process) });
+            let is_shared = code.code_at(registers.pc).is_none();
+            let link = switch::link(&registers, base, is_shared, &code.memory);
+            let (leaf, stack) = (Some(Leaf::Running(registers.pc)), Some(top));
+            let seen = bare(Activity::Compiled, process);
+            return Some(Observation { leaf, link, stack, memory, ..seen });
         }
-        let base = if dirty { 0 } else { c_stack_base(scheduler) };
         let Experience { c_stack, trail, saved_stacks } = experience;
         if base != 0 {
             // SAFETY: a normal scheduler keeps its registers on its own stack.
@@ -174,16 +182,23 @@ impl Vm {
             (seen.leaf, seen.stack) =
                 (Some(Leaf::Running(process.resume)), Some(process.stack_top));
         } else {
-            let in_compiled_code = registers.sp() == base;
-            let caller = if in_compiled_code { registers.pc } else { c_stack.word(base - WORD)? };
+            let Call { return_address: caller, link } = switch::interrupted_call(&Interrupted {
+                registers: &registers,
+                unwound: &unwound,
+                base,
+                c_stack,
+                code: &code.memory,
+                nif_return: self.layout.nif_return,
+            })?;
+            let function = code.code_at(caller);
             seen.leaf = Some(Leaf::Returning(caller));
-            let saved = match code.code_at(caller) {
+            seen.link = link.filter(|_| function.is_none());
+            let saved = match function {
                 Some(_) => machine::saved_stack(&code.memory, caller),
                 None => saved_stacks.get(caller, || machine::saved_stack(&Mapped::NOTHING, caller)),
             };
             seen.stack = match saved {
-                Some(SavedStack::InRbp) => (unwound.last.sp() == base)
-                    .then_some(unwound.last.general[vmscope_target::arch::RBP]),
+                Some(SavedStack::InRegister) => switch::stack_in_register(&unwound, &process),
                 Some(SavedStack::InProcess) | None => Some(process.stack_top),
             };
             seen.callee = if caller == self.layout.nif_return {

@@ -1,5 +1,8 @@
 //! ERTS's table of where each loaded module lies: `r` in `beam_ranges.c`.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Acquire;
+
 use super::Rejected;
 use super::image::Image;
 use super::machine;
@@ -42,7 +45,8 @@ impl Ranges {
     pub fn copy(&self, spans: &mut Vec<Span>) {
         // SAFETY: both are statics of ERTS, and the index is kept within the tables.
         let [first, count] = unsafe {
-            let index = (self.active as *const u32).read_volatile() as usize % TABLES;
+            let index =
+                AtomicU32::from_ptr(self.active as *mut u32).load(Acquire) as usize % TABLES;
             ((self.tables + index * TABLE_WORDS * WORD) as *const [usize; 2]).read_volatile()
         };
         spans.resize(count.min(spans.capacity()), [0; 2]);

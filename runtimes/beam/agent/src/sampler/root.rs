@@ -3,11 +3,12 @@
 //! That code has no unwind table, and keeps the VM's registers on the stack, in a block whose size
 //! differs between builds. So the return address above that block is searched for, once a thread.
 
-use vmscope_target::arch::{RBP, Registers, STACK_POINTER};
+use vmscope_target::arch::{Registers, STACK_POINTER};
 
 use super::image::Image;
 use super::machine;
 use super::memory::{Mapped, WORD};
+use super::switch::FRAME_POINTER;
 use super::unwind::{CFrame, Trail, Unwinder};
 
 const FARTHEST_BYTES: usize = 64 << 10;
@@ -29,7 +30,7 @@ pub fn find<'a>(
         let reach = if unwinder.needs_frame_pointer(word - 1) { LARGEST_FRAME_BYTES } else { 0 };
         let is_root = (slot + WORD..=slot + WORD + reach).step_by(WORD).any(|frame_pointer| {
             let mut registers = Registers { pc: word - 1, ..Registers::default() };
-            (registers.general[STACK_POINTER], registers.general[RBP]) =
+            (registers.general[STACK_POINTER], registers.general[FRAME_POINTER]) =
                 (slot + WORD, frame_pointer);
             unwinder.unwind(registers, 0, None, trail).is_whole
         });

@@ -3,13 +3,14 @@
 //! Registers may be stale and terms may have moved, so every read is guarded, and each measure has
 //! a budget of reads. When that runs out, the size is a lower bound.
 
-use vmscope_target::arch::{RBX, Registers};
+use vmscope_target::arch::Registers;
 
 use super::erts::{Mfa, c_stack_base};
 use super::layout::Process;
 use super::memory::{Mapped, WORD, read_array};
 use super::observe::{Callee, Observation, Vm};
 use super::processes::{self, Processes, read_words};
+use super::switch;
 use super::terms::{Term, boxed, list_cell, small_integer};
 use super::unwind::CFrame;
 use super::walk::Frame;
@@ -96,7 +97,7 @@ impl Sizer {
     }
 
     fn walked(&mut self, scene: &Scene<'_>, walk: Walk, mfa: Mfa) -> Option<usize> {
-        let all: [Term; ARGUMENTS] = read_array(scene.x_registers()?)?;
+        let all = scene.arguments()?;
         let arguments = all.get(..mfa.arity)?.iter().copied();
         match walk {
             Walk::Count => self.counted(scene),
@@ -117,7 +118,7 @@ impl Sizer {
     /// The bytes of the subject, if the pattern is a list that has yet to be compiled.
     fn searched(&mut self, scene: &Scene<'_>) -> Option<usize> {
         const MOST_ON_HEAP: usize = 64;
-        let [subject, patterns] = read_array(scene.x_registers()?)?;
+        let [subject, patterns, ..] = scene.arguments()?;
         (self.length(patterns, 2) == 2).then_some(())?;
         Some(processes::known()?.binary_bytes(subject).unwrap_or(MOST_ON_HEAP))
     }
@@ -169,12 +170,25 @@ impl Sizer {
 }
 
 impl Scene<'_> {
-    /// Compiled code keeps their address in `rbx`. They lie just above the C stack's base.
+    /// Those of compiled code.
+    fn machine_registers(&self) -> &Registers {
+        self.seen.unwound.as_ref().map_or(self.registers, |unwound| &unwound.last)
+    }
+
+    /// Their address.
     fn x_registers(&self) -> Option<usize> {
-        const FARTHEST: usize = 4096;
-        let registers = self.seen.unwound.map_or(*self.registers, |unwound| unwound.last);
         let base = c_stack_base(self.vm.erts.scheduler_data()?);
-        Some(registers.general[RBX]).filter(|address| address.wrapping_sub(base) < FARTHEST)
+        switch::x_registers(self.machine_registers(), base, self.vm.layout.nif_return)
+    }
+
+    fn arguments(&self) -> Option<[Term; ARGUMENTS]> {
+        let mut terms = read_array(self.x_registers()?)?;
+        // A BIF gets its arguments in memory.
+        if !matches!(self.erlang.first(), Some(Frame::Native(..))) {
+            let is_in_c = self.seen.unwound.is_some();
+            switch::update_x_registers(&mut terms, self.machine_registers(), is_in_c);
+        }
+        Some(terms)
     }
 
     /// In bytes. An append that cannot write in place calls `memcpy` itself, or through one helper.
@@ -182,8 +196,7 @@ impl Scene<'_> {
     fn copied_binary(&self) -> Option<usize> {
         let leaf = self.called.first().filter(|_| self.called.len() <= 3)?;
         (!self.vm.erts.image.code.contains(&leaf.address)).then_some(())?;
-        let (processes, terms) =
-            (processes::known()?, read_array::<ARGUMENTS>(self.x_registers()?)?);
+        let (processes, terms) = (processes::known()?, self.arguments()?);
         terms.into_iter().filter_map(|term| processes.binary_bytes(term)).max()
     }
 }

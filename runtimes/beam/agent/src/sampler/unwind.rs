@@ -1,7 +1,7 @@
 //! Walks a thread's C frames by their unwind tables, to learn what the VM is doing.
 
 use rustc_hash::FxHashMap;
-use vmscope_target::arch::{RBP, Registers, STACK_POINTER};
+use vmscope_target::arch::{Registers, STACK_POINTER, without_signature};
 use vmscope_target::unwind::{self, Rules, Tables};
 
 use super::Rejected;
@@ -12,7 +12,8 @@ use super::libraries::{Library, Permanent, Recent};
 use super::machine;
 use super::memo::Memo;
 use super::memory::{Mapped, WORD, Window};
-use super::routines;
+use super::switch::{FRAME_POINTER, OWN_FRAME_BYTES};
+use super::{backtrace, routines};
 use crate::wire::routine::Routine;
 
 pub const MOST_C_FRAMES: usize = 250;
@@ -68,6 +69,8 @@ pub struct Unwinder {
     permanent: Permanent,
     landmarks: Vec<(usize, Landmark)>,
     routines: FxHashMap<usize, Routine>,
+    /// Where a thread's own function returns to, if the C library has no unwind table to say so.
+    thread_start: Option<usize>,
 }
 
 impl Unwinder {
@@ -76,7 +79,9 @@ impl Unwinder {
         let tables = unsafe { vmscope_agent::loader::unwind_tables(&[]) };
         let (landmarks, routines) =
             (landmarks::find(image, &tables), routines::find(image, &tables));
-        let unwinder = Self { landmarks, routines, permanent: Permanent::find(&tables), tables };
+        let thread_start = cfg!(target_env = "musl").then(thread_start).flatten();
+        let permanent = Permanent::find(&tables);
+        let unwinder = Self { landmarks, routines, permanent, thread_start, tables };
         let rules = unwinder.landmarks.iter().filter_map(|&(address, _)| unwinder.rule(address));
         let found = rules.fold(0, |all, rule| all | rule.landmarks);
         match NEEDED.iter().all(|&landmark| found & 1 << landmark as u16 != 0) {
@@ -90,7 +95,7 @@ impl Unwinder {
         self.tables.cover(address)
     }
 
-    /// Stops where the stack pointer reaches `base`, if not before. Without `copies`, it stops in
+    /// Stops at the compiled code above `base`, if not before. Without `copies`, it stops in
     /// the first library that was loaded later.
     pub fn unwind(
         &self,
@@ -103,44 +108,67 @@ impl Unwinder {
         trail.recent.begin_sample();
         let unwound =
             self.go_on(Unwound { last: registers, ..Unwound::default() }, base, copies, trail);
-        let is_stuck = copies.is_some() && !unwound.is_whole && trail.frames.len() == 1;
-        is_stuck.then(|| self.recover(registers, base, copies, trail)).flatten().unwrap_or(unwound)
+        match trail.frames[..] {
+            [leaf] if !unwound.is_whole && (copies.is_some() || leaf.library.is_permanent) => {
+                self.recover(registers, base, copies, trail).unwrap_or(unwound)
+            }
+            _ => unwound,
+        }
     }
 
-    /// Assembly, such as glibc's for long numbers, pushes registers without telling its table. Its
-    /// caller is then the nearest call of this very function from which the rest unwinds.
+    /// For an innermost function whose table is missing, as musl's are, or wrong: assembly, such as
+    /// glibc's for long numbers, pushes registers without telling it. Its caller is then in the link
+    /// register, or is the nearest call from which the rest unwinds.
     fn recover(
         &self,
-        mut registers: Registers,
+        registers: Registers,
         base: usize,
         copies: Option<&Copies>,
         trail: &mut Trail,
     ) -> Option<Unwound> {
         const MOST_PUSHES: usize = 8;
+        const SEARCHED_WORDS: usize = 96;
+        const MOST_CALLS: usize = 4;
         let (top, leaf) = (registers.sp(), trail.frames[0]);
-        let pushed: [_; MOST_PUSHES] =
-            std::array::from_fn(|nth| trail.stack.word(top + nth * WORD).unwrap_or(0));
-        let is_call = |&word: &usize| {
-            leaf.library.has(word)
-                && machine::target_before(&Mapped::NOTHING, word) == Some(leaf.function)
+        let lacks_table = leaf.library.is_permanent && self.tables.rule(leaf.address).is_none();
+        let mut words = [0; SEARCHED_WORDS];
+        let words = &mut words[..if lacks_table { SEARCHED_WORDS } else { MOST_PUSHES }];
+        for (word, at) in words.iter_mut().zip((top..).step_by(WORD)) {
+            *word = without_signature(trail.stack.word(at).unwrap_or(0));
+        }
+        let is_call = |&position: &usize| match (lacks_table, words[position]) {
+            (true, _) if top + (position + 1) * WORD == base => true,
+            (true, word) => self.tables.rule(word).is_some() && machine::follows_call(word),
+            (false, word) => {
+                leaf.library.has(word)
+                    && machine::target_before(&Mapped::NOTHING, word) == Some(leaf.function)
+            }
         };
-        let position = pushed.iter().position(is_call)?;
-        (registers.pc, registers.general[STACK_POINTER]) =
-            (pushed[position], top + (position + 1) * WORD);
-        // The frame pointer may be among what was pushed.
-        [registers.general[RBP]].iter().chain(&pushed[..position]).find_map(|&frame_pointer| {
-            registers.general[RBP] = frame_pointer;
-            let start = Unwound {
-                last: registers,
-                left_erts: !leaf.library.is_permanent,
-                ..Unwound::default()
-            };
-            let unwound = self.go_on(start, base, copies, trail);
+        let on_stack = (0..words.len()).filter(is_call).take(MOST_CALLS).flat_map(|position| {
+            // The frame pointer may be among what was pushed.
+            let pushed = &words[position.saturating_sub(MOST_PUSHES)..position];
+            let mut caller = Registers { pc: words[position], ..registers.without_link() };
+            caller.general[STACK_POINTER] = top + (position + 1) * WORD;
+            [&registers.general[FRAME_POINTER]].into_iter().chain(pushed).map(move |&pointer| {
+                caller.general[FRAME_POINTER] = pointer;
+                caller
+            })
+        });
+        registers.after_return().into_iter().chain(on_stack).find_map(|last| {
+            let left_erts = !leaf.library.is_permanent;
+            let unwound =
+                self.go_on(Unwound { last, left_erts, ..Unwound::default() }, base, copies, trail);
             if !unwound.is_whole {
                 trail.frames.truncate(1);
             }
             unwound.is_whole.then_some(unwound)
         })
+    }
+
+    /// Whether these are the registers of compiled code, or of the start of a thread.
+    fn is_at_end(&self, registers: &Registers, base: usize) -> bool {
+        let is_at_base = (0..=OWN_FRAME_BYTES).contains(&base.wrapping_sub(registers.sp()));
+        (is_at_base && !self.knows(registers.pc)) || self.thread_start == Some(registers.pc)
     }
 
     fn go_on(
@@ -150,7 +178,7 @@ impl Unwinder {
         copies: Option<&Copies>,
         Trail { stack, frames, rules, recent }: &mut Trail,
     ) -> Unwound {
-        while unwound.last.sp() != base && frames.len() < MOST_C_FRAMES {
+        while !self.is_at_end(&unwound.last, base) && frames.len() < MOST_C_FRAMES {
             // A return address may lie past the end of the function that made the call.
             let is_caller = !frames.is_empty();
             let address = unwound.last.pc.wrapping_sub(is_caller.into());
@@ -187,7 +215,7 @@ impl Unwinder {
             let Some(caller) = caller else { return Unwound { is_whole: is_first, ..unwound } };
             unwound.last = caller;
         }
-        Unwound { is_whole: unwound.last.sp() == base, ..unwound }
+        Unwound { is_whole: self.is_at_end(&unwound.last, base), ..unwound }
     }
 
     /// Whether the frame at this address of ERTS is found by its frame pointer.
@@ -204,6 +232,11 @@ impl Unwinder {
         let landmarks = here.fold(0, |all, (_, landmark)| all | 1 << *landmark as u16);
         Rule { landmarks, routine: self.routines.get(&step.function).copied(), step }
     }
+}
+
+fn thread_start() -> Option<usize> {
+    let frames = vmscope_agent::spawn_without_signals(backtrace::frames).ok()?.join().ok()?;
+    Some(frames.last()?.return_address)
 }
 
 /// What is known of one address.

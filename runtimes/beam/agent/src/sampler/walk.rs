@@ -33,7 +33,7 @@ pub struct Walker {
 
 impl Walker {
     pub fn new() -> Self {
-        Self { words: vec![0; TOP_WORDS].into(), frames: Vec::with_capacity(MOST_FRAMES) }
+        Self { words: vec![0; 1 + TOP_WORDS].into(), frames: Vec::with_capacity(MOST_FRAMES) }
     }
 
     /// Innermost first, with direct recursion as one frame. The routine is the one that the
@@ -53,8 +53,11 @@ impl Walker {
             .filter(|top| (process.heap..=process.heap_end).contains(top))
             .map(|top| (process.heap_end - top) / WORD);
         let wanted = depth.unwrap_or(TOP_WORDS).min(TOP_WORDS);
-        let words = top.map_or(&[][..], |top| seen.memory.words(top, &mut self.words[..wanted]));
-        let words = frames.push_innermost(seen, words);
+        let read = top.map_or(0, |top| seen.memory.words(top, &mut self.words[1..=wanted]).len());
+        // Shared code that was jumped to may still have the address that its function has pushed.
+        let link = seen.link.filter(|link| self.words[1..=read].first() != Some(link));
+        self.words[0] = link.unwrap_or(0);
+        let words = frames.push_innermost(seen, &self.words[usize::from(link.is_none())..=read]);
         if let Some(unread) = frames.push_callers(words)
             && seen.leaf.is_some()
             && depth != Some(0)
@@ -107,7 +110,8 @@ impl Frames<'_, '_> {
             let is_marked =
                 matches!((seen.leaf, seen.callee), (Some(Leaf::Returning(_)), Callee::Known(..)));
             self.list.push(Frame::Erlang(code, if is_marked { code.line } else { code.next_line }));
-            return self.below_frame(address, &code, words);
+            let has_frame = seen.link.is_none();
+            return if has_frame { self.below_frame(address, &code, words) } else { words };
         }
         // This is code that all modules share. Its return address need not be aligned, and may
         // lie under that of more shared code, or under a frame pointer.

@@ -59,7 +59,8 @@ connect() ->
                     "run vmscope inside the same sandbox, or attach with --node"});
         {error, {nif, Text}} ->
             throw({error, ["vmscope's library does not load: ", Text],
-                "it needs x86-64 Linux, and a C library as new as vmscope's"})
+                ["it needs a vmscope for ", erlang:system_info(system_architecture),
+                    ", built with the same C library or an older one"]})
     end.
 
 variable(Name) ->

@@ -91,7 +91,7 @@ library(Node, Root) ->
 
 library(_Node, _Bytes, [], Errors) ->
     {error, ["vmscope's library does not load: ", lists:last(Errors)],
-        "it needs a folder that allows executables, such as its TMPDIR, and a C library as new as vmscope's"};
+        "it needs a folder that allows executables, such as its TMPDIR, and vmscope's C library, glibc or musl, in a version as new"};
 library(Node, Bytes, [Folder | Others], Errors) ->
     case call(Node, vmscope_node, load_library, [Folder, Bytes]) of
         ok -> ok;

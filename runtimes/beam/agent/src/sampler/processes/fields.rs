@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use vmscope_target::memory::{Memory, Process, bytes_of};
 
+use super::super::machine;
 use super::super::memory::{Mapped, WORD};
 use super::super::terms::{Term, is_local_pid};
 use super::exhibits::{Exhibits, Shown};
@@ -167,10 +168,7 @@ fn status(state: u32) -> Option<Status> {
     })
 }
 
-/// Whether a `receive` with clauses starts here: `lea rdi, [this instruction]`, perhaps after
-/// some padding.
+/// Whether a `receive` with clauses starts here.
 pub fn is_receive(memory: Memory<'_>, address: usize) -> bool {
-    const OWN_ADDRESS: [u8; 7] = [0x48, 0x8d, 0x3d, 0xf9, 0xff, 0xff, 0xff];
-    let code = memory.read::<[u8; 10]>(address);
-    code.is_some_and(|code| code.windows(OWN_ADDRESS.len()).any(|bytes| bytes == OWN_ADDRESS))
+    memory.read(address).is_some_and(machine::starts_receive)
 }

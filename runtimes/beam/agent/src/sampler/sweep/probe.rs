@@ -1,6 +1,8 @@
 //! A close look at one process: its state, its stack and what it waits for.
 
 use std::rc::Rc;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::fence;
 
 use rustc_hash::FxHashMap;
 use vmscope_target::memory::{Cached, Memory, Process};
@@ -166,6 +168,8 @@ impl<'a> Prober<'a> {
         addresses.push(process.resume);
         let known = self.stacks.0.get(&addresses).filter(|_| is_whole).cloned();
         let frames = known.or_else(|| self.walk(process))?;
+        // A processor could otherwise read the stack after the state that vouches for it.
+        fence(Acquire);
         let is_sound = self.snapshot(process.address).as_ref() == Some(process);
         if is_sound && is_whole {
             self.stacks.0.entry(addresses).or_insert_with(|| frames.clone());
@@ -184,6 +188,7 @@ impl<'a> Prober<'a> {
             process: Some(process),
             callee: nif.map_or(Callee::None, |mfa| Callee::Known(mfa, Language::Nif)),
             leaf: Some(Leaf::Running(snapshot.resume)),
+            link: None,
             stack: Some(snapshot.stack.start),
             memory: Mapped::NOTHING,
             unwound: None,

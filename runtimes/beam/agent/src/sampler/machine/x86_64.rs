@@ -1,15 +1,13 @@
-//! The few x86-64 sequences of the JIT's that the sampler recognises.
+//! `rsp` is the Erlang stack pointer, and `r13` has the process.
 
 use std::ops::Range;
 
-use super::memory::Mapped;
+use super::super::memory::Mapped;
+use super::SavedStack;
 
-/// Where compiled code left the Erlang stack pointer before it called C.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SavedStack {
-    InProcess,
-    InRbp,
-}
+pub(super) const ALIGNMENT: usize = 1;
+/// Between giving up a frame and leaving the function.
+pub(super) const EPILOGUE_BYTES: usize = 24;
 
 /// Looks at how the code after a call into C switches back.
 pub fn saved_stack(memory: &Mapped, return_address: usize) -> Option<SavedStack> {
@@ -17,7 +15,7 @@ pub fn saved_stack(memory: &Mapped, return_address: usize) -> Option<SavedStack>
         // mov rsp, [r13 + disp8]
         [0x49, 0x8b, 0x65] => Some(SavedStack::InProcess),
         // mov rsp, rbp
-        [0x48, 0x89, 0xec] | [0x48, 0x8b, 0xe5] => Some(SavedStack::InRbp),
+        [0x48, 0x89, 0xec] | [0x48, 0x8b, 0xe5] => Some(SavedStack::InRegister),
         _ => None,
     })
 }
@@ -134,34 +132,21 @@ pub fn targets(memory: &Mapped, code: Range<usize>, with_jumps: bool) -> Vec<usi
     found.filter(|target| !code.contains(target)).collect()
 }
 
-/// How many words the running function most likely has on the stack, judging by the nearest changes
-/// to `rsp` on either side of `address`.
-pub fn frame_words(memory: &Mapped, function: Range<usize>, address: usize) -> usize {
-    const REACH: usize = 1024;
-    /// Between giving up a frame and leaving the function.
-    const EPILOGUE_BYTES: usize = 24;
-    let mut code = [0; 2 * REACH];
-    let behind = address.saturating_sub(function.start).min(REACH);
-    let start = address - behind;
-    let ahead = function.end.saturating_sub(address).min(REACH);
-    let code = memory.bytes(start, &mut code[..behind + ahead]);
-    let change = |at: usize| {
-        let words = match *code.get(at..)? {
-            [0x48, 0x83, 0xec, bytes, ..] => i32::from(bytes),
-            [0x48, 0x83, 0xc4, bytes, ..] => -i32::from(bytes),
-            [0x48, 0x81, 0xec, low, high, 0, 0, ..] => i32::from_le_bytes([low, high, 0, 0]),
-            [0x48, 0x81, 0xc4, low, high, 0, 0, ..] => -i32::from_le_bytes([low, high, 0, 0]),
-            _ => return None,
-        } / 8;
-        Some((at, words))
+/// How many words the first instruction adds to a function's frame.
+pub(super) fn stack_change(code: &[u8]) -> Option<i32> {
+    let bytes = match *code {
+        [0x48, 0x83, 0xec, bytes, ..] => i32::from(bytes),
+        [0x48, 0x83, 0xc4, bytes, ..] => -i32::from(bytes),
+        [0x48, 0x81, 0xec, low, high, 0, 0, ..] => i32::from_le_bytes([low, high, 0, 0]),
+        [0x48, 0x81, 0xc4, low, high, 0, 0, ..] => -i32::from_le_bytes([low, high, 0, 0]),
+        _ => return None,
     };
-    let before = (0..behind).rev().find_map(change);
-    let after = (behind..code.len()).find_map(change);
-    match (before, after) {
-        (_, Some((_, 0..))) => 0,
-        (Some((_, allocated @ 0..)), _) => allocated as usize,
-        (Some((at, _)), _) if behind - at <= EPILOGUE_BYTES => 0,
-        (_, Some((_, freed))) => freed.unsigned_abs() as usize,
-        (_, None) => 0,
-    }
+    Some(bytes / 8)
+}
+
+/// Whether a `receive` with clauses starts with this code: `lea rdi, [this instruction]`, perhaps
+/// after some padding.
+pub fn starts_receive(code: [u8; 10]) -> bool {
+    const OWN_ADDRESS: [u8; 7] = [0x48, 0x8d, 0x3d, 0xf9, 0xff, 0xff, 0xff];
+    code.windows(OWN_ADDRESS.len()).any(|bytes| bytes == OWN_ADDRESS)
 }

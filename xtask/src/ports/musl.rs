@@ -1,0 +1,52 @@
+//! Builds for x86-64 Linux with musl.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::root::Root;
+use crate::shell;
+
+pub const TRIPLE: &str = "x86_64-unknown-linux-musl";
+const TOOL: &str = "rust-musl";
+
+pub fn cargo(arguments: &[&str]) -> Result<Command> {
+    let mut cargo = super::cargo_of(TOOL, TRIPLE, arguments)?;
+    cargo.env("RUSTC_BOOTSTRAP", "1").env("CARGO_UNSTABLE_BUILD_STD", "std,panic_unwind");
+    let compiler = shell::installed("musl-gcc")?;
+    cargo.env(format!("CC_{TRIPLE}"), &compiler).env(super::of_target(TRIPLE, "LINKER"), compiler);
+    super::add_options(&mut cargo, TRIPLE, &unwinder_options()?);
+    Ok(cargo)
+}
+
+pub fn target_folder() -> PathBuf {
+    shell::target_folder().join(TOOL)
+}
+
+pub fn compiler() -> Result<Command> {
+    let mut compiler = Command::new(shell::installed("musl-gcc")?);
+    compiler.args(unwinder_options()?);
+    Ok(compiler)
+}
+
+/// Fails if these files, or the agents inside them, ask for a symbol of glibc.
+pub fn check(files: &[PathBuf]) -> Result<()> {
+    let search = Command::new("grep").args(["-aqE", r"GLIBC_2\.[0-9]"]).args(files).status()?;
+    ensure!(search.code() == Some(1), "{files:?} are linked to glibc");
+    Ok(())
+}
+
+/// As on Alpine, all share `libgcc_s`: LuaJIT's errors unwind through the agent's frames.
+fn unwinder_options() -> Result<[String; 3]> {
+    let libgcc = shell::installed("libgcc")?;
+    let folder = libgcc.parent().context("no parent folder")?.display();
+    Ok([format!("-L{folder}"), "-Wl,--allow-shlib-undefined".into(), "-lgcc_s".into()])
+}
+
+/// Makes it a system with musl, and no glibc.
+pub fn furnish(root: &Root) -> Result<()> {
+    shell::installed("musl-gcc")?;
+    root.copy(Path::new("/lib/ld-musl-x86_64.so.1"), "lib/ld-musl-x86_64.so.1")?;
+    root.copy(&shell::installed("libgcc")?, "usr/lib/libgcc_s.so.1")
+}
