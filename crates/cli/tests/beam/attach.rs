@@ -166,7 +166,11 @@ fn top_shows_a_nodes_functions_and_processes_until_its_terminal_closes() {
         assert!(shown.contains(" processes; schedulers ") && shown.contains("% busy"), "{shown}");
         stdout(&mut network.tmux(&["send-keys", "s", "s"]));
         first_row_has(&["0.0%", " 4,321 ", "service:-ask/1-fun-", "{inbox,7}"]);
+        let pid = stdout(&mut network.tmux(&["display-message", "-p", "#{pane_pid}"]));
+        let runs = || fs::read_link(format!("/proc/{}/exe", pid.trim())).is_ok();
+        assert!(runs());
         stdout(&mut network.tmux(&["kill-server"]));
+        eventually(false, runs);
         node.becomes_untouched();
     }
 }
