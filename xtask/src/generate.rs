@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 
@@ -14,9 +15,15 @@ type Generator = (&'static [&'static str], Step);
 const GENERATORS: &[(&str, Generator)] = &[
     ("c-header", (&["crates/sdk-c/include"], crate::sdk::write_header)),
     ("beam", (&["runtimes/beam/apps/compiled/*"], compile_erlang)),
-    ("recording", (&["crates/recording/src/stored.rs"], || shell::run(&mut shell::cargo(&["run", "--quiet", "--package=vmscope-recording", "--example=generate"])))),
+    ("recording", (&["crates/recording/src/stored.rs"], compile_schema)),
     ("viewer", (&["crates/report/src/html/generated/*"], || shell::npm_script("viewer", "build"))),
 ];
+
+/// For its package alone, Cargo would choose other features than for the tests, and build anew.
+fn compile_schema() -> Result<()> {
+    shell::run(&mut shell::cargo(&["build", "--quiet", "--workspace", "--example=generate"]))?;
+    shell::run(&mut Command::new(shell::target_folder().join("debug/examples/generate")))
+}
 
 /// The releases are those that `start.script` lists.
 fn compile_erlang() -> Result<()> {

@@ -6,6 +6,7 @@ use crate::shell::{self, Step, cargo, files, program};
 const LINTERS: &[(&str, Step)] = &[
     ("rustfmt", || shell::run(&mut cargo(&["fmt", "--all", "--check"]))),
     ("clippy", || shell::run(&mut cargo(&["clippy", "--workspace", "--all-targets", "--", "-Dwarnings"]))),
+    ("clippy-aarch64", crate::emulate::lint),
     ("luacheck", || on_files("luacheck", &["luacheck", "-q", "--no-cache"], &["*.lua"])),
     ("lua-types", lua_types),
     ("erlang", erlang),

@@ -16,6 +16,7 @@ use crate::shell::{self, Step, cargo};
 
 const PACKAGES: &[(&str, Step)] = &[
     ("archive", || archive::build(&platform::X86_64)),
+    ("archive-aarch64", || archive::build(&platform::AARCH64)),
     ("archive-musl", || archive::build(&platform::MUSL)),
     ("wheel", wheel::build),
     ("crates", || shell::run(&mut cargo(&["package", "--workspace", "--locked"]))),

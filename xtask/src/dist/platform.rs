@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
+use vmscope_testkit::tool;
 
 use crate::ports::root::Root;
 use crate::ports::{glibc, musl};
-use crate::shell;
+use crate::{emulate, shell};
 
 pub struct Platform {
     /// As the archive's name has it.
@@ -44,6 +45,24 @@ pub const MUSL: Platform = Platform {
     furnish: musl::furnish,
     command: inside,
     compiler: musl::compiler,
+};
+
+/// It is tried on the emulated Debian, whose glibc is newer.
+pub const AARCH64: Platform = Platform {
+    name: "aarch64-linux-glibc2.28",
+    build: |arguments| {
+        let mut cargo = emulate::cargo(arguments)?;
+        glibc::use_oldest(&mut cargo, emulate::TARGET)?;
+        build_in(&mut cargo, &emulate::target_folder(), emulate::TARGET)
+    },
+    check: glibc::check,
+    furnish: |_| Ok(()),
+    command: |root, program| {
+        let mut command = emulate::command_with(root.folder())?;
+        command.current_dir(root.place("work")?).arg(root.place("usr/local")?.join(program));
+        Ok(command)
+    },
+    compiler: || glibc::compiler(tool("gcc-aarch64").file, emulate::TARGET),
 };
 
 fn build_in(cargo: &mut Command, target_folder: &Path, triple: &str) -> Result<PathBuf> {

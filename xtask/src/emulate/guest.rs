@@ -14,6 +14,9 @@ use crate::{install, shell};
 /// Tells an xtask that the other Cargo has started where our own target folder is.
 pub const TARGET_FOLDER: &str = "VMSCOPE_TARGET_FOLDER";
 
+/// One more folder of the host's, which the command may write.
+pub const EXTRA_FOLDER: &str = "VMSCOPE_GUEST_FOLDER";
+
 /// It signs return addresses and checks branch targets, with a signature that is quick to emulate.
 const PROCESSOR: &str = "max,pauth-impdef=on,sve=off";
 
@@ -66,13 +69,14 @@ fn boot(script: &str, scratch: &Path) -> Result<String> {
     let root = tool("arm64-root").folder();
     let kernel = env::var_os("VMSCOPE_GUEST_KERNEL").map_or(root.clone(), PathBuf::from);
     // Each with whether it may be written. A later one may lie inside an earlier one.
-    let folders = [
+    let mut folders = vec![
         (root.clone(), false),
         (repository().into(), false),
         (target_folder(), false),
         (tools::folder(), false),
         (shared_folder(), true),
     ];
+    folders.extend(env::var_os(EXTRA_FOLDER).map(|folder| (folder.into(), true)));
     let mut qemu = vmscope_testkit::command("qemu");
     let processor = env::var("VMSCOPE_GUEST_CPU").unwrap_or(PROCESSOR.into());
     qemu.args(["-M", "virt", "-cpu", &processor, "-m", "3072", "-nic", "none"]);

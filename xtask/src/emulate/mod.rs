@@ -5,6 +5,7 @@ mod newer_otp;
 mod tools;
 
 use std::env;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -19,6 +20,11 @@ pub const TARGET: &str = "aarch64-unknown-linux-gnu";
 #[rustfmt::skip]
 const SUITES: &[(&str, &[&str])] = &[
     ("machine", &["-p", "vmscope-target", "-p", "vmscope-agent", "-p", "vmscope-tracer", "-p", "vmscope-modules", "-p", "vmscope-journal", "--tests"]),
+    ("sdk", &["-p", "vmscope-sdk", "-p", "vmscope-sdk-c", "--tests"]),
+    ("luajit", &["-p", "vmscope", "--test", "luajit"]),
+    ("findings", &["-p", "vmscope", "--test", "advice", "rules::"]),
+    ("beam", &["-p", "vmscope", "--test", "beam"]),
+    ("beam-exact", &["-p", "vmscope", "--test", "beam_exact"]),
 ];
 
 pub fn run(names: &[&str]) -> Result<()> {
@@ -27,9 +33,26 @@ pub fn run(names: &[&str]) -> Result<()> {
     })
 }
 
+/// The crates that have code of their own for aarch64. None of them needs a C compiler.
+#[rustfmt::skip]
+const PORTED: &[&str] = &["target", "agent", "tracer", "luajit-vm", "luajit-agent", "beam-agent"];
+
+pub fn lint() -> Result<()> {
+    let mut clippy = cargo_without_linker(&["clippy"])?;
+    clippy.args(PORTED.iter().map(|name| format!("--package=vmscope-{name}")));
+    shell::run(clippy.args(["--", "-Dwarnings"]))
+}
+
+/// Runs its arguments in a system that may write this folder.
+pub fn command_with(folder: &Path) -> Result<Command> {
+    let mut command = Command::new(env::current_exe()?);
+    command.args(["emulate", "run"]).env(guest::EXTRA_FOLDER, folder);
+    Ok(command)
+}
+
 /// Enough for `check` and `clippy`, of crates without C. It is not the compiler that built xtask,
 /// so it has a target folder of its own.
-pub fn cargo_without_linker(arguments: &[&str]) -> Result<Command> {
+fn cargo_without_linker(arguments: &[&str]) -> Result<Command> {
     install::run(&["rust-aarch64"])?;
     let mut cargo = tool("rust-aarch64").command("cargo");
     shell::forget_package(&mut cargo);
@@ -51,7 +74,7 @@ pub fn cargo(arguments: &[&str]) -> Result<Command> {
     Ok(cargo)
 }
 
-pub fn target_folder() -> std::path::PathBuf {
+pub fn target_folder() -> PathBuf {
     let outer = env::var_os(guest::TARGET_FOLDER).map_or_else(shell::target_folder, Into::into);
     outer.join("aarch64")
 }

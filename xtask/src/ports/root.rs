@@ -21,6 +21,10 @@ impl Root {
         Ok(Self(folder.into()))
     }
 
+    pub fn folder(&self) -> &Path {
+        &self.0
+    }
+
     /// Where a path of its own is seen from outside. The folder above it is made.
     pub fn place(&self, path: &str) -> Result<PathBuf> {
         let path = self.0.join(path);

@@ -245,3 +245,18 @@ fn find_call(interpreter: &[u8], around: [u32; 3]) -> Option<usize> {
     });
     Some(4 * (position? + 1))
 }
+
+/// The offsets of the interpreter's calls whose first argument is the compiler's state.
+pub fn find_compiler_calls(interpreter: &[u8], state_offset: usize) -> Vec<usize> {
+    /// `add x0, x22, #0`
+    const ADD_TO_GLOBAL: u32 = 0x9100_02c0;
+    let words = || interpreter.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
+    let argument = ADD_TO_GLOBAL | (state_offset as u32) << 10;
+    let next_call = |start: usize| {
+        let mut branches = words().enumerate().skip(start);
+        let (at, word) = branches.find(|(_, word)| Branch::of(*word).is_some())?;
+        (Branch::of(word) == Some(Branch::Call)).then_some(4 * at)
+    };
+    let starts = words().enumerate().filter(|(_, word)| *word == argument);
+    starts.filter_map(|(start, _)| next_call(start)).collect()
+}
