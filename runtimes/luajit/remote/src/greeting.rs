@@ -84,7 +84,10 @@ fn helpers(memory: Heap<'_>, space: &Space, layout: &Layout) -> Option<Vec<u64>>
     space.mappings.iter().filter(|it| it.file == *home && !it.is_executable()).find_map(|mapping| {
         let mut words = vec![0u64; mapping.range.len().min(MOST_BYTES) / 8];
         memory.copy(mapping.range.start, vmscope_target::memory::bytes_of(&mut words))?;
-        let entries = words.as_chunks::<2>().0.split(|entry| !is_entry(entry));
+        // Only x86-64 aligns it to the size of an entry.
+        let runs =
+            |skipped: usize| words[skipped..].as_chunks::<2>().0.split(|entry| !is_entry(entry));
+        let entries = [0, 1].into_iter().flat_map(runs);
         let mut tables = entries
             .filter(|run| run.len() >= FEWEST)
             .map(|run| Vec::from_iter(run.iter().map(|it| it[0])));

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use vmscope_luajit_vm::arch;
 use vmscope_luajit_vm::protocol::{FunctionWord, Start};
 use vmscope_luajit_vm::raw::{self, IR_BIAS, Ir, ir_opcode, ir_type};
 use vmscope_model::*;
@@ -178,7 +179,8 @@ impl Scene<'_> {
             ir: u32::from(snapshot.header.reference.saturating_sub(IR_BIAS))
                 .min(raw.ir.len() as u32 + 1),
             // The VM trims the end of the code after it has noted these.
-            offset: u32::from(snapshot.header.machine_offset).min(raw.machine.len() as u32),
+            offset: (u32::from(snapshot.header.machine_offset) * arch::CODE_UNIT_BYTES)
+                .min(raw.machine.len() as u32),
             resume: self
                 .functions
                 .locate(snapshot.resume)

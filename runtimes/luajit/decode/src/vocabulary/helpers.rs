@@ -3,7 +3,8 @@
 use vmscope_model::Name;
 
 /// `+` marks OpenResty's additions; `<` and `>` what left and what came when conversions to
-/// unsigned integers were unified. A name in brackets has no address on x86-64.
+/// unsigned integers were unified. A name in brackets has no address on our processors, and one in
+/// parentheses only in older builds for aarch64.
 const HELPERS: &str = "\
     lj_str_cmp lj_str_find lj_str_new lj_strscan_num lj_strfmt_int lj_strfmt_num lj_strfmt_char \
     lj_strfmt_putint lj_strfmt_putnum lj_strfmt_putquoted lj_strfmt_putfxint lj_strfmt_putfnum_int \
@@ -14,7 +15,7 @@ const HELPERS: &str = "\
     lj_tab_clear lj_tab_newkey lj_tab_keyindex lj_vm_next lj_tab_len \
     +lj_tab_clone +lj_tab_isarray +lj_tab_nkeys +lj_tab_isempty lj_tab_len_hint lj_gc_step_jit \
     lj_gc_barrieruv lj_mem_newgco lj_prng_u64d lj_vm_modi log10 exp sin cos tan asin acos atan sinh \
-    cosh tanh fputc fwrite fflush [lj_vm_floor] [lj_vm_ceil] [lj_vm_trunc] [sqrt] log lj_vm_log2 pow atan2 \
+    cosh tanh fputc fwrite fflush (lj_vm_floor) (lj_vm_ceil) (lj_vm_trunc) (sqrt) log lj_vm_log2 pow atan2 \
     ldexp [lj_vm_tobit] [softfp_add] [softfp_sub] [softfp_mul] [softfp_div] [softfp_cmp] \
     [softfp_i2d] [softfp_d2i] [lj_vm_sfmin] [lj_vm_sfmax] [lj_vm_tointg] [softfp_ui2d] [softfp_f2d] \
     <[softfp_d2ui] [softfp_d2f] [softfp_i2f] [softfp_ui2f] [softfp_f2i] <[softfp_f2ui] [fp64_l2d] \
@@ -32,7 +33,7 @@ const OLD_HELPERS: &str = "\
     lj_buf_putstr lj_buf_putchar lj_buf_putstr_reverse lj_buf_putstr_lower lj_buf_putstr_upper \
     lj_buf_putstr_rep lj_buf_puttab lj_buf_tostr lj_tab_new_ah lj_tab_new1 lj_tab_dup lj_tab_clear \
     lj_tab_newkey lj_tab_len lj_gc_step_jit lj_gc_barrieruv lj_mem_newgco lj_math_random_step \
-    lj_vm_modi sinh cosh tanh fputc fwrite fflush [lj_vm_floor] [lj_vm_ceil] [lj_vm_trunc] [sqrt] exp \
+    lj_vm_modi sinh cosh tanh fputc fwrite fflush (lj_vm_floor) (lj_vm_ceil) (lj_vm_trunc) (sqrt) exp \
     lj_vm_exp2 log lj_vm_log2 log10 sin cos tan [lj_vm_powi] pow atan2 ldexp [lj_vm_tobit] [softfp_add] \
     [softfp_sub] [softfp_mul] [softfp_div] [softfp_cmp] [softfp_i2d] [softfp_d2i] [lj_vm_sfmin] \
     [lj_vm_sfmax] >[lj_vm_tointg] [softfp_ui2d] [softfp_f2d] [softfp_d2ui] [softfp_d2f] [softfp_i2f] \
@@ -52,8 +53,11 @@ pub fn names(addresses: &[u64]) -> Option<Vec<Name>> {
                 None => Some(entry),
             });
         let entries: Vec<_> = entries.collect();
-        let agrees = |(name, address): (&&str, &u64)| name.starts_with('[') == (*address == 0);
-        (entries.len() == addresses.len() && entries.iter().zip(addresses).all(agrees))
-            .then(|| entries.iter().map(|name| name.trim_matches(['[', ']']).into()).collect())
+        let agrees = |(name, address): (&&str, &u64)| {
+            name.starts_with('(') || name.starts_with('[') == (*address == 0)
+        };
+        (entries.len() == addresses.len() && entries.iter().zip(addresses).all(agrees)).then(|| {
+            entries.iter().map(|name| name.trim_matches(['[', ']', '(', ')']).into()).collect()
+        })
     })
 }

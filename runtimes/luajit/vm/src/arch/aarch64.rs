@@ -31,6 +31,8 @@ const SAVE_FP_LR: usize = 192;
 
 /// A trace is found by an address in its code, and a helper's caller by unwinding.
 pub const STORES_TRACE_NUMBER: bool = false;
+/// `sizeof(MCode)`, in which a snapshot gives its offset.
+pub const CODE_UNIT_BYTES: u32 = 4;
 
 /// From the interpreter's unwind table. Builds from before October 2021 have another frame.
 pub fn c_frame_bytes(rule: Rule) -> Option<usize> {

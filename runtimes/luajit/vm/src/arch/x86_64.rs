@@ -24,6 +24,8 @@ pub const CFRAME_OFS_PREV: usize = 32;
 
 /// In `vmstate`, as it starts.
 pub const STORES_TRACE_NUMBER: bool = true;
+/// `sizeof(MCode)`, in which a snapshot gives its offset.
+pub const CODE_UNIT_BYTES: u32 = 1;
 
 /// From the interpreter's unwind table.
 pub fn c_frame_bytes(rule: Rule) -> Option<usize> {
