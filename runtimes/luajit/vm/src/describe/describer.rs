@@ -1,5 +1,5 @@
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use vmscope_journal::{Fill, Measure, Priority, Writer};
 use vmscope_target::clock::now_ns;
@@ -77,6 +77,8 @@ pub struct Tracked {
     /// The number of the highest trace that was sent, above a hash of it. Zero for none.
     pub(super) highest_trace: AtomicU64,
     sent_parameters: AtomicU64,
+    /// Of the matched texts that were sent lately. Samples pay it off.
+    pub(super) owed_text_bytes: AtomicUsize,
 }
 
 impl Tracked {

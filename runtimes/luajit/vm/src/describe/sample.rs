@@ -1,6 +1,7 @@
 //! One sample, from the walk to its record.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use vmscope_journal::Measure;
 use vmscope_target::arch::Registers;
@@ -103,7 +104,6 @@ pub struct Sampler {
     pub seen: Observation,
     /// A packed [`SpanTag`](crate::protocol::SpanTag).
     pub request: u64,
-    earned_bytes: usize,
 }
 
 impl Sampler {
@@ -120,7 +120,6 @@ impl Sampler {
             below: Below::at(Registers::default()),
             seen: Observation::HOST,
             request: 0,
-            earned_bytes: TEXT_BYTES.end,
         }
     }
 
@@ -194,10 +193,14 @@ impl Sampler {
 
     /// The decoder tells from them whether the pattern backtracks, and keeps neither.
     fn send_pattern(&mut self, describer: &Describer<'_>) -> Option<()> {
-        self.earned_bytes = (self.earned_bytes + TEXT_BYTES_PER_SAMPLE).min(TEXT_BYTES.end);
+        let owed = &describer.state.owed_text_bytes;
+        owed.store(owed.load(Relaxed).saturating_sub(TEXT_BYTES_PER_SAMPLE), Relaxed);
         let [text, pattern] = self.below.text_and_pattern.take()?;
         (TEXT_BYTES.contains(&text.len()) && pattern.len() <= MOST_PATTERN_BYTES).then_some(())?;
-        self.earned_bytes = self.earned_bytes.checked_sub(text.len())?;
+        owed.store(
+            Some(owed.load(Relaxed) + text.len()).filter(|it| *it <= TEXT_BYTES.end)?,
+            Relaxed,
+        );
         describer.outlet.emit_sample(Measure::CpuNs, kind::PATTERN, &|out| {
             out.copy(&describer.memory, text.clone())?
                 .copy(&describer.memory, pattern.clone())?
