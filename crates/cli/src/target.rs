@@ -162,7 +162,7 @@ pub fn unsupported<T>() -> anyhow::Result<T> {
     use std::env::consts::{ARCH, OS};
     crate::error::fail(
         format!(
-            "recording needs x86-64 Linux with glibc, and this vmscope is built for {ARCH} {OS}"
+            "recording needs Linux on x86-64 or aarch64, and this vmscope is built for {ARCH} {OS}"
         ),
         "record there and read the file here; the SDK and `vmscope install erlang` work anywhere",
     )

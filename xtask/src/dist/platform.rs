@@ -51,9 +51,7 @@ pub const MUSL: Platform = Platform {
 pub const AARCH64: Platform = Platform {
     name: "aarch64-linux-glibc2.28",
     build: |arguments| {
-        let mut cargo = emulate::cargo(arguments)?;
-        glibc::use_oldest(&mut cargo, emulate::TARGET)?;
-        build_in(&mut cargo, &emulate::target_folder(), emulate::TARGET)
+        build_in(&mut emulate::cargo(arguments)?, &emulate::target_folder(), emulate::TARGET)
     },
     check: glibc::check,
     furnish: |_| Ok(()),

@@ -51,7 +51,7 @@ fn quote(word: impl AsRef<std::ffi::OsStr>) -> String {
 
 fn script(command: &[&str], working_folder: &Path, scratch: &Path) -> String {
     let inherited = env::vars().filter(|(key, _)| INHERITED.iter().any(|it| key.starts_with(it)));
-    let built = target_folder().join(TARGET).join("debug");
+    let built = target_folder().join(TARGET).join("release");
     let ours = [
         ("VMSCOPE_DEV_CACHE", tools::folder().display().to_string()),
         ("PATH", format!("{}:/usr/bin:/bin:/usr/sbin:/sbin:/busybox", built.display())),

@@ -12,6 +12,7 @@ use anyhow::Result;
 use vmscope_testkit::tool;
 
 pub use self::guest::run as in_guest;
+use crate::ports::glibc;
 use crate::{install, shell};
 
 pub const TARGET: &str = "aarch64-unknown-linux-gnu";
@@ -29,7 +30,7 @@ const SUITES: &[(&str, &[&str])] = &[
 
 pub fn run(names: &[&str]) -> Result<()> {
     shell::each(SUITES, names, |arguments| {
-        shell::run(cargo(&["test", "--no-fail-fast"])?.args(*arguments))
+        shell::run(cargo(&["test", "--release", "--no-fail-fast"])?.args(*arguments))
     })
 }
 
@@ -70,6 +71,7 @@ pub fn cargo(arguments: &[&str]) -> Result<Command> {
     let of_target = |name| format!("CARGO_TARGET_{}_{name}", key.to_uppercase());
     cargo.env(of_target("LINKER"), tool("gcc-aarch64").file);
     cargo.env(of_target("RUNNER"), format!("{} emulate run", env::current_exe()?.display()));
+    glibc::use_oldest(&mut cargo, TARGET)?;
     cargo.env(guest::TARGET_FOLDER, shell::target_folder());
     Ok(cargo)
 }

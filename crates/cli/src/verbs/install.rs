@@ -41,7 +41,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Some(drop_in) = drop_in.filter(|_| !files.is_empty()) else {
         return fail(
             format!("this build has no libraries for {}", args.language),
-            "they need x86-64 Linux with glibc",
+            "they need Linux on x86-64 or aarch64",
         );
     };
     for (inside, file) in &files {

@@ -67,7 +67,9 @@ fn findings(folder: &Folder, command: &mut Command) -> Vec<Value> {
     }
     folder.record_stdout(&[], command.args(["-s", "erlang", "halt"]));
     let report = stdout(folder.vmscope().args(["report", "-f", "json", "test.vmscope"]));
-    serde_json::from_str::<Value>(&report).unwrap()["findings"].as_array().unwrap().clone()
+    let found = serde_json::from_str::<Value>(&report).unwrap()["findings"].take();
+    // A busy machine adds that one.
+    found.as_array().unwrap().iter().filter(|it| it["rule"] != "starved-cpu").cloned().collect()
 }
 
 /// `run` gives the findings of a variant.

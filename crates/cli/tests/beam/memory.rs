@@ -40,7 +40,7 @@ fn a_census_names_every_kind_of_holder_and_accounts_for_all() {
         for (steps, size) in [
             ("erlang:apply/2 > hoarder > binaries", 40.0),
             ("stateful > heap", 8.0),
-            ("forgetful > dictionary", 8.0),
+            ("forgetful > dictionary", 1.0),
             ("deaf > mailbox", 16.0),
             ("slow > mailbox", 8.0),
             ("keeper > ETS table sessions", 16.0),

@@ -43,10 +43,17 @@ fn an_abort_with_no_lua_frame_is_survived_and_recorded() {
 }
 
 #[test]
-fn a_state_that_has_moved_is_charged_to_the_thread_that_runs_it() {
+fn a_state_that_has_moved_is_unharmed() {
     let host = Host::new("threads");
     for command in host.commands(&["moved"]) {
         record_unharmed(&["--rate", "20000"], &command, "done\n");
+    }
+}
+
+#[test]
+fn a_state_that_has_moved_is_charged_to_the_thread_that_runs_it() {
+    let host = Host::new("threads");
+    for command in host.commands(&["moved"]) {
         let in_lua = |run: Recorded| amount(&run.profile, Metric::TIME, |_, it| it != ["[host]"]);
         sampled(
             || in_lua(record_unharmed(&[], &command, "done\n")) / 1e9,

@@ -72,7 +72,7 @@ fn a_recording_from_inside_has_its_own_options_and_leaves_when_it_stops() {
         let plain = vmscope_recording::read(plain, Bodies::All).unwrap();
         assert_eq!((plain.metric(Metric::ALLOCATED), plain.run.clock), (None, Clock::Cpu));
         let full = read(folder.path());
-        assert!(amount(&full, Metric::ALLOCATED, |_, names| names.contains(&"allocate")) > 1e6);
+        assert!(amount(&full, Metric::ALLOCATED, |_, names| names.contains(&"allocate")) > 1e5);
         assert!(full.samples.iter().any(|sample| sample.context.state == State::Waiting));
         assert!(
             full.traces

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
-use vmscope_testkit::{luajit_libraries, stdout, tool};
+use vmscope_testkit::{luajit_libraries, stdout};
 
 use crate::support::*;
 
@@ -13,7 +13,7 @@ pub struct Host {
 }
 
 pub fn headers() -> PathBuf {
-    tool("luajit").folder().join("include/luajit-2.1")
+    built_in_sources().join("src")
 }
 
 /// What links a program with whichever library `LD_LIBRARY_PATH` has.

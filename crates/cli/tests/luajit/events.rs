@@ -236,7 +236,9 @@ fn every_ir_instruction_knows_its_line_also_after_loop() {
         let on_division = |sample: &Sample, _: &[&str]| {
             crate::support::line(&run.profile, sample) == Some(Lines::single(6))
         };
-        assert!(time_share(&run.profile, on_division) > 0.4);
+        // To an emulator, it is one of six equal instructions.
+        let least = if cfg!(target_arch = "aarch64") { 0.1 } else { 0.4 };
+        assert!(time_share(&run.profile, on_division) > least);
         let located = |sample: &Sample, _: &[&str]| {
             sample.context.site.is_some_and(|site| site.offset.and(site.snapshot).is_some())
         };

@@ -34,7 +34,9 @@ pub fn check_phases(run: &Recorded) {
         assert!(share > least, "{phase} is {share} {state:?} in {end:?}");
     };
     mostly("phases.compiled", State::Compiled, 0.85, &["phases.compiled"]);
-    mostly("phases.inlined", State::Compiled, 0.7, &["phases.inlined", "outer", "inner"]);
+    // To an emulator, a division costs no more than the loop's counter.
+    let least = if cfg!(target_arch = "aarch64") { 0.45 } else { 0.7 };
+    mostly("phases.inlined", State::Compiled, least, &["phases.inlined", "outer", "inner"]);
     mostly("phases.interpreted", State::Interpreted, 0.85, &[]);
     mostly("phases.builtin", State::Native, 0.8, &["phases.builtin", "string.gsub"]);
     mostly("phases.collecting", State::Gc, 0.2, &[]);

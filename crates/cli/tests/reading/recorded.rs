@@ -79,3 +79,23 @@ fn recordings_of_format_version_1_give_the_figures_of_the_first_release() {
     assert_has(&text, "11 NYI: bytecode FNEW phases.lua:14 began at phases.lua:13; blacklisted");
     assert_has(&folder.text("export luajit -f jdump"), "------ LOOP ------------");
 }
+
+/// It is of `phases.lua 0.2`, on the built-in LuaJIT under `cargo xtask emulate`.
+#[test]
+fn a_recording_from_aarch64_has_its_own_listings_also_beside_one_from_x86_64() {
+    let folder = Folder::new();
+    folder.write("arm", include_bytes!("aarch64.vmscope"));
+    folder.write("x86", include_bytes!("version-1/luajit.vmscope"));
+    folder.text("merge arm x86 -o both");
+    for name in ["arm", "both"] {
+        let listing = folder.text(&format!("export {name} -f jdump"));
+        assert_has(&listing, "0009 x28 >+ int ADDOV 0008 0004");
+        assert_has(&listing, "bl 0xaaaadb8db8c8 ->lj_vm_modi");
+        assert_has(&listing, "adds w28, w0, w26 aaaadc05ffd0 b.vs 0xaaaadc05fff8 ->2");
+        assert_has(&listing, "b.le 0xaaaadc05ffbc ->LOOP");
+        assert_eq!(listing.contains("xmm"), name == "both");
+        assert_eq!(folder.json(&format!("report {name}"))["findings"][0]["rule"], "closure");
+    }
+    let total = |name| folder.json(&format!("report {name}"))["totals"]["time"].as_u64().unwrap();
+    assert_eq!((total("arm"), total("both") - total("x86")), (412_383_000, 412_383_000));
+}

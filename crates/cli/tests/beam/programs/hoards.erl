@@ -7,7 +7,7 @@
 main([Crowd]) ->
     start(hoarder, fun() -> [binary:copy(<<N>>, 8000) || N <- lists:seq(1, 5 * ?UNIT div 8000)] end),
     start(stateful, fun() -> lists:seq(1, ?UNIT div 16) end),
-    start(forgetful, fun() -> put(cache, maps:from_keys([{N, N} || N <- lists:seq(1, 50)], lists:seq(1, ?UNIT div 16))), ok end),
+    start(forgetful, fun() -> put(cache, maps:from_keys([{N, N} || N <- lists:seq(1, 50)], lists:seq(1, ?UNIT div 128))), ok end),
     start(keeper, fun() ->
         ets:insert(ets:new(sessions, [private]), [{N, lists:seq(1, 500)} || N <- lists:seq(1, 2 * ?UNIT div 8000)]),
         ets:insert(ets:new(pictures, [private]), [{N, binary:copy(<<N>>, 8000)} || N <- lists:seq(1, 3 * ?UNIT div 8000)])

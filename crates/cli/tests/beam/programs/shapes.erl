@@ -177,7 +177,7 @@ sweeps(Variant) ->
     Options = case Variant of slow -> [{fullsweep_after, 0}]; fixed -> [] end, % << sweeps
     Store = fun() ->
         {Index, Block} = {pairs(100000), <<0:800000>>},
-        times(600, fun(_) -> byte_size(binary:copy(Block)) + element(1, hd(Index)) end)
+        times(600, fun(_) -> work(byte_size(binary:copy(Block)) + element(1, hd(Index)), 20000) end)
     end,
     await(spawn_opt(Store, [monitor | Options])).
 

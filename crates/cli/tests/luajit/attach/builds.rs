@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use vmscope_testkit::{command, stdout};
+use vmscope_testkit::{LuaJit, command, stdout};
 
 use crate::embedded::built_in_sources;
 
@@ -22,6 +22,18 @@ pub static STATIC: LazyLock<PathBuf> =
 pub static MUSL: LazyLock<PathBuf> = LazyLock::new(|| {
     link(command("musl-gcc"), "luajit-musl", &["-Wl,--defsym,_dl_find_object=abort"])
 });
+
+/// These are at hand only for x86-64.
+pub fn foreign() -> Vec<Command> {
+    let builds = || vec![Command::new(&*WITHOUT_GC64), command("tarantool"), Command::new(&*MUSL)];
+    cfg!(target_arch = "x86_64").then(builds).unwrap_or_default()
+}
+
+/// With one of each size of reference. aarch64 has only GC64.
+pub fn of_all_shapes() -> impl Iterator<Item = Command> {
+    let narrow = cfg!(target_arch = "x86_64").then(|| Command::new(&*WITHOUT_GC64));
+    LuaJit::all().map(|luajit| luajit.command()).into_iter().chain(narrow)
+}
 
 pub static WITHOUT_GC64: LazyLock<PathBuf> = LazyLock::new(without_gc64);
 

@@ -175,7 +175,7 @@ fn a_command_that_the_agent_cannot_enter_is_read_from_outside() {
         check_phases(&run);
     });
     let busy = "local function busy() while os.clock() < 0.5 do for _ = 1, 1e6 do end end end busy() os.exit(3)";
-    for mut program in [Command::new(&*WITHOUT_GC64), command("tarantool"), Command::new(&*MUSL)] {
+    for mut program in foreign() {
         let run = record(&[], program.args(["-e", busy]));
         assert!(run.status == Some(3) && run.warns("read-from-outside"), "{}", run.stderr);
         assert_eq!(run.stderr, "");

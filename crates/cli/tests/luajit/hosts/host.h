@@ -57,7 +57,7 @@ static inline double thread_seconds(void)
 static inline void call_for(lua_State *L, const char *function, double seconds)
 {
     for (double end = thread_seconds() + seconds; thread_seconds() < end;) {
-        call(L, function, 1e5);
+        call(L, function, 2e4);
     }
 }
 

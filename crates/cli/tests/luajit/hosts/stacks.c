@@ -1,6 +1,7 @@
 /* Stacks that are large enough for the host, and for little else. */
 #include "host.h"
 
+#include <limits.h>
 #include <sys/time.h>
 
 static void use_a_kilobyte_for_a_while(int number)
@@ -32,7 +33,7 @@ static void *work(void *unused)
 int main(int count, char **words)
 {
     if (SCENARIO("thread")) {
-        pthread_join(start_thread(work, NULL, 16 << 10), NULL);
+        pthread_join(start_thread(work, NULL, PTHREAD_STACK_MIN > 16 << 10 ? PTHREAD_STACK_MIN : 16 << 10), NULL);
     } else {
         if (SCENARIO("signal")) {
             handle_alarms_on_a_small_stack();

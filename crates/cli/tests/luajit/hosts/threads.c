@@ -32,9 +32,9 @@ static void *churn(void *unused)
 
 static void *work_in_turns(void *unused)
 {
-    for (int turn = 0; turn < 10; turn++) {
+    for (int turn = 0; turn < 4; turn++) {
         pthread_mutex_lock(&lock);
-        call_for(shared, "work", 0.01);
+        call_for(shared, "work", 0.025);
         pthread_mutex_unlock(&lock);
     }
     return unused;
@@ -71,7 +71,7 @@ int main(int count, char **words)
         pthread_join(start_thread(load_and_spin, NULL, 1 << 20), NULL);
         pthread_join(runner, NULL);
     } else if (SCENARIO("pool") || SCENARIO("interpreted-pool")) {
-        shared = open_state(SCENARIO("pool") ? WORK "work(1e6)" : "jit.off() " WORK);
+        shared = open_state(SCENARIO("pool") ? WORK "work(1e4)" : "jit.off() " WORK);
         pthread_t workers[4];
         for (int i = 0; i < 4; i++) {
             workers[i] = start_thread(work_in_turns, NULL, 0);

@@ -56,7 +56,7 @@ for _, field in ipairs({ "link", "linktype", "nexit", "nins", "nk" }) do
   same(inner.info[field], util.traceinfo(1)[field])
 end
 has(inner.ir, "^%.%.%.%. " .. (" "):rep(13) .. "SNAP   #0   %[ %-%-%-%- ")
-has(inner.ir, "\n0001 %w%w%w      int SLOAD  #%d+ +CI\n")
+has(inner.ir, "\n0001 %w%w%w      int SLOAD  #%d+ +C?I\n")
 has(inner.snap, "^%-%-%-%- TRACE 1 snapshots\n#0   0001 %[ %-%-%-%- ")
 has(inner.mcode, "\n%->LOOP:\n")
 has(inner.mcode, "\t%->1\n")

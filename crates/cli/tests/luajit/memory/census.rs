@@ -6,7 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 use vmscope_model::*;
-use vmscope_testkit::{LuaJit, command, stdout};
+use vmscope_testkit::{LuaJit, stdout};
 
 use crate::attach::Running;
 use crate::attach::builds::*;
@@ -113,14 +113,13 @@ fn planted_holders_are_named_on_every_build() {
 
 #[test]
 fn planted_holders_are_named_where_the_agent_cannot_enter() {
-    [&*WITHOUT_GC64, &*STATIC, &*MUSL].map(Command::new).into_iter().for_each(check_holders);
-    check_holders(command("tarantool"));
+    check_holders(Command::new(&*STATIC));
+    foreign().into_iter().for_each(check_holders);
 }
 
 #[test]
 fn a_new_state_is_accounted_for_as_well() {
-    let commands = LuaJit::all().map(|luajit| luajit.command());
-    for mut command in commands.into_iter().chain([Command::new(&*WITHOUT_GC64)]) {
+    for mut command in of_all_shapes() {
         let ready = "print() io.flush() io.read() os.exit()";
         let (program, _) = start(command.args(["-e", ready]), "holders.lua");
         let run = census(program.0.id(), &[]);
