@@ -154,9 +154,10 @@ impl Rule {
         self.frame.filter(|(base, _)| *base == STACK_POINTER).map(|(_, offset)| offset as usize)
     }
 
-    /// A thread's first function says that it has no caller.
-    pub fn is_root(self) -> bool {
-        self.frame.is_some() && self.return_address.is_none() && !self.is_in_link
+    /// A thread's first function says that it has no caller. Or, as an older glibc's on aarch64,
+    /// it has made a call without saving its own return address.
+    pub fn is_root(self, has_called: bool) -> bool {
+        self.frame.is_some() && self.return_address.is_none() && (has_called || !self.is_in_link)
     }
 
     /// `read` gives a word of the stack.

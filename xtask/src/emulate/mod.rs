@@ -17,20 +17,50 @@ use crate::{install, shell};
 
 pub const TARGET: &str = "aarch64-unknown-linux-gnu";
 
-/// The arguments of `cargo test`.
+struct Suite {
+    targets: &'static str,
+    /// Parts of the names of tests. None means all.
+    only: &'static str,
+    except: &'static str,
+}
+
+/// Emulation is twenty times slower, so these are the tests that reach each piece of aarch64's code.
 #[rustfmt::skip]
-const SUITES: &[(&str, &[&str])] = &[
-    ("machine", &["-p", "vmscope-target", "-p", "vmscope-agent", "-p", "vmscope-tracer", "-p", "vmscope-modules", "-p", "vmscope-journal", "--tests"]),
-    ("sdk", &["-p", "vmscope-sdk", "-p", "vmscope-sdk-c", "--tests"]),
-    ("luajit", &["-p", "vmscope", "--test", "luajit"]),
-    ("findings", &["-p", "vmscope", "--test", "advice", "rules::"]),
-    ("beam", &["-p", "vmscope", "--test", "beam"]),
-    ("beam-exact", &["-p", "vmscope", "--test", "beam_exact"]),
+const SUITES: &[(&str, Suite)] = &[
+    ("machine", Suite {
+        targets: "-p vmscope-target -p vmscope-agent -p vmscope-tracer -p vmscope-modules -p vmscope-journal -p vmscope-sdk --tests",
+        only: "",
+        except: "",
+    }),
+    ("luajit", Suite {
+        targets: "-p vmscope --test luajit",
+        only: "activities:: attach:: c_hosts:: coexistence:: detaching:: events:: exact::a_small exact::counting hosts::nginx_w \
+            hosts::wrk jdump:: memory::census memory::pausing what_is_let_go the_tables_have looms_faults an_interpreters_helper \
+            native::frames native::waiting refusals:: samples::alloc samples::phases spans::calls::every spans::requests::each \
+            spans::waits::susp a_stack_overflow the_jit_can_work",
+        // The system lacks the first five. The others take minutes, or need a real processor's speed.
+        except: "neovim tarantool without_gc64 musl go_can has_moved time_in_a_built_in",
+    }),
+    ("findings", Suite {
+        targets: "-p vmscope --test advice",
+        only: "rules::branch_explosion rules::closure_in_loop rules::escaping_table rules::a_flush_loop rules::a_healthy \
+            rules::mixed_types rules::rare_branch_first rules::stale_blacklist rules::stitch rules::string_append \
+            rules::tail_call_to_builtin",
+        except: "",
+    }),
+    ("beam", Suite {
+        targets: "-p vmscope --test beam --test beam_exact",
+        only: "builtins:: erl_behaves a_census_names a_recording_has_the_size native::native_frames native::the_vms \
+            a_node_is_found shares_agree a_stack_holds waits::each_kind calls_are_counted eflambe_has_its_formats",
+        except: "",
+    }),
 ];
 
 pub fn run(names: &[&str]) -> Result<()> {
-    shell::each(SUITES, names, |arguments| {
-        shell::run(cargo(&["test", "--release", "--no-fail-fast"])?.args(*arguments))
+    shell::each(SUITES, names, |suite| {
+        let mut test = cargo(&["test", "--release", "--no-fail-fast"])?;
+        test.args(suite.targets.split(' ')).arg("--").args(suite.only.split_whitespace());
+        shell::run(test.args(suite.except.split_whitespace().flat_map(|name| ["--skip", name])))
     })
 }
 

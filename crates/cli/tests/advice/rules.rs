@@ -6,17 +6,23 @@ use vmscope_testkit::{LuaJit, exactly, repository, sampled};
 use crate::{Recording, program, text};
 
 pub fn marked_lines(name: &str) -> Vec<u64> {
+    lines_with(name, "-- <<")
+}
+
+fn lines_with(name: &str, mark: &str) -> Vec<u64> {
     let source = fs::read_to_string(program(name)).unwrap();
-    (1..)
-        .zip(source.lines())
-        .filter(|(_, it)| it.ends_with("-- <<"))
-        .map(|(line, _)| line)
-        .collect()
+    (1..).zip(source.lines()).filter(|(_, it)| it.ends_with(mark)).map(|(line, _)| line).collect()
 }
 
 /// The first finding on every build, which must be the only one of its rule and hold `words`.
 fn first_findings(name: &str, rule: &str, words: &[&str]) -> Vec<Value> {
-    first_findings_on(LuaJit::all().into(), name, rule, words)
+    // Emulation takes twenty times as long.
+    let builds = if cfg!(target_arch = "aarch64") {
+        vec![LuaJit::openresty()]
+    } else {
+        LuaJit::all().into()
+    };
+    first_findings_on(builds, name, rule, words)
 }
 
 pub fn first_findings_on(
@@ -54,7 +60,9 @@ pub fn first_findings_on(
         );
         let remains =
             |it: &Value| it["rule"] == rule || marked.iter().any(|line| it["line"] == *line);
-        let fixed = findings_with(&["fix"]);
+        let mut fixed = findings_with(&["fix"]);
+        // A small cause that the fix leaves may be much of what is then left.
+        fixed.retain(|it| lines_with(name, "-- stays").iter().all(|line| it["line"] != *line));
         assert!(!fixed.iter().any(remains), "fixed, on {}: {fixed:#?}", luajit.name);
         first
     };

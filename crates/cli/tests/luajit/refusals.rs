@@ -15,7 +15,7 @@ const BUSY: &str = "local x = 0 for i = 1, 2e7 do x = x + i % 7 end print('done'
 fn a_ban_on_making_code_is_named() {
     let (host, folder) = (Host::new("sandbox"), TempDir::new().unwrap());
     for luajit in LuaJit::all() {
-        let mut command = Command::new(host.program());
+        let mut command = host.commands(&[]).next().unwrap();
         wrap(command.arg("no-code"), luajit.command().args(["-joff", "-e", BUSY]));
         // Nothing else could be recorded from outside.
         let output = recorder(folder.path(), &["--mode", "exact"], &command).output().unwrap();

@@ -26,7 +26,7 @@ fn the_jit_can_work_in_the_last_frames_of_a_stack() {
             let run = record(options, &command);
             let outcome = (run.status, run.stdout.as_str(), run.stderr.as_str());
             assert_eq!(outcome, (Some(0), "survived\n", ""), "{place} on {}", luajit.name);
-            let shares_stack = ["luajit-debian", "luajit"].contains(&luajit.name);
+            let shares_stack = ["luajit-debian", "luajit", "luajit2"].contains(&luajit.name);
             assert_eq!(run.warns("exits-incomplete"), shares_stack, "{place} on {}", luajit.name);
         }
     }

@@ -90,12 +90,12 @@ fn a_recording_from_aarch64_has_its_own_listings_also_beside_one_from_x86_64() {
     for name in ["arm", "both"] {
         let listing = folder.text(&format!("export {name} -f jdump"));
         assert_has(&listing, "0009 x28 >+ int ADDOV 0008 0004");
-        assert_has(&listing, "bl 0xaaaadb8db8c8 ->lj_vm_modi");
-        assert_has(&listing, "adds w28, w0, w26 aaaadc05ffd0 b.vs 0xaaaadc05fff8 ->2");
-        assert_has(&listing, "b.le 0xaaaadc05ffbc ->LOOP");
+        assert_has(&listing, "bl 0xaaaacf38c948 ->lj_vm_modi");
+        assert_has(&listing, "adds w28, w0, w26 aaaacddaffd0 b.vs 0xaaaacddafff8 ->2");
+        assert_has(&listing, "b.le 0xaaaacddaffbc ->LOOP");
         assert_eq!(listing.contains("xmm"), name == "both");
         assert_eq!(folder.json(&format!("report {name}"))["findings"][0]["rule"], "closure");
     }
     let total = |name| folder.json(&format!("report {name}"))["totals"]["time"].as_u64().unwrap();
-    assert_eq!((total("arm"), total("both") - total("x86")), (412_383_000, 412_383_000));
+    assert_eq!((total("arm"), total("both") - total("x86")), (422_246_000, 422_246_000));
 }

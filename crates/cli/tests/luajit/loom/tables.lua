@@ -75,7 +75,7 @@ same(inner.rec[1][1], nested)
 has(inner.rec[1][3], "^0009  FORL +%d => 0009$")
 same(inner.evt[1][1] .. inner.evt[1][3] .. inner.evt[2][1], "start9stop")
 same(inner.evt[2][2], nested)
-same(table.concat(inner.evt[3], " ", 1, 4) .. " " .. #inner.evt[3], "exit 3 16 16 36")
+same(table.concat(inner.evt[3], " ", 1, 4) .. " " .. #inner.evt[3], jit.arch == "arm64" and "exit 3 32 32 68" or "exit 3 16 16 36")
 
 local texts, builtin = {}, nil
 for index, step in ipairs(third.rec) do

@@ -138,7 +138,7 @@ impl Libraries {
                 unwound.frames.extend(
                     code.map(NativeFrame::Code).or(is_generated.then_some(NativeFrame::Generated)),
                 );
-                unwound.is_whole = rule.is_some_and(Rule::is_root);
+                unwound.is_whole = rule.is_some_and(|rule| rule.is_root(depth > 0));
                 let caller = match rule {
                     Some(rule) => rule.caller(registers, |address| memory.read(address)),
                     None => code.and_then(|_| registers.after_return()),
