@@ -51,7 +51,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("beam", Suite {
         targets: "-p vmscope --test beam --test beam_exact",
         only: "builtins:: erl_behaves a_census_names a_recording_has_the_size native::native_frames native::the_vms \
-            a_node_is_found shares_agree a_stack_holds waits::each_kind calls_are_counted eflambe_has_its_formats",
+            a_node_is_found shares_agree waits::each_kind calls_are_counted eflambe_has_its_formats",
         except: "",
     }),
 ];

@@ -8,11 +8,10 @@ use vmscope_target::arch::{Registers, STACK_POINTER};
 use super::image::Image;
 use super::machine;
 use super::memory::{Mapped, WORD};
-use super::switch::FRAME_POINTER;
+use super::switch::{FRAME_POINTER, callers_frames};
 use super::unwind::{CFrame, Trail, Unwinder};
 
 const FARTHEST_BYTES: usize = 64 << 10;
-const LARGEST_FRAME_BYTES: usize = 512;
 
 /// Innermost first, and empty if they were not found. `base` is the address of the registers.
 pub fn find<'a>(
@@ -27,11 +26,11 @@ pub fn find<'a>(
         if !image.code.contains(&word) || !machine::follows_call(word) {
             continue;
         }
-        let reach = if unwinder.needs_frame_pointer(word - 1) { LARGEST_FRAME_BYTES } else { 0 };
-        let is_root = (slot + WORD..=slot + WORD + reach).step_by(WORD).any(|frame_pointer| {
+        let before = trail.stack.word(slot - WORD).unwrap_or(0);
+        let mut frames = callers_frames(slot, before, unwinder.needs_frame_pointer(word - 1));
+        let is_root = frames.any(|frame| {
             let mut registers = Registers { pc: word - 1, ..Registers::default() };
-            (registers.general[STACK_POINTER], registers.general[FRAME_POINTER]) =
-                (slot + WORD, frame_pointer);
+            [registers.general[STACK_POINTER], registers.general[FRAME_POINTER]] = frame;
             unwinder.unwind(registers, 0, None, trail).is_whole
         });
         if is_root {

@@ -206,13 +206,10 @@ impl Unwinder {
             let is_waiting = calls_own && rule.routine == Some(Routine::Locking);
             let routine = if is_waiting { Some(Routine::Lock) } else { rule.routine };
             unwound.routine = Routine::choose(routine, unwound.routine);
-            // The table of a thread's first function says that it has no return address to read.
-            let mut is_first = rule.step.frame_bytes().is_some();
-            let caller = rule.step.caller(unwound.last, |at| {
-                is_first = false;
-                stack.word(at)
-            });
-            let Some(caller) = caller else { return Unwound { is_whole: is_first, ..unwound } };
+            let Some(caller) = rule.step.caller(unwound.last, |at| stack.word(at)) else {
+                // Guesses get here too, so only the table's own word counts.
+                return Unwound { is_whole: rule.step.is_root(false), ..unwound };
+            };
             unwound.last = caller;
         }
         Unwound { is_whole: self.is_at_end(&unwound.last, base), ..unwound }

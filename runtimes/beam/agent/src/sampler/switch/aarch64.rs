@@ -112,3 +112,13 @@ pub fn update_x_registers(terms: &mut [Term], registers: &Registers, is_in_c: bo
     let kept = &X_REGISTERS[..if is_in_c { 4 } else { X_REGISTERS.len() }];
     terms.iter_mut().zip(kept).for_each(|(term, &number)| *term = registers.general[number]);
 }
+
+/// The stack and frame pointers that a function may have, if its return address is in this slot.
+/// The word before that points to its frame record, which starts its frame.
+pub fn callers_frames(
+    slot: usize,
+    before: usize,
+    _needs_pointer: bool,
+) -> impl Iterator<Item = [usize; 2]> {
+    (before > slot).then_some([before; 2]).into_iter()
+}

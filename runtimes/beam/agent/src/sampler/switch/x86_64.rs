@@ -51,3 +51,14 @@ pub fn x_registers(registers: &Registers, base: usize, _nif_return: usize) -> Op
 
 /// All X registers are in memory.
 pub fn update_x_registers(_terms: &mut [Term], _: &Registers, _is_in_c: bool) {}
+
+/// The stack and frame pointers that a function may have, if its return address is in this slot.
+pub fn callers_frames(
+    slot: usize,
+    _before: usize,
+    needs_pointer: bool,
+) -> impl Iterator<Item = [usize; 2]> {
+    const LARGEST_FRAME_BYTES: usize = 512;
+    let (top, reach) = (slot + WORD, if needs_pointer { LARGEST_FRAME_BYTES } else { 0 });
+    (top..=top + reach).step_by(WORD).map(move |pointer| [top, pointer])
+}
