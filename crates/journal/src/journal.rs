@@ -49,6 +49,7 @@ pub(crate) trait Peer: Send + Sync {
     fn is_gone(&self) -> bool;
 
     /// What the other end is called in this process.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     fn set_pid(&self, _pid: i32) {}
 }
 

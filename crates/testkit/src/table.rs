@@ -49,6 +49,7 @@ pub const TOOLS: &[Tool] = &[
     row("speedscope", "node_modules/speedscope/dist/release/index.html", Npm(&["speedscope@1.24"])),
     row("ajv", "node_modules/.bin/ajv", Npm(&["ajv-cli@5"])),
 
+    row("rust-aarch64", "bin/cargo", Conda(&["rust=1.94.0", "rust-std-aarch64-unknown-linux-gnu=1.94.0"])),
     row("cbindgen", "cbindgen", System(&["cbindgen-web"])),
     row("python", "bin/python", Python(&["ruff==0.14.*", "mypy==1.18.*"])),
     row("zexus-1", "bin/python", Python(&["zexus==1.6.2", "pytest==9.*"])),
@@ -62,7 +63,7 @@ pub const PEERS: &[Tool] = &[
     row("packaging", "bin/python", Python(&["maturin>=1.8,<2", "wheel>=0.45"])),
     row("glibc-2.28", "x86_64-conda-linux-gnu/sysroot", Conda(&["sysroot_linux-64=2.28"])),
     row("glibc-2.28-aarch64", "aarch64-conda-linux-gnu/sysroot", Conda(&["sysroot_linux-aarch64=2.28"])),
-    // Debian's needs glibc 2.35. This one loads on 2.28, and on musl.
+    // Debian's needs glibc 2.35. This one loads on 2.28.
     row("libgcc", "lib/libgcc_s.so.1", Conda(&["libgcc"])),
     // conda-forge has no standard library for musl, so that is built from its source.
     row("rust-musl", "bin/cargo", Conda(&["rust=1.94.0", "rust-src=1.94.0"])),
@@ -74,7 +75,6 @@ pub const PEERS: &[Tool] = &[
 /// What building for aarch64 and emulating it need. `cargo xtask emulate` installs it.
 #[rustfmt::skip]
 pub const AARCH64: &[Tool] = &[
-    row("rust-aarch64", "bin/cargo", Conda(&["rust=1.94.0", "rust-std-aarch64-unknown-linux-gnu=1.94.0"])),
     row("gcc-aarch64", "aarch64-linux-gnu-gcc", System(&["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"])),
     row("qemu", "usr/bin/qemu-system-aarch64", Completed(&["qemu-system-arm", "cpio"])),
     row("arm64-root", "bin/busybox", Arm64Root(&[
@@ -83,7 +83,7 @@ pub const AARCH64: &[Tool] = &[
         "lua-check", "lua-penlight", "lua-cjson", "lua-dkjson", "libcurl4", "erlang-nox", "erlang-dev", "elixir",
     ])),
     row("otp27", "bin/erl", Unpacked(&[
-        "erlang-base", "erlang-crypto", "erlang-syntax-tools", "libc6", "libcap2", "libgcc-s1", "libssl3t64", "libstdc++6",
+        "erlang-base", "erlang-crypto", "erlang-eunit", "erlang-syntax-tools", "libc6", "libcap2", "libgcc-s1", "libssl3t64", "libstdc++6",
         "libsystemd0", "libtinfo6", "libzstd1", "zlib1g",
     ])),
     row("patchelf", "usr/bin/patchelf", Unpacked(&["patchelf"])),

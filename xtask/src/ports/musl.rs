@@ -46,7 +46,10 @@ fn unwinder_options() -> Result<[String; 3]> {
 
 /// Makes it a system with musl, and no glibc.
 pub fn furnish(root: &Root) -> Result<()> {
-    shell::installed("musl-gcc")?;
+    // Our `libgcc_s` was built for glibc. It names that loader, and musl's finds two symbols missing.
+    let mut stand_in = Command::new(shell::installed("musl-gcc")?);
+    stand_in.args(["-shared", "-fPIC", "xtask/src/ports/libgcc_needs.c", "-o"]);
+    shell::run(stand_in.arg(root.place("lib/ld-linux-x86-64.so.2")?))?;
     root.copy(Path::new("/lib/ld-musl-x86_64.so.1"), "lib/ld-musl-x86_64.so.1")?;
     root.copy(&shell::installed("libgcc")?, "usr/lib/libgcc_s.so.1")
 }
