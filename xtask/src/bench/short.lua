@@ -4,7 +4,9 @@ local List, Set = require("pl.List"), require("pl.Set")
 local pretty, stringx, tablex = require("pl.pretty"), require("pl.stringx"), require("pl.tablex")
 
 local function order(id)
-  local items = List.range(id % 7 + 1):map(function(n) return { sku = "sku-" .. n * id % 97, price = n / 4 } end)
+  local items = List.range(id % 7 + 1):map(function(n)
+    return { sku = "sku-" .. n * id % 97, price = n / 4 }
+  end)
   return { id = id, note = ("  deliver to door %d, please  "):format(id % 31), items = items }
 end
 

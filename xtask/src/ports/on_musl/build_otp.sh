@@ -13,5 +13,5 @@ build() {
 header=$system/opt/jit/asmjit/asmjit.hpp.gch
 build erts/emulator -f $system/Makefile TYPE=opt generate $header CXX=true
 build erts/emulator -f $system/Makefile TYPE=opt --assume-old=$header
-build erts/etc/common opt
+build erts/etc/common -f $system/Makefile TYPE=opt "$PWD/bin/$system/erlexec" "$PWD/bin/$system/inet_gethost"
 build erts/epmd/src opt

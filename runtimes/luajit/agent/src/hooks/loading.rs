@@ -25,13 +25,13 @@ unsafe extern "C-unwind" fn read_along(
     tee: *mut c_void,
     size: *mut usize,
 ) -> *const c_char {
-    const BYTECODE_MARK: u8 = 0x1b;
+    const BYTECODE_MARK: c_char = 0x1b;
     // SAFETY: `load` passed its `Tee`, and a reader returns null or `size` bytes.
     unsafe {
         let tee = &mut *tee.cast::<Tee>();
         let piece = (tee.reader)(lua, tee.data, size);
         if let Some(text) = tee.text.as_mut().filter(|_| !piece.is_null() && *size > 0) {
-            let is_bytecode = text.is_empty() && *piece as u8 == BYTECODE_MARK;
+            let is_bytecode = text.is_empty() && *piece == BYTECODE_MARK;
             // One byte more tells the decoder that the text goes on.
             let kept = (*size).min(MOST_SOURCE_BYTES + 1 - text.len());
             if is_bytecode || text.try_reserve(kept).is_err() {
