@@ -10,6 +10,8 @@ use crate::shell;
 
 pub const TRIPLE: &str = "x86_64-unknown-linux-musl";
 const TOOL: &str = "rust-musl";
+/// Without it no error of LuaJIT's is caught. Rust asks for it, but Debian's musl-gcc does not.
+const FRAME_INDEX: &str = "-Wl,--eh-frame-hdr";
 
 pub fn cargo(arguments: &[&str]) -> Result<Command> {
     let mut cargo = super::cargo_of(TOOL, TRIPLE, arguments)?;
@@ -17,6 +19,7 @@ pub fn cargo(arguments: &[&str]) -> Result<Command> {
     let compiler = shell::installed("musl-gcc")?;
     cargo.env(format!("CC_{TRIPLE}"), &compiler).env(super::of_target(TRIPLE, "LINKER"), compiler);
     super::add_options(&mut cargo, TRIPLE, &unwinder_options()?);
+    cargo.env(format!("CFLAGS_{TRIPLE}"), unwinder_options()?.join(" ") + " " + FRAME_INDEX);
     Ok(cargo)
 }
 
@@ -26,7 +29,7 @@ pub fn target_folder() -> PathBuf {
 
 pub fn compiler() -> Result<Command> {
     let mut compiler = Command::new(shell::installed("musl-gcc")?);
-    compiler.args(unwinder_options()?);
+    compiler.args(unwinder_options()?).arg(FRAME_INDEX);
     Ok(compiler)
 }
 

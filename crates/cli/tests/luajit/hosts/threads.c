@@ -58,10 +58,12 @@ static void *call_compute(void *coroutine)
     return NULL;
 }
 
+#ifdef __GLIBC__
 static void work_on_fibre(void)
 {
     call_for(shared, "work", 0.4);
 }
+#endif
 
 int main(int count, char **words)
 {
@@ -91,6 +93,7 @@ int main(int count, char **words)
             usleep(100);
         }
         pthread_join(computer, NULL);
+#ifdef __GLIBC__
     } else if (SCENARIO("fibre")) {
         ucontext_t fibre, home;
         shared = open_state(WORK);
@@ -99,6 +102,7 @@ int main(int count, char **words)
         fibre.uc_link = &home;
         makecontext(&fibre, work_on_fibre, 0);
         swapcontext(&home, &fibre);
+#endif
     }
     puts("done");
 }
