@@ -65,8 +65,10 @@ local function check_jit()
   local info = util.traceinfo(1)
   local code, address, loop = util.tracemc(1)
   local last = util.tracesnap(1, info.nexit - 1)
+  ---@diagnostic disable-next-line: redundant-parameter
+  local stub = util.traceexitstub(0) or util.traceexitstub(1, 0)
   check("trace", address, #code, loop, info.nins, info.nk, info.nexit, info.link, last[0], last[1],
-    util.traceexitstub(0) or util.traceexitstub(1, 0), jit.security and jit.security("mcode") or 1)
+    stub, jit.security and jit.security("mcode") or 1)
   local last_opcode = 0
   for reference = 1, info.nins do
     last_opcode = math.max(last_opcode, bit.rshift(select(2, util.traceir(1, reference)), 8))
