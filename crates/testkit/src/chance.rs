@@ -22,15 +22,19 @@ pub fn exactly<T>(check: impl FnOnce() -> T) -> T {
 pub fn sampled<Run, T>(mut run: impl FnMut() -> Run, check: impl Fn(Run) -> T) -> T {
     for number in 1..RUNS {
         let outcome = run();
-        match catch_unwind(AssertUnwindSafe(|| check(outcome))) {
+        let panic = match catch_unwind(AssertUnwindSafe(|| check(outcome))) {
             Ok(result) => return result,
             Err(panic) if IS_EXACT.take() => resume_unwind(panic),
-            Err(_) => {}
-        }
+            Err(panic) => panic,
+        };
+        let message = panic.downcast_ref::<String>().and_then(|it| it.lines().next()).unwrap_or("");
         // The test harness would hide what `eprintln!` prints.
         let (thread, place) = (std::thread::current(), Location::caller());
         let test = thread.name().unwrap_or("a test");
-        let _ = writeln!(std::io::stderr(), "{test}: run {number} of {RUNS} missed at {place}");
+        let _ = writeln!(
+            std::io::stderr(),
+            "{test}: run {number} of {RUNS} missed at {place}: {message:.200}"
+        );
     }
     check(run())
 }

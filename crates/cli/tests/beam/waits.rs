@@ -72,7 +72,11 @@ fn clients_behind_a_saturated_server_name_it_when_launched() {
             let mut erl = folder.erl(release);
             erl.args(["-run", "counter", "main", "200"]);
             let mut node = Node::start(wrap(folder.recorder(options).arg("--"), &erl));
-            std::thread::sleep(std::time::Duration::from_secs(4));
+            std::thread::sleep(std::time::Duration::from_secs(if options.len() == 1 {
+                6
+            } else {
+                2
+            }));
             let truth = timings(&mut node);
             node.finish();
             truth
