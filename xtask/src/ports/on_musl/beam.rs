@@ -24,9 +24,9 @@ pub fn check(system: &System) -> Result<()> {
     sampled.expect_share("stages:collecting/", ";garbage_collect", 0.6)?;
 
     let native = system.record(&format!("--native -- {ERL} -s foreign main"))?;
-    native.expect_share("foreign:spin/1", ";spin_nif;repeat;spin", 0.9)?;
-    native.expect_share("foreign:parse/1", ";parse_nif;repeat;parse", 0.9)?;
-    native.expect_share("foreign:spin/1", ";sched_thread_func;", 0.9)?;
+    native.expect_share("foreign:spin/1", ";repeat [foreign.so];spin [foreign.so]", 0.9)?;
+    native.expect_share("ld-musl-x86_64.so.1", "foreign:parse/1", 0.7)?;
+    native.expect_share("foreign:spin/1", ";sched_thread_func [beam.smp];", 0.9)?;
 
     let exact =
         system.record(&format!("--mode exact -- {ERL} -eval 'lists:seq(1, 400), halt()'"))?;

@@ -14,7 +14,7 @@ main() ->
     halt().
 
 serve() ->
-    register(sleeper, spawn(fun() -> {timer:sleep(infinity)} end)),
+    register(sleeper, spawn(fun() -> [timer:sleep(50) || _ <- lists:seq(1, 10000)] end)),
     ok = file:write_file("ready", ""),
     forever().
 

@@ -176,6 +176,12 @@ impl Vm {
                 && self.bifs.has(mfa)
             {
                 seen.callee = bif;
+            } else if cfg!(target_env = "musl")
+                && !unwound.is_whole
+                && !unwound.passed(Landmark::Schedule)
+            {
+                // It is deep in the C library, which has no unwind tables.
+                seen.callee = current(Language::Nif);
             } else if !unwound.passed(Landmark::HeavyBif) {
                 seen.activity = Activity::Scheduling;
             }

@@ -137,7 +137,7 @@ impl Unwinder {
             *word = without_signature(trail.stack.word(at).unwrap_or(0));
         }
         let is_call = |&position: &usize| match (lacks_table, words[position]) {
-            (true, _) if top + (position + 1) * WORD == base => true,
+            (true, _) if base.wrapping_sub(top + (position + 1) * WORD) <= OWN_FRAME_BYTES => true,
             (true, word) => self.tables.rule(word).is_some() && machine::follows_call(word),
             (false, word) => {
                 leaf.library.has(word)

@@ -7,6 +7,7 @@ use super::machine;
 use super::memory::WORD;
 use super::module::Code;
 use super::observe::{Callee, Leaf, Observation, Vm};
+use super::switch::HAS_RETURN_SLOT;
 use crate::wire::routine::Routine;
 use crate::wire::sample::{Activity, Language};
 
@@ -57,7 +58,11 @@ impl Walker {
         // Shared code that was jumped to may still have the address that its function has pushed.
         let link = seen.link.filter(|link| self.words[1..=read].first() != Some(link));
         self.words[0] = link.unwrap_or(0);
-        let words = frames.push_innermost(seen, &self.words[usize::from(link.is_none())..=read]);
+        let words = frames.push_innermost(
+            seen,
+            link.is_some(),
+            &self.words[usize::from(link.is_none())..=read],
+        );
         if let Some(unread) = frames.push_callers(words)
             && seen.leaf.is_some()
             && depth != Some(0)
@@ -84,7 +89,12 @@ struct Frames<'a, 'b> {
 
 impl Frames<'_, '_> {
     /// Gives the words that are left to be searched.
-    fn push_innermost<'w>(&mut self, seen: &Observation, words: &'w [usize]) -> &'w [usize] {
+    fn push_innermost<'w>(
+        &mut self,
+        seen: &Observation,
+        has_link: bool,
+        words: &'w [usize],
+    ) -> &'w [usize] {
         if let Callee::Known(mfa, language) = seen.callee {
             self.list.push(Frame::Native(mfa, language));
         }
@@ -134,7 +144,12 @@ impl Frames<'_, '_> {
                 let is_marked = !self.list.is_empty();
                 self.list
                     .push(Frame::Erlang(code, if is_marked { code.line } else { code.next_line }));
-                return self.below_frame(word, &code, &words[position + 1..]);
+                let is_in_frame = HAS_RETURN_SLOT && !(has_link && position == 0);
+                return self.below_frame(
+                    word,
+                    &code,
+                    &words[position + usize::from(!is_in_frame)..],
+                );
             }
         }
         words

@@ -1,9 +1,14 @@
-//! `rsp` is the Erlang stack pointer, and `r13` has the process.
+//! `r13` has the process, and `rsp` or `rbp` the Erlang stack pointer.
 
 use std::ops::Range;
 
 use super::super::memory::Mapped;
 use super::SavedStack;
+
+/// OTP does not trust musl to keep signals off a small stack.
+pub const IS_STACK_IN_RSP: bool = cfg!(not(target_env = "musl"));
+/// The number of that register, in an instruction's operand byte.
+const STACK: u8 = if IS_STACK_IN_RSP { 4 } else { 5 };
 
 pub(super) const ALIGNMENT: usize = 1;
 /// Between giving up a frame and leaving the function.
@@ -12,10 +17,12 @@ pub(super) const EPILOGUE_BYTES: usize = 24;
 /// Looks at how the code after a call into C switches back.
 pub fn saved_stack(memory: &Mapped, return_address: usize) -> Option<SavedStack> {
     memory.bytes(return_address, &mut [0; 96]).windows(3).find_map(|bytes| match bytes {
-        // mov rsp, [r13 + disp8]
-        [0x49, 0x8b, 0x65] => Some(SavedStack::InProcess),
+        // mov STACK, [r13 + disp8]
+        [0x49, 0x8b, operands] if *operands == 0x45 | STACK << 3 => Some(SavedStack::InProcess),
         // mov rsp, rbp
         [0x48, 0x89, 0xec] | [0x48, 0x8b, 0xe5] => Some(SavedStack::InRegister),
+        // mov rsp, [rbx + disp]
+        [0x48, 0x8b, 0x63 | 0xa3] if !IS_STACK_IN_RSP => Some(SavedStack::InRegister),
         _ => None,
     })
 }
@@ -134,14 +141,28 @@ pub fn targets(memory: &Mapped, code: Range<usize>, with_jumps: bool) -> Vec<usi
 
 /// How many words the first instruction adds to a function's frame.
 pub(super) fn stack_change(code: &[u8]) -> Option<i32> {
+    const SUB: u8 = 0xe8 | STACK;
+    const ADD: u8 = 0xc0 | STACK;
     let bytes = match *code {
-        [0x48, 0x83, 0xec, bytes, ..] => i32::from(bytes),
-        [0x48, 0x83, 0xc4, bytes, ..] => -i32::from(bytes),
-        [0x48, 0x81, 0xec, low, high, 0, 0, ..] => i32::from_le_bytes([low, high, 0, 0]),
-        [0x48, 0x81, 0xc4, low, high, 0, 0, ..] => -i32::from_le_bytes([low, high, 0, 0]),
+        [0x48, 0x83, SUB, bytes, ..] => i32::from(bytes),
+        [0x48, 0x83, ADD, bytes, ..] => -i32::from(bytes),
+        [0x48, 0x81, SUB, low, high, 0, 0, ..] => i32::from_le_bytes([low, high, 0, 0]),
+        [0x48, 0x81, ADD, low, high, 0, 0, ..] => -i32::from_le_bytes([low, high, 0, 0]),
         _ => return None,
     };
     Some(bytes / 8)
+}
+
+/// Whether a function has moved its return address from the stack in `rbp` to `rdx`, and has yet
+/// to count a reduction, test the count, or jump.
+pub fn is_returning(memory: &Mapped, address: usize) -> bool {
+    /// `mov rdx, [rbp]; mov qword [rbp], imm32`
+    const TAKE: [u8; 8] = [0x48, 0x8b, 0x55, 0, 0x48, 0xc7, 0x45, 0];
+    let buffer = &mut [0; 21];
+    let code = memory.bytes(address.wrapping_sub(buffer.len()), buffer);
+    [0, 3, 5, 9]
+        .into_iter()
+        .any(|since| code.get(9 - since..).is_some_and(|it| it.starts_with(&TAKE)))
 }
 
 /// Whether a `receive` with clauses starts with this code: `lea rdi, [this instruction]`, perhaps

@@ -19,6 +19,8 @@ use super::{Call, Interrupted};
 pub const OWN_FRAME_BYTES: usize = 2 * RECORD_BYTES;
 /// Whether the kernel would put a signal's frame on the Erlang stack.
 pub const RUNS_ON_ERLANG_STACK: bool = false;
+/// Whether a return address on the Erlang stack is a part of the frame that it returns to.
+pub const HAS_RETURN_SLOT: bool = false;
 
 /// The caller's frame pointer, and the return address.
 const RECORD_BYTES: usize = 2 * WORD;
