@@ -12,7 +12,7 @@ use super::libraries::{Library, Permanent, Recent};
 use super::machine;
 use super::memo::Memo;
 use super::memory::{Mapped, WORD, Window};
-use super::switch::{FRAME_POINTER, OWN_FRAME_BYTES};
+use super::switch::{FRAME_POINTER, is_near_base};
 use super::{backtrace, routines};
 use crate::wire::routine::Routine;
 
@@ -137,7 +137,7 @@ impl Unwinder {
             *word = without_signature(trail.stack.word(at).unwrap_or(0));
         }
         let is_call = |&position: &usize| match (lacks_table, words[position]) {
-            (true, _) if base.wrapping_sub(top + (position + 1) * WORD) <= OWN_FRAME_BYTES => true,
+            (true, _) if is_near_base(top + (position + 1) * WORD, base) => true,
             (true, word) => self.tables.rule(word).is_some() && machine::follows_call(word),
             (false, word) => {
                 leaf.library.has(word)
@@ -167,7 +167,7 @@ impl Unwinder {
 
     /// Whether these are the registers of compiled code, or of the start of a thread.
     fn is_at_end(&self, registers: &Registers, base: usize) -> bool {
-        let is_at_base = (0..=OWN_FRAME_BYTES).contains(&base.wrapping_sub(registers.sp()));
+        let is_at_base = is_near_base(registers.sp(), base);
         (is_at_base && !self.knows(registers.pc)) || self.thread_start == Some(registers.pc)
     }
 

@@ -13,7 +13,7 @@ use super::super::memory::{Mapped, WORD, read_word};
 use super::super::terms::Term;
 use super::super::unwind::{MOST_C_FRAMES, Unwound};
 use super::super::{backtrace, machine};
-use super::{Call, Interrupted};
+use super::{Call, Interrupted, is_near_base};
 
 /// How much of the C stack compiled code may take, below the base: shared code may call shared code.
 pub const OWN_FRAME_BYTES: usize = 2 * RECORD_BYTES;
@@ -30,7 +30,7 @@ const X_REGISTERS: [usize; 6] = [25, 26, 27, 28, 15, 16];
 
 /// It lies in the running process's stack only if compiled code runs.
 pub fn erlang_stack(registers: &Registers, base: usize, in_erts: bool) -> Option<usize> {
-    let is_compiled = !in_erts && base.wrapping_sub(registers.sp()) <= OWN_FRAME_BYTES;
+    let is_compiled = !in_erts && is_near_base(registers.sp(), base);
     is_compiled.then_some(registers.general[STACK])
 }
 
@@ -95,7 +95,7 @@ fn by_search_for_nif(thread: &Interrupted<'_>) -> Option<Call> {
 /// The call that has led here. Not for a signal handler.
 pub fn this_call(base: usize) -> Option<Call> {
     let mut frames = backtrace::frames().into_iter().rev();
-    let frame = frames.find(|frame| base.wrapping_sub(frame.sp) <= OWN_FRAME_BYTES)?;
+    let frame = frames.find(|frame| is_near_base(frame.sp, base))?;
     let link = (frame.sp < base).then(|| read_word(base - WORD)).flatten();
     Some(Call { return_address: frame.return_address, link })
 }

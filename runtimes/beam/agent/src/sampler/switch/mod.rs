@@ -29,3 +29,8 @@ pub struct Interrupted<'a> {
     pub code: &'a Mapped,
     pub nif_return: usize,
 }
+
+/// Whether compiled code may have this as its C stack pointer.
+pub fn is_near_base(pointer: usize, base: usize) -> bool {
+    (0..=OWN_FRAME_BYTES).contains(&base.wrapping_sub(pointer))
+}

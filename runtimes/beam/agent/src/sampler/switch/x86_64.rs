@@ -9,7 +9,7 @@ use super::super::machine;
 use super::super::memory::{Mapped, WORD, read_word};
 use super::super::terms::Term;
 use super::super::unwind::Unwound;
-use super::{Call, Interrupted};
+use super::{Call, Interrupted, is_near_base};
 
 pub const FRAME_POINTER: usize = RBP;
 /// Whether the kernel would put a signal's frame on the Erlang stack.
@@ -24,7 +24,7 @@ pub fn erlang_stack(registers: &Registers, base: usize, in_erts: bool) -> Option
     if RUNS_ON_ERLANG_STACK {
         return Some(registers.sp());
     }
-    let is_compiled = !in_erts && base.wrapping_sub(registers.sp()) <= OWN_FRAME_BYTES;
+    let is_compiled = !in_erts && is_near_base(registers.sp(), base);
     is_compiled.then_some(registers.general[RBP])
 }
 
@@ -65,7 +65,7 @@ fn call_from(base: usize, read: impl Fn(usize) -> Option<usize>) -> Option<Call>
         return Some(Call { return_address: read(base.wrapping_sub(WORD))?, link: None });
     }
     // The word at the base keeps `rsp` from before it was aligned.
-    let saved = read(base).filter(|saved| base.wrapping_sub(*saved) < OWN_FRAME_BYTES)?;
+    let saved = read(base).filter(|saved| is_near_base(*saved, base))?;
     let link = (saved < base).then(|| read(base - WORD)).flatten();
     Some(Call { return_address: read((saved.wrapping_sub(15) & !15).wrapping_sub(WORD))?, link })
 }
