@@ -22,9 +22,9 @@ pub fn start_over() {
     SAMPLES.store(0, Relaxed);
 }
 
-pub fn count_sample() {
+pub fn count_samples(count: u32) {
     // A count that another thread's store undoes does not matter.
-    SAMPLES.store(SAMPLES.load(Relaxed).saturating_add(1), Relaxed);
+    SAMPLES.store(SAMPLES.load(Relaxed).saturating_add(count), Relaxed);
 }
 
 /// For a timer that was started at `first_hz`.

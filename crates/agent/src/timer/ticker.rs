@@ -147,7 +147,6 @@ impl Ticker {
 
     /// Right after a tick of the timer that has the period, so that no part of one is lost.
     fn keep_pace(&mut self) {
-        pace::count_sample();
         let period_ns = pace::period_ns(self.first_hz);
         if period_ns == self.period_ns || !self.may_slow_down {
             return;
@@ -190,6 +189,8 @@ impl Ticker {
             (Phase::Obeying(Control::On), Control::On) => {
                 if let Some(weight_ns) = self.weigh(source) {
                     self.sample(|| (handlers.tick)(&tick(weight_ns)));
+                    // The perf clock fires in the kernel too, and costs as much there.
+                    pace::count_samples((weight_ns / self.period_ns).max(1) as u32);
                     if !is_in_kernel {
                         self.keep_pace();
                     }
