@@ -39,9 +39,12 @@ struct Data {
     entries_address: usize,
     on_miss: usize,
     originals: [usize; 128],
+    _rest_of_page: [usize; CODE_BYTES / 8 - 131],
     /// Indexed by a hash of the step. One that is pushed out goes to the ledger.
     entries: [Entry; ENTRIES],
 }
+
+const _: () = assert!(offset_of!(Data, entries) == CODE_BYTES);
 
 #[derive(Default)]
 struct AddressHasher(u64);
@@ -216,8 +219,8 @@ impl Counters {
         let stubs = self.stubs();
         let (block, tables) = (stubs.clone().next()?, layout.dispatch?);
         self.is_on.swap(false, Relaxed).then_some(())?;
-        // SAFETY: inside the state's dispatch table. Then nothing leads to the stubs any more,
-        // and the counts read as zeros.
+        // SAFETY: inside the state's dispatch table. Then the counts read as zeros. The rest of the
+        // data stays: on aarch64 the interpreter may have loaded a stub's address, and go there yet.
         unsafe {
             let originals = &(*((block + CODE_BYTES) as *const Data)).originals;
             for address in (tables.dynamic..tables.fixed + 8 * usize::from(layout.funcf)).step_by(8)
@@ -227,7 +230,8 @@ impl Counters {
                     *entry = originals[(*entry - block) / STUB_BYTES];
                 }
             }
-            libc::madvise((block + CODE_BYTES) as _, size_of::<Data>(), libc::MADV_DONTNEED);
+            let entries = block + CODE_BYTES + offset_of!(Data, entries);
+            libc::madvise(entries as _, ENTRIES * size_of::<Entry>(), libc::MADV_DONTNEED);
         }
         Some(())
     }
