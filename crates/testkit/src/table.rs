@@ -83,7 +83,7 @@ pub const AARCH64: &[Tool] = &[
         "lua-check", "lua-penlight", "lua-cjson", "lua-dkjson", "libcurl4", "erlang-nox", "erlang-dev", "elixir",
     ])),
     row("otp27", "bin/erl", Unpacked(&[
-        "erlang-base", "erlang-crypto", "erlang-eunit", "erlang-syntax-tools", "libc6", "libcap2", "libgcc-s1", "libssl3t64", "libstdc++6",
+        "erlang-base", "erlang-crypto", "erlang-eunit", "erlang-syntax-tools", "erlang-xmerl", "libc6", "libcap2", "libgcc-s1", "libssl3t64", "libstdc++6",
         "libsystemd0", "libtinfo6", "libzstd1", "zlib1g",
     ])),
     row("patchelf", "usr/bin/patchelf", Unpacked(&["patchelf"])),

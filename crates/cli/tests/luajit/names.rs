@@ -30,7 +30,10 @@ fn an_interpreters_helper_is_charged_to_its_own_caller() {
         assert!(share(&is_right) > 0.95, "{}: {}", luajit.name, run.read("report"));
         for slow in ["math.sin", "math.tan", "math.fmod"] {
             let phase = callees.iter().find(|(_, callee)| **callee == slow).unwrap().0;
-            assert!(share(&|it| it.ends_with(&[slow])) > 0.5 * share(&|it| it.contains(phase)));
+            let part = share(&|it| it.ends_with(&[slow])) / share(&|it| it.contains(phase));
+            // To an emulator, a slow instruction costs no more than any of the loop's.
+            let least = if cfg!(target_arch = "aarch64") { 0.25 } else { 0.5 };
+            assert!(part > least, "{slow} has {part} on {}", luajit.name);
         }
     }
 }

@@ -147,7 +147,9 @@ fn waiting_has_its_native_frames_and_the_kernel_is_marked() {
     let run = record(&["--native", "--wall"], LuaJit::upstream().command().args(["-e", script]));
     assert!(
         share(&run.profile, "main chunk > nap > poll") > 0.1
-            && share(&run.profile, "[truncated]") < 0.05
+            && share(&run.profile, "[truncated]") < 0.05,
+        "{}",
+        run.read("report")
     );
     assert!(share(&run.profile, "file:read > [kernel]") > 0.1);
 }

@@ -70,8 +70,10 @@ impl Scene<'_> {
                 of_builtin(name.as_deref()?).filter(|_| is_vms(leaf) || symbols[0].is_empty())
             }
             (Callable::Lua(_), _) if called.is_none() => {
+                // A trace's call that leads straight into another library is the FFI's.
+                let may_be_vms = |it: &&str| symbols[0].is_empty() && *it != CALLING;
                 of_bytecode(self.functions.instruction(top?.function, top?.pc)?.0)
-                    .filter(|_| chain.last().is_some_and(is_vms) || symbols[0].is_empty())
+                    .filter(|it| chain.last().is_some_and(is_vms) || may_be_vms(it))
             }
             _ => None,
         };

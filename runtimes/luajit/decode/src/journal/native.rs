@@ -67,6 +67,12 @@ pub struct Unwound {
 }
 
 impl Unwound {
+    /// Older glibcs for aarch64 give `_start` no unwind table.
+    fn ends_at_start(&self, names: &Names) -> bool {
+        let [.., NativeFrame::Code(called), _] = self.frames[..] else { return false };
+        names.symbol(called.library, called.address).is_some_and(|it| it == "__libc_start_main")
+    }
+
     /// What runs below the VM's innermost entry, innermost first.
     pub fn routines(&self) -> &[NativeFrame] {
         self.frames
@@ -138,9 +144,13 @@ impl Libraries {
                 unwound.frames.extend(
                     code.map(NativeFrame::Code).or(is_generated.then_some(NativeFrame::Generated)),
                 );
-                unwound.is_whole = rule.is_some_and(|rule| rule.is_root(depth > 0));
+                unwound.is_whole = match rule {
+                    Some(rule) => rule.is_root(depth > 0),
+                    None => unwound.ends_at_start(names),
+                };
                 let caller = match rule {
                     Some(rule) => rule.caller(registers, |address| memory.read(address)),
+                    None if unwound.is_whole => break,
                     None => code.and_then(|_| registers.after_return()),
                 };
                 if let Some(caller) = caller.filter(|it| entry.is_none_or(|entry| it.sp() <= entry))

@@ -1,6 +1,8 @@
 //! What the VM's routines do, in its users' words. A stripped build has no names but those of its
 //! API and of the helpers that traces call; for the rest, the built-in or the bytecode tells.
 
+use std::sync::LazyLock;
+
 pub const COLLECTING: &str = "garbage collection";
 pub const COMPILING: &str = "compiling a trace";
 pub const LEAVING_TRACE: &str = "leaving a trace";
@@ -28,7 +30,7 @@ const COMPARING: &str = "comparing values";
 const THROWING: &str = "throwing an error";
 const MAKING_CLOSURE: &str = "making a closure";
 const ALLOCATING: &str = "allocating";
-const CALLING: &str = "calling a function";
+pub const CALLING: &str = "calling a function";
 const FFI_DATA: &str = "working on FFI data";
 const RANDOM: &str = "making a random number";
 const SERIALISING: &str = "serialising";
@@ -128,9 +130,27 @@ const BYTECODES: Table = &[
     (CALLING, "CALL FUNC RET VARG ITER"),
 ];
 
-fn find(table: Table, name: &str) -> Option<&'static str> {
-    let fits = |starts: &str| starts.split(' ').any(|start| name.starts_with(start));
-    table.iter().find(|(_, starts)| fits(starts)).map(|(activity, _)| *activity)
+/// Most samples ask for several names, so each table is split into its words once.
+macro_rules! find {
+    ($table:ident, $name:expr) => {{
+        static STARTS: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| split($table));
+        find(&STARTS, $name)
+    }};
+}
+
+fn split(table: Table) -> Vec<(&'static str, &'static str)> {
+    table
+        .iter()
+        .flat_map(|(activity, starts)| starts.split(' ').map(|it| (*activity, it)))
+        .collect()
+}
+
+fn find(starts: &[(&'static str, &str)], name: &str) -> Option<&'static str> {
+    let fits = |start: &str| {
+        start.len() <= name.len()
+            && start.bytes().zip(name.bytes()).all(|(one, other)| one == other)
+    };
+    starts.iter().find(|(_, start)| fits(start)).map(|(activity, _)| *activity)
 }
 
 /// Whether it is `SYMBOL in LIBRARY` or `in LIBRARY`, and none of these.
@@ -139,21 +159,21 @@ pub fn is_foreign(activity: &str) -> bool {
 }
 
 pub fn of_routine(symbol: &str) -> Option<&'static str> {
-    find(ROUTINES, symbol)
+    find!(ROUTINES, symbol)
 }
 
 pub fn of_general_routine(symbol: &str) -> Option<&'static str> {
-    find(GENERAL_ROUTINES, symbol)
+    find!(GENERAL_ROUTINES, symbol)
 }
 
 pub fn of_whole_builtin(name: &str) -> Option<&'static str> {
-    find(WHOLE_BUILTINS, name)
+    find!(WHOLE_BUILTINS, name)
 }
 
 pub fn of_builtin(name: &str) -> Option<&'static str> {
-    find(BUILTINS, name)
+    find!(BUILTINS, name)
 }
 
 pub fn of_bytecode(opcode: &str) -> Option<&'static str> {
-    find(BYTECODES, opcode)
+    find!(BYTECODES, opcode)
 }
