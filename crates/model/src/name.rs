@@ -32,6 +32,7 @@ impl Name {
         name
     }
 
+    #[inline(always)]
     pub fn as_str(self) -> &'static str {
         &self.0.text
     }
@@ -52,6 +53,7 @@ impl From<&str> for Name {
 impl Deref for Name {
     type Target = str;
 
+    #[inline(always)]
     fn deref(&self) -> &str {
         self.as_str()
     }
@@ -64,6 +66,7 @@ impl PartialEq for Name {
 }
 
 impl PartialEq<&str> for Name {
+    #[inline(always)]
     fn eq(&self, other: &&str) -> bool {
         self.as_str() == *other
     }

@@ -53,6 +53,7 @@ impl<I: Id, T: PartialEq> PartialEq for Table<I, T> {
 
 impl<I: Id, T> Table<I, T> {
     /// The row's place in `0..len()`, for side tables kept in a `Vec`.
+    #[inline]
     pub fn position(&self, id: I) -> Option<usize> {
         let guess = id.number() as usize;
         match self.rows.get(guess) {

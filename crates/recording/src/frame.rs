@@ -80,7 +80,19 @@ impl Framer {
     }
 }
 
-/// The decompressed chunks that follow a header.
+/// A chunk whose frame has been checked.
+pub(crate) struct Stored {
+    bytes: Vec<u8>,
+    chunk_bytes: usize,
+}
+
+impl Stored {
+    pub fn decompress(&self) -> Result<Vec<u8>, Damage> {
+        zstd::bulk::decompress(&self.bytes, self.chunk_bytes).map_err(|_| Damage::Malformed)
+    }
+}
+
+/// The chunks that follow a header.
 pub(crate) struct Chunks<R> {
     input: R,
     total_bytes: u64,
@@ -92,7 +104,7 @@ impl<R: Read> Chunks<R> {
     }
 
     /// `None` where the file ends between two chunks.
-    pub fn next(&mut self) -> io::Result<Result<Option<Vec<u8>>, Damage>> {
+    pub fn next(&mut self) -> io::Result<Result<Option<Stored>, Damage>> {
         let frame = read_up_to(&mut self.input, FRAME_BYTES)?;
         let ([stored_bytes, chunk_bytes, crc], []) = frame.as_chunks::<4>() else {
             return Ok(if frame.is_empty() { Ok(None) } else { Err(Damage::Cut) });
@@ -115,7 +127,7 @@ impl<R: Read> Chunks<R> {
         } else if self.total_bytes > MAX_TOTAL_BYTES {
             Err(Damage::TotalSize)
         } else {
-            zstd::bulk::decompress(&stored, chunk_bytes).map(Some).map_err(|_| Damage::Malformed)
+            Ok(Some(Stored { bytes: stored, chunk_bytes }))
         })
     }
 }

@@ -1,10 +1,12 @@
 use std::io::{self, Read};
+use std::sync::mpsc;
+use std::thread;
 
 use rustc_hash::FxHashSet;
 use vmscope_model::{Checker, Fact, FactError, Profile, TraceId, Warning};
 
 use crate::codec::{self, PackedBody};
-use crate::frame::{self, Chunks, Damage, HEADER_BYTES, VERSION};
+use crate::frame::{self, Chunks, Damage, HEADER_BYTES, Stored, VERSION};
 
 /// Past this many samples, time is coarsened.
 const MANY_SAMPLES: usize = 1 << 20;
@@ -18,6 +20,8 @@ pub enum Bodies {
     /// Those with a sample or a busy exit, and their ancestors.
     Sampled,
 }
+
+const CHUNKS_AHEAD: usize = 3;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -48,16 +52,32 @@ fn read_any(mut input: &mut dyn Read, bodies: Bodies) -> Result<Profile, ReadErr
         None => return Err(ReadError::Foreign),
     }
     let mut chunks = Chunks::new(input);
-    let mut reading = Reading::default();
-    let mut whole_chunks = 0;
-    let damage = loop {
-        match chunks.next()?.and_then(|chunk| chunk.map(codec::decode).transpose()) {
-            Ok(Some((facts, packed))) => reading.add_chunk(facts, packed, bodies),
-            Ok(None) => break None,
-            Err(damage) => break Some(damage),
+    let (mut reading, mut whole_chunks) = (Reading::default(), 0);
+    let damage = thread::scope(|scope| -> io::Result<Option<Damage>> {
+        // Decompressing is a third of the work, so it runs ahead on another core.
+        let (to_worker, stored) = mpsc::channel::<Result<Option<Stored>, Damage>>();
+        let (from_worker, decompressed) = mpsc::channel();
+        thread::Builder::new().spawn_scoped(scope, move || {
+            let decompress = |chunk: Option<Stored>| chunk.map(|it| it.decompress()).transpose();
+            stored.iter().try_for_each(|chunk| from_worker.send(chunk.and_then(decompress))).ok()
+        })?;
+        let (mut sent_chunks, mut has_more) = (0, true);
+        loop {
+            while has_more && sent_chunks <= whole_chunks + CHUNKS_AHEAD {
+                let chunk = chunks.next()?;
+                has_more = matches!(chunk, Ok(Some(_)));
+                to_worker.send(chunk).expect("the worker lives");
+                sent_chunks += 1;
+            }
+            let chunk = decompressed.recv().expect("the worker lives");
+            match chunk.and_then(|chunk| chunk.map(codec::decode).transpose()) {
+                Ok(Some((facts, packed))) => reading.add_chunk(facts, packed, bodies),
+                Ok(None) => return Ok(None),
+                Err(damage) => return Ok(Some(damage)),
+            }
+            whole_chunks += 1;
         }
-        whole_chunks += 1;
-    };
+    })?;
     if whole_chunks == 0 {
         return Err(ReadError::Damaged(damage.unwrap_or(Damage::Cut)));
     }
@@ -86,7 +106,7 @@ impl Reading {
     ) {
         facts.for_each(|fact| self.add(fact));
         match bodies {
-            Bodies::All => packed.iter().for_each(|body| self.add_body(body)),
+            Bodies::All => packed.iter().for_each(|body| self.add_body(unpack(body))),
             Bodies::Sampled => self.deferred.extend(packed),
         }
         if self.bulk > MANY_SAMPLES.max(2 * self.bulk_after_coarsening) {
@@ -110,10 +130,10 @@ impl Reading {
         }
     }
 
-    fn add_body(&mut self, packed: &PackedBody) {
-        match packed.unpack() {
-            Ok(body) => self.add(Fact::TraceBody(packed.trace, Box::new(body))),
-            Err(_) => self.reject(FactError::Invalid("a trace's body is malformed")),
+    fn add_body(&mut self, body: Option<Fact>) {
+        match body {
+            Some(body) => self.add(body),
+            None => self.reject(FactError::Invalid("a trace's body is malformed")),
         }
     }
 
@@ -124,11 +144,14 @@ impl Reading {
     fn finish(mut self, damage: Option<Damage>) -> Profile {
         self.profile.settle_levels();
         let wanted = traces_that_ran(&self.profile);
-        for packed in std::mem::take(&mut self.deferred) {
-            if wanted.contains(&packed.trace) {
-                self.add_body(&packed);
-            }
-        }
+        let mut deferred = std::mem::take(&mut self.deferred);
+        deferred.retain(|packed| wanted.contains(&packed.trace));
+        let (earlier, later) = deferred.split_at(deferred.len() / 3);
+        thread::scope(|scope| {
+            let unpacking = scope.spawn(|| Vec::from_iter(later.iter().map(unpack)));
+            earlier.iter().for_each(|packed| self.add_body(unpack(packed)));
+            unpacking.join().expect("no panic").into_iter().for_each(|body| self.add_body(body));
+        });
         let mut profile = self.profile;
         let kept = format!("What it holds of the first {:.1} s", profile.duration_ns as f64 / 1e9);
         let ending = match damage {
@@ -157,6 +180,10 @@ impl Reading {
         }
         profile
     }
+}
+
+fn unpack(packed: &PackedBody) -> Option<Fact> {
+    Some(Fact::TraceBody(packed.trace, Box::new(packed.unpack().ok()?)))
 }
 
 fn traces_that_ran(profile: &Profile) -> FxHashSet<TraceId> {

@@ -43,5 +43,7 @@ pub fn run(Args { rendering, sort, input }: Args) -> anyhow::Result<ExitCode> {
         Format::Json => json::write(out, &report),
         Format::Html => html::write(out, &report),
     })?;
+    // The process ends sooner than a large profile is freed.
+    std::mem::forget(loaded);
     Ok(ExitCode::SUCCESS)
 }

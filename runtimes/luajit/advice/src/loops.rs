@@ -57,7 +57,7 @@ pub fn is_entry(region: Place) -> bool {
 
 /// An instruction's operand, if that is a number.
 pub fn operand(instruction: &Instruction, position: usize) -> Option<u32> {
-    instruction.operands.split(' ').nth(position)?.parse().ok()
+    instruction.operands.split_ascii_whitespace().nth(position)?.parse().ok()
 }
 
 fn loops_of(id: FunctionId, function: &Function) -> Rc<[Loop]> {

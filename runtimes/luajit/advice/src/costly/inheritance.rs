@@ -17,12 +17,15 @@ struct Lookups {
 /// Also gives the number of all IR instructions.
 fn long_lookups(survey: &Survey<'_>) -> (FxHashMap<Place, Lookups>, usize) {
     let (mut found, mut instructions) = (FxHashMap::<Place, Lookups>::default(), 0);
+    let [load, metatable] = ["FLOAD", "tab.meta"].map(Name::new);
     let loads_metatable = |it: &&IrInstruction| {
-        it.opcode == "FLOAD"
-            && matches!(it.operands[1], Operand::Word(field) if field == "tab.meta")
+        it.opcode == load && matches!(it.operands[1], Operand::Word(field) if field == metatable)
     };
     for body in survey.profile.traces.values().filter_map(|trace| trace.body.as_deref()) {
         instructions += body.ir.len();
+        if body.ir.iter().filter(loads_metatable).count() < FEWEST_LEVELS {
+            continue;
+        }
         for emitted in body.ir.chunk_by(|one, next| one.step.is_some() && one.step == next.step) {
             let levels = emitted.iter().filter(loads_metatable).count();
             let place = (levels >= FEWEST_LEVELS).then(|| survey.origin(body, &emitted[0]));
