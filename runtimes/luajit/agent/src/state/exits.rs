@@ -2,14 +2,16 @@
 //! the few that never do can be taken millions of times, and are sent in batches.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use vmscope_agent::output;
 use vmscope_luajit_vm::protocol::kind;
 
-/// Up to here each exit is sent at once, so that a kill loses none.
+/// Up to here each exit is sent at once, so that a kill loses none: of one exit, and of all.
 const SENT_SINGLY: u32 = 100;
+const ALL_SENT_SINGLY: u32 = 10_000;
 const BATCH: u32 = 4096;
+const ENTRIES: usize = 61;
 
 #[derive(Default)]
 struct Entry {
@@ -20,8 +22,10 @@ struct Entry {
 }
 
 pub struct ExitCounts {
-    entries: [Entry; 251],
-    any_held_back: AtomicBool,
+    entries: [Entry; ENTRIES],
+    /// A bit for each entry that may hold some back.
+    holding: AtomicU64,
+    sent_singly: AtomicU32,
 }
 
 impl Entry {
@@ -38,13 +42,15 @@ impl ExitCounts {
     pub fn new() -> Self {
         Self {
             entries: std::array::from_fn(|_| Entry::default()),
-            any_held_back: AtomicBool::new(false),
+            holding: AtomicU64::new(0),
+            sent_singly: AtomicU32::new(0),
         }
     }
 
     pub fn count(&self, state: u32, trace: u16, exit: u16) {
         let key = u32::from(trace) << 16 | u32::from(exit);
-        let entry = &self.entries[key as usize % self.entries.len()];
+        let index = key as usize % ENTRIES;
+        let entry = &self.entries[index];
         if entry.key.load(Relaxed) != key {
             entry.report(state);
             entry.key.store(key, Relaxed);
@@ -52,17 +58,22 @@ impl ExitCounts {
         }
         let seen = entry.seen.load(Relaxed).saturating_add(1);
         entry.seen.store(seen, Relaxed);
-        if entry.held_back.fetch_add(1, Relaxed) >= BATCH || seen <= SENT_SINGLY {
+        let (held_back, sent_singly) =
+            (entry.held_back.fetch_add(1, Relaxed), self.sent_singly.load(Relaxed));
+        if held_back >= BATCH || (seen <= SENT_SINGLY && sent_singly < ALL_SENT_SINGLY) {
+            self.sent_singly.store(sent_singly.saturating_add(1), Relaxed);
             entry.report(state);
-        } else {
-            self.any_held_back.store(true, Relaxed);
+        } else if held_back == 0 {
+            self.holding.fetch_or(1 << index, Relaxed);
         }
     }
 
     /// Safe in a signal handler.
     pub fn report(&self, state: u32) {
-        if self.any_held_back.swap(false, Relaxed) {
-            self.entries.iter().for_each(|entry| entry.report(state));
+        let mut holding = self.holding.swap(0, Relaxed);
+        while holding != 0 {
+            self.entries[holding.trailing_zeros() as usize].report(state);
+            holding &= holding - 1;
         }
     }
 

@@ -31,6 +31,15 @@ pub fn hash(seed: u64, words: &[u64]) -> u64 {
     words.iter().fold(seed, mix)
 }
 
+const BUCKET_SHIFT: u32 = 40;
+
+/// Puts a key in a bucket of one's own choice, out of at most 16,384.
+#[inline]
+pub fn key_in_bucket(bucket: usize, key: u64) -> u64 {
+    const PLACE: u64 = 0x3fff << BUCKET_SHIFT;
+    (key ^ key >> 32) & !PLACE | (bucket as u64) << BUCKET_SHIFT & PLACE
+}
+
 /// A forgetful set. Forgetting only costs a second sending. A thread that finds a key writes its
 /// records after the one that the key stands for.
 pub struct Keys<const BUCKETS: usize>([[AtomicU64; 4]; BUCKETS]);
@@ -41,7 +50,7 @@ impl<const BUCKETS: usize> Keys<BUCKETS> {
     }
 
     fn bucket(&self, key: u64) -> &[AtomicU64; 4] {
-        &self.0[(key >> 40) as usize % BUCKETS]
+        &self.0[(key >> BUCKET_SHIFT) as usize % BUCKETS]
     }
 
     #[inline]

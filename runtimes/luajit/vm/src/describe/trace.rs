@@ -8,6 +8,7 @@ use vmscope_target::clock::now_ns;
 use super::code::MOST_CONSTANT_BYTES;
 use super::ctype;
 use super::describer::Describer;
+use super::sent::key_in_bucket;
 use crate::protocol::{Callable, FunctionWord, Start, kind};
 use crate::raw::*;
 use crate::structures::{Function, Prototype, Shape, Text, Trace};
@@ -65,7 +66,9 @@ impl<'a> Describer<'a> {
     fn trace_key(&self, trace: Trace<'_>) -> Option<u64> {
         let generation =
             u64::from(self.state.id) << 32 | u64::from(self.state.flushes.load(Relaxed));
-        Some(self.key(&[generation, trace.machine_address()? as u64]))
+        // Every event asks for a trace, and neighbouring numbers keep that in the cache.
+        let place = (self.state.id as usize * 1021 + usize::from(trace.number()?)) / 2;
+        Some(key_in_bucket(place, self.key(&[generation, trace.machine_address()? as u64])))
     }
 
     pub fn find_trace(&self, number: u16) -> Option<Trace<'a>> {
