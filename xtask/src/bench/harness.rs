@@ -57,7 +57,7 @@ impl Bench {
         self.record_to(&self.recording(), options, program)
     }
 
-    fn record_to(&self, output: &Path, options: &[&str], program: &Command) -> Command {
+    pub fn record_to(&self, output: &Path, options: &[&str], program: &Command) -> Command {
         let mut command = self.vmscope();
         command.args(["record", "--quiet", "--force", "--output"]).arg(output);
         wrap(command.args(options).arg("--"), program);
@@ -165,15 +165,14 @@ impl Comparison<'_> {
     /// of speed. That tells a hundredth of CPU time apart; the wall times mean nothing.
     pub fn run_side_by_side(mut self, rounds: usize) -> Result<()> {
         let (scratch, exit_code) = (&self.bench.scratch, self.exit_code);
-        let mut core = CpuSet::new();
-        core.set(sched_getcpu()?)?;
+        let core = sched_getcpu()?;
         let mut usages: Vec<Vec<Usage>> = self.variants.iter().map(|_| Vec::new()).collect();
         for _ in 0..rounds {
             std::thread::scope(|scope| {
                 let runs = self.variants.iter_mut().zip(&mut usages).enumerate();
                 let runs = runs.map(|(at, (variant, usages))| {
                     scope.spawn(move || {
-                        sched_setaffinity(Pid::from_raw(0), &core)?;
+                        pin_to(core)?;
                         let output = scratch.join(format!("output-{at}"));
                         variant.measure(&output, exit_code).map(|usage| usages.push(usage))
                     })
@@ -221,6 +220,17 @@ impl Comparison<'_> {
             );
         }
     }
+}
+
+/// For the calling thread, and the programs that it starts.
+pub fn pin_to(core: usize) -> Result<()> {
+    move_to(0, core)
+}
+
+pub fn move_to(thread: u32, core: usize) -> Result<()> {
+    let mut cores = CpuSet::new();
+    cores.set(core)?;
+    Ok(sched_setaffinity(Pid::from_raw(thread as i32), &cores)?)
 }
 
 fn sorted(figures: impl Iterator<Item = f64>) -> Vec<f64> {
