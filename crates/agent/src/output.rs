@@ -203,6 +203,14 @@ pub fn is_nearly_full() -> bool {
     full
 }
 
+/// As `control() == Control::On`, for hot paths. The timers notice a reader that has died.
+#[inline]
+pub fn is_on() -> bool {
+    let mut on = false;
+    for_each_journal(|journal| on |= !journal.is_off() && !journal.is_paused());
+    on
+}
+
 /// The most that any reader wants.
 pub fn control() -> Control {
     let mut most = Control::Off;

@@ -45,7 +45,7 @@ impl Request {
         let least_hz = match (&self.capture, self.wall) {
             _ if self.is_rate_chosen => self.rate_hz,
             (Some(_), _) => self.rate_hz,
-            (None, true) => 250,
+            (None, true) => 125,
             (None, false) => 64,
         };
         let period_hz = self.period.map_or(0.0, |it| SAMPLES_PER_PERIOD / it.as_secs_f64());

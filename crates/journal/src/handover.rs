@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{self, *};
 use vmscope_target::cancellation::Uncancellable;
 use vmscope_target::proc;
@@ -210,7 +211,10 @@ impl Listener {
     pub fn accept(&mut self) -> Vec<io::Result<Arrival>> {
         // Each takes a descriptor, so a backlog is worked off over several calls.
         const MOST_AT_ONCE: usize = 128;
-        while self.connected.len() < MOST_AT_ONCE {
+        // An `accept` that finds nobody has still made a socket, which costs far more than asking.
+        let mut listener = [PollFd::new(&self.socket, PollFlags::IN)];
+        let is_called = poll(&mut listener, Some(&Timespec::default())) != Ok(0);
+        while is_called && self.connected.len() < MOST_AT_ONCE {
             let Ok(accepted) = net::accept_with(&self.socket, SOCKET_FLAGS) else { break };
             self.connected.push((accepted, Instant::now()));
         }

@@ -87,6 +87,9 @@ impl Known {
 
 /// Without parameters, hashes, and the suffixes of a compiler's copies.
 fn demangle(symbol: &str) -> String {
+    if !symbol.starts_with('_') && !symbol.contains(['.', '@']) {
+        return symbol.into();
+    }
     let in_cpp = || {
         let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
         cpp_demangle::Symbol::new(symbol.split('.').next()?)

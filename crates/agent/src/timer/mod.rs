@@ -22,7 +22,7 @@ use vmscope_journal::Control;
 use vmscope_target::arch::Registers;
 use vmscope_target::clock::Tid;
 
-pub use self::pace::allow_slowing_to;
+pub use self::pace::{allow_slowing_to, slowed_hz};
 pub use self::posix::system_time_warning;
 pub use self::signal::{is_obstructed, reclaim, unblock};
 use self::signal_stack::SignalStack;

@@ -29,17 +29,17 @@ pub fn count_samples(count: u32) {
 
 /// For a timer that was started at `first_hz`.
 pub fn period_ns(first_hz: u32) -> u64 {
-    ODD_SECOND_NS / u64::from(rate_hz(first_hz, LEAST_HZ.load(Relaxed), SAMPLES.load(Relaxed)))
+    ODD_SECOND_NS / u64::from(slowed_hz(first_hz, LEAST_HZ.load(Relaxed), SAMPLES.load(Relaxed)))
 }
 
-fn rate_hz(first_hz: u32, least_hz: u32, samples: u32) -> u32 {
+pub fn slowed_hz(first_hz: u32, least_hz: u32, samples: u32) -> u32 {
     let halved_hz = first_hz.unbounded_shr(samples / SAMPLES_PER_HALVING);
     halved_hz.max(least_hz.min(first_hz)).clamp(1, 100_000)
 }
 
 #[test]
 fn the_rate_halves_down_to_its_floor() {
-    let rates = |least_hz| [0, 999, 1000, 3000, u32::MAX].map(|it| rate_hz(1000, least_hz, it));
+    let rates = |least_hz| [0, 999, 1000, 3000, u32::MAX].map(|it| slowed_hz(1000, least_hz, it));
     assert_eq!(rates(64), [1000, 1000, 500, 125, 64]);
     assert_eq!(rates(u32::MAX), [1000; 5]);
 }

@@ -37,6 +37,9 @@ use crate::{bundle, runtimes};
 
 /// How long journals are left to fill. They hold a tenth of a second of the busiest VM.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
+/// For a program that is past its start, where most is compiled.
+const SETTLED_TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 30_000_000 };
+const TIME_TO_SETTLE: Duration = Duration::from_secs(5);
 /// From outside, far less is written.
 const SLOW_TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
@@ -187,6 +190,7 @@ impl Session {
         let timeout = match self.subject {
             _ if self.has_backlog => Timespec::default(),
             Subject::Processes(_) => SLOW_TICK,
+            _ if self.elapsed() > TIME_TO_SETTLE => SETTLED_TICK,
             _ => TICK,
         };
         let mut signals = [PollFd::new(&self.signals, PollFlags::IN)];

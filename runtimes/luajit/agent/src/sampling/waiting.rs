@@ -8,8 +8,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use vmscope_agent::timer::slowed_hz;
 use vmscope_agent::{libraries, output, settings, shielded, spawn_without_signals};
-use vmscope_journal::{Control, Measure};
+use vmscope_journal::{Control, Measure, Settings};
 use vmscope_luajit_vm::arch::STORES_TRACE_NUMBER;
 use vmscope_luajit_vm::describe::Sampler;
 use vmscope_luajit_vm::protocol::{flag, kind};
@@ -23,9 +24,10 @@ use vmscope_target::proc;
 use super::coroutines::Searches;
 use crate::state::{self, Journals, Visit};
 
-const SHORTEST_PERIOD: Duration = Duration::from_millis(1);
+const MOST_HZ: u32 = 1000;
 /// Each look takes a core from a busy server for a moment. The kernel's counts keep the totals right.
-const SERVERS_PERIOD: Duration = Duration::from_millis(20);
+const SERVERS_HZ: u32 = 50;
+const LONGEST_PERIOD: Duration = Duration::from_millis(50);
 const PAUSED_PERIOD: Duration = Duration::from_millis(20);
 
 static WATCHING: AtomicBool = AtomicBool::new(false);
@@ -52,6 +54,8 @@ struct Watched {
     sampler: Sampler,
     /// The thread's CPU time at the latest sample. While that stands still, so does its stack.
     sampled_at_cpu_ns: Option<u64>,
+    /// For how long that has been so.
+    still_ns: u64,
     account: Account,
     /// The part of the last few tenths of a second in which it was asleep.
     sleep_share: f64,
@@ -59,21 +63,30 @@ struct Watched {
     files: [Option<File>; 2],
 }
 
+fn period(looks: u32, watched: &HashMap<Tid, Watched>) -> Duration {
+    let Settings { rate_hz, least_rate_hz, .. } = *settings();
+    let is_serving = state::visit_all().any(|state| state.has_requests.load(Relaxed));
+    let hz = match is_serving {
+        true if watched.values().any(Watched::is_busy) => SERVERS_HZ,
+        true if least_rate_hz < rate_hz => slowed_hz(rate_hz, SERVERS_HZ, looks),
+        _ => slowed_hz(rate_hz, least_rate_hz, looks),
+    };
+    let usual = Duration::from_secs(1) / hz.min(rate_hz).clamp(1, MOST_HZ);
+    // The end of a long sleep is still found to within a hundredth of it.
+    let still_ns = watched.values().map(|watched| watched.still_ns).min().unwrap_or(0);
+    usual.max(Duration::from_nanos(still_ns / 100).min(LONGEST_PERIOD))
+}
+
 fn run() -> Option<()> {
     // With descriptors of its own, this thread cannot take a number that the program counts on.
     // SAFETY: it closes them only in its own copy of the table.
     unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) };
-    let period = (Duration::from_secs(1) / settings().rate_hz.max(1)).max(SHORTEST_PERIOD);
     let mut watched: HashMap<Tid, Watched> = HashMap::new();
-    let (mut checked_ns, mut searches) = (now_ns(), Searches::default());
+    let (mut checked_ns, mut searches, mut looks) = (now_ns(), Searches::default(), 0u32);
     loop {
         let control = output::control();
-        let is_serving = || state::visit_all().any(|state| state.has_requests.load(Relaxed));
         std::thread::sleep(match control {
-            Control::On if watched.values().any(Watched::is_busy) && is_serving() => {
-                period.max(SERVERS_PERIOD)
-            }
-            Control::On => period,
+            Control::On => period(looks, &watched),
             _ => PAUSED_PERIOD,
         });
         let now = now_ns();
@@ -82,10 +95,10 @@ fn run() -> Option<()> {
             Control::Off => return None,
             _ if !output::wants(Measure::WaitingNs) => return None,
             Control::Paused => {
-                (watched, searches) = Default::default();
+                (watched, searches, looks) = Default::default();
                 continue;
             }
-            Control::On => {}
+            Control::On => looks = looks.saturating_add(1),
         }
         for thread in state::visit_all().map(|state| state.thread()).filter(|thread| thread.0 != 0)
         {
@@ -109,7 +122,14 @@ impl Watched {
     fn new(thread: Tid) -> Self {
         let open = |name| File::open(format!("/proc/self/task/{}/{name}", thread.0)).ok();
         let (files, account) = (["stat", "schedstat"].map(open), Account::default());
-        Self { sampler: Sampler::new(0), sampled_at_cpu_ns: None, account, sleep_share: 1.0, files }
+        Self {
+            sampler: Sampler::new(0),
+            sampled_at_cpu_ns: None,
+            still_ns: 0,
+            account,
+            sleep_share: 1.0,
+            files,
+        }
     }
 
     fn is_busy(&self) -> bool {
@@ -134,7 +154,9 @@ impl Watched {
         let (cpu_ns, mut stack) = (thread.cpu_ns()?, Vec::new());
         let queued_ns = self.read(1, Usage::parse).map_or(0, |usage| usage.queued_ns);
         let mut is_asleep = self.is_asleep()?;
-        if is_asleep && self.sampled_at_cpu_ns != Some(cpu_ns) {
+        let has_run = self.sampled_at_cpu_ns != Some(cpu_ns);
+        self.still_ns = if has_run { 0 } else { self.still_ns + elapsed_ns };
+        if is_asleep && has_run {
             self.account.note_short_sleep();
             stack = self.sample(thread)?;
             is_asleep = thread.cpu_ns()? == cpu_ns;

@@ -5,4 +5,5 @@ pub mod capture;
 mod gaps;
 pub mod names;
 mod nginx;
+mod recent;
 pub mod requests;

@@ -4,13 +4,12 @@
 //! that ends it, so that light threads and subrequests, which wait side by side, count once.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use vmscope_agent::{output, shielded};
-use vmscope_journal::{Control, Measure};
+use vmscope_journal::Measure;
 use vmscope_luajit_vm::describe::Sampler;
 use vmscope_luajit_vm::protocol::SpanTag;
 use vmscope_luajit_vm::structures::{Heap, Thread};
@@ -20,6 +19,7 @@ use vmscope_target::memory::ReadablePages;
 use super::gaps::Gaps;
 use super::names;
 use super::nginx::{Nginx, Request};
+use super::recent::RecentMap;
 use crate::api::Lua;
 use crate::patches;
 use crate::state::{Journals, Running};
@@ -38,9 +38,9 @@ thread_local!(static WORKER: RefCell<Worker> = RefCell::default());
 struct Worker {
     pool_offset: Option<usize>,
     /// By [`Request::family`].
-    open: BTreeMap<usize, Open>,
+    open: RecentMap<usize, Open>,
     /// By the address of a location's name and of the method's.
-    names: BTreeMap<(usize, usize), u16>,
+    names: RecentMap<(usize, usize), u16>,
     started: u32,
     is_in_lua: bool,
     /// When the requests that hang were last looked for.
@@ -127,7 +127,7 @@ unsafe fn inside(
         state.request.store(0, Relaxed);
         with_worker(|worker, nginx| {
             worker.is_in_lua = false;
-            let (open, now) = (worker.open.get_mut(&family?)?, now_ns());
+            let (open, now) = (worker.open.get_mut(family?)?, now_ns());
             // SAFETY: by this function's contract.
             (open.left_ns, open.latest) = (now, (lua as usize, unsafe { (nginx.request_of)(lua) }));
             (now - worker.swept_ns >= SWEEP_NS).then(|| worker.sweep(nginx, state, now))
@@ -138,8 +138,9 @@ unsafe fn inside(
 
 unsafe extern "C" fn on_end(family: usize) {
     with_worker(|worker, _| {
-        let (open, mut end_ns) = (worker.open.remove(&family)?, now_ns());
-        if worker.charge_gap(open, end_ns, None).is_some() {
+        let (open, mut end_ns) = (worker.open.remove(family)?, now_ns());
+        let has_waited = end_ns.saturating_sub(open.left_ns) >= SHORTEST_WAIT_IN_NGINX_NS;
+        if has_waited && worker.charge_gap(open, end_ns, None).is_some() {
             end_ns = now_ns();
         }
         names::send_span(open.state, open.tag?, open.start_ns, end_ns)
@@ -151,8 +152,8 @@ impl Worker {
     fn family_of(&mut self, nginx: &Nginx, state: Running<'_>, request: Request) -> Option<usize> {
         self.pool_offset = self.pool_offset.or_else(|| request.find_pool_offset());
         let family = request.family(self.pool_offset?)?;
-        let known = self.open.get(&family).copied();
-        if known.map_or_else(|| output::control() != Control::On, |open| !open.is_unplaced) {
+        let known = self.open.get_mut(family).copied();
+        if known.map_or_else(|| !output::is_on(), |open| !open.is_unplaced) {
             return Some(family);
         }
         let main = request.main(self.pool_offset?);
@@ -173,23 +174,27 @@ impl Worker {
             open.tag = Some(SpanTag { name: self.name(method, location), owner });
             open.is_unplaced = location.is_empty();
         }
-        self.open.insert(family, open);
+        match known {
+            Some(_) => *self.open.get_mut(family)? = open,
+            None => _ = self.open.add(family, open),
+        }
         Some(family)
     }
 
     fn name(&mut self, method: &'static str, location: &'static [u8]) -> u16 {
         const NO_LOCATION: &[u8] = b"(no location)";
         let key = (location.as_ptr() as usize, method.as_ptr() as usize);
-        let number = *self.names.entry(key).or_insert_with(|| {
+        let number = self.names.get_mut(key).copied().unwrap_or_else(|| {
             let location = if location.is_empty() { NO_LOCATION } else { location };
-            names::number(&[method.as_bytes(), b" ", location].concat())
+            *self.names.add(key, names::number(&[method.as_bytes(), b" ", location].concat()))
         });
         names::announce(number);
         number
     }
 
+    #[inline(always)]
     fn enter(&mut self, state: Running<'_>, family: usize) -> Option<usize> {
-        let open = *self.open.get(&family)?;
+        let open = *self.open.get_mut(family)?;
         if open.left_ns != 0 {
             let is_waking = state.view().status() == Some(Thread::SUSPENDED);
             self.charge_gap(open, now_ns(), is_waking.then_some((state, state.lua() as usize)));
@@ -198,6 +203,7 @@ impl Worker {
         Some(family)
     }
 
+    #[cold]
     fn sweep(&mut self, nginx: &Nginx, state: Running<'_>, now: u64) {
         self.swept_ns = now;
         let (pages, mut all) = (ReadablePages::default(), std::mem::take(&mut self.open));
@@ -226,8 +232,7 @@ impl Worker {
         let gap_ns = now.saturating_sub(open.left_ns);
         let is_wait =
             waking.is_some() || (gap_ns >= SHORTEST_WAIT_IN_NGINX_NS && open.tag.is_some());
-        let weight_ns = (is_wait && output::control() == Control::On)
-            .then(|| self.gaps.weigh(now, gap_ns))??;
+        let weight_ns = (is_wait && output::is_on()).then(|| self.gaps.weigh(now, gap_ns))??;
         let mut in_nginx = Sampler::outside(open.state);
         let sampler = match waking {
             Some((state, thread)) => {
