@@ -16,20 +16,19 @@ fn script(name: &str, arguments: &[&str]) -> Command {
     command
 }
 
+/// A leak takes time to show, so each program runs for about 20 s.
 pub fn recording(bench: &Bench) -> Result<()> {
     let cases = [
-        ("nothing but small tables", script("garbage.lua", &["tables", "20e6"]), 0),
-        ("nothing but short strings", script("garbage.lua", &["strings", "10e6"]), 0),
-        ("steady dkjson", script("steady.lua", &["json"]), 0),
-        ("luacheck", LuaJit::upstream().luacheck(), 1),
+        ("nothing but small tables", script("garbage.lua", &["tables", "500e6"])),
+        ("nothing but short strings", script("garbage.lua", &["strings", "200e6"])),
+        ("steady dkjson", script("steady.lua", &["json", "45"])),
     ];
-    for (title, program, exit_code) in cases {
+    for (title, program) in cases {
         let mut plain = Command::new("env");
         vmscope_testkit::wrap(&mut plain, &program);
-        (bench.compare(title).exits_with(exit_code).command("plain", plain))
-            .recorded("vmscope", &[], &program)
+        (bench.compare(title).command("plain", plain))
             .recorded("vmscope --heap", &["--heap"], &program)
-            .run_side_by_side(bench.rounds())?;
+            .run_side_by_side(1)?;
     }
     Ok(())
 }

@@ -54,6 +54,7 @@ unsafe extern "C" fn stubs() {
     allocator_stubs!(allocate, MOST_TAPS)
 }
 
+#[inline(always)]
 unsafe extern "C" fn allocate(
     data: *mut c_void,
     block: *mut c_void,
@@ -62,13 +63,31 @@ unsafe extern "C" fn allocate(
     number: usize,
 ) -> *mut c_void {
     let tap = &TAPS[number % MOST_TAPS];
-    let is_due = if new == 0 { tap.may_track(block) } else { tap.count(block, old, new) };
+    let is_due = match new {
+        0 => may_be_sampled(block as usize) | tap.watches_all(),
+        _ => tap.count(block, old, new),
+    };
     // SAFETY: we pass on the VM's own arguments.
     unsafe {
-        if is_due || (new == 0 && tap.watches_all()) {
-            return watch(data, block, old, new, tap);
-        }
-        tap.inner()(data, block, old, new)
+        if is_due { watch(data, block, old, new, tap) } else { tap.inner()(data, block, old, new) }
+    }
+}
+
+/// Most processes have one state, whose tap saves a jump and a look-up in each call.
+unsafe extern "C" fn first_stub(
+    data: *mut c_void,
+    block: *mut c_void,
+    old: usize,
+    new: usize,
+) -> *mut c_void {
+    // SAFETY: we pass on the VM's own arguments.
+    unsafe { allocate(data, block, old, new, 0) }
+}
+
+fn stub(number: usize) -> usize {
+    match number {
+        0 => first_stub as *const () as usize,
+        _ => stubs as *const () as usize + number * ALLOCATOR_STUB_BYTES,
     }
 }
 
@@ -105,12 +124,16 @@ impl Tap {
         let count_down = |count: &AtomicI64, bytes: usize| {
             let left = count.load(Relaxed).wrapping_sub(bytes as i64);
             count.store(left, Relaxed);
-            left < 0
+            left
         };
-        let is_tracked = self.is_tracking.load(Relaxed)
-            && (count_down(&self.bytes_to_candidate, new)
-                || (old != 0 && may_be_sampled(block as usize)));
-        count_down(&self.bytes_to_go, new.saturating_sub(old)) || is_tracked
+        let to_candidate = count_down(&self.bytes_to_candidate, new);
+        match old {
+            0 => (to_candidate | count_down(&self.bytes_to_go, new)) < 0,
+            _ => {
+                (to_candidate | count_down(&self.bytes_to_go, new.saturating_sub(old))) < 0
+                    || may_be_sampled(block as usize)
+            }
+        }
     }
 
     /// For [`Need::Compiling`].
@@ -159,7 +182,6 @@ impl Tapped {
     ) -> Option<()> {
         let needs = self.needs.load(Relaxed) & !(need as u8) | if is_on { need as u8 } else { 0 };
         (self.needs.swap(needs, Relaxed) != needs).then_some(())?;
-        let stub = |number| stubs as *const () as usize + number * ALLOCATOR_STUB_BYTES;
         let mut data = std::ptr::null_mut();
         // SAFETY: by this function's contract. A stub calls the allocator whose data it gets.
         unsafe {
@@ -167,7 +189,7 @@ impl Tapped {
             if needs != 0 && self.installed.load(Relaxed) == 0 {
                 let number = TAPS.iter().position(|tap| tap.claim(current, global))?;
                 TAPS[number].bytes_to_go.store(i64::MAX, Relaxed);
-                TAPS[number].bytes_to_candidate.store(0, Relaxed);
+                TAPS[number].bytes_to_candidate.store(i64::MAX, Relaxed);
                 self.installed.store(number + 1, Relaxed);
                 (api.set_allocator)(
                     lua,
@@ -179,8 +201,11 @@ impl Tapped {
             let tap = &TAPS[number];
             tap.watches_all.store(self.has(Need::Compiling), Relaxed);
             tap.is_tracking.store(self.has(Need::Tracking), Relaxed);
-            if matches!(need, Need::Sampling) {
-                tap.bytes_to_go.store(if is_on { 0 } else { i64::MAX }, Relaxed);
+            let bytes = if is_on { 0 } else { i64::MAX };
+            match need {
+                Need::Sampling => tap.bytes_to_go.store(bytes, Relaxed),
+                Need::Tracking => tap.bytes_to_candidate.store(bytes, Relaxed),
+                Need::Compiling => {}
             }
             if needs == 0 && current == stub(number) {
                 (api.set_allocator)(lua, tap.inner(), data);

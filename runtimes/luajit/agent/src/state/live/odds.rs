@@ -6,9 +6,12 @@ use vmscope_luajit_vm::describe::hash;
 
 const SITES: usize = 1024;
 const WINDOW_NS: u64 = 25_000_000;
-/// In a window.
+/// In a window, at first.
 const WANTED_CANDIDATES: f64 = 1000.0;
 const WANTED_SAMPLES: f64 = 75.0;
+/// A longer run has more time to find a leak: by then half as many are wanted, later a sixth.
+const HALF_AFTER_NS: f64 = 2e9;
+const MOST_THRIFT: f64 = 6.0;
 const MEAN_BYTES: [f64; 2] = [2048.0, 1048576.0];
 const QUOTA: [f64; 2] = [0.05, 128.0];
 /// A site with more sampled blocks than this gets fewer and fewer new ones.
@@ -35,6 +38,7 @@ pub struct Odds {
     quota: f64,
     /// For each site: its candidates, halved with each window, and its blocks that are not freed.
     sites: [(u32, u32); SITES],
+    start_ns: u64,
     window_start_ns: u64,
     candidates: u32,
     samples: u32,
@@ -47,6 +51,7 @@ impl Odds {
             mean_bytes: [MEAN_BYTES[0]; 2],
             quota: QUOTA[1],
             sites: [(0, 0); SITES],
+            start_ns: now_ns,
             window_start_ns: now_ns,
             candidates: 0,
             samples: 0,
@@ -98,8 +103,10 @@ impl Odds {
     /// At the end of a window, which comes early if it has had far too much.
     fn adapt(&mut self, now_ns: u64) {
         let windows = now_ns.saturating_sub(self.window_start_ns).max(1) as f64 / WINDOW_NS as f64;
-        let candidates = f64::from(self.candidates) / WANTED_CANDIDATES;
-        let samples = f64::from(self.samples) / WANTED_SAMPLES;
+        let age_ns = now_ns.saturating_sub(self.start_ns) as f64;
+        let thrift = (1.0 + age_ns / HALF_AFTER_NS).min(MOST_THRIFT);
+        let candidates = thrift * f64::from(self.candidates) / WANTED_CANDIDATES;
+        let samples = thrift * f64::from(self.samples) / WANTED_SAMPLES;
         if windows < 1.0 && candidates.max(samples) < 4.0 {
             return;
         }
