@@ -1,7 +1,9 @@
-//! Whether the cure that each of LuaJIT's findings advises is faster.
+//! Whether the cure that each finding of LuaJIT's, or of any VM, advises is faster.
+
+use std::process::Command;
 
 use anyhow::Result;
-use vmscope_testkit::LuaJit;
+use vmscope_testkit::{LuaJit, repository, wrap};
 
 use super::gateway::Gateway;
 use super::harness::Bench;
@@ -32,4 +34,29 @@ pub fn in_nginx(bench: &Bench) -> Result<()> {
         })?;
     }
     Ok(())
+}
+
+/// The cure of `slow-wait` is among LuaJIT's.
+pub fn on_any_vm(bench: &Bench) -> Result<()> {
+    let script = |name: &str, arguments: &[&str]| {
+        let mut command = LuaJit::upstream().command();
+        command.arg("-joff").arg(repository().join("xtask/src/bench").join(name)).args(arguments);
+        command
+    };
+    let two_workers_on = |cores: &str| {
+        let mut command = Command::new("taskset");
+        command.args(["-c", cores, "sh", "-c", r#""$@" & "$@"; wait"#, "sh"]);
+        wrap(&mut command, &script("steady.lua", &["json"]));
+        command
+    };
+    let toy = |rule| (rule, script("toy_vm.lua", &[rule]), script("toy_vm.lua", &[rule, "fix"]));
+    let cures = [
+        ("leak", script("sessions.lua", &[]), script("sessions.lua", &["fix"])),
+        ("starved-cpu", two_workers_on("0"), two_workers_on("0,1")),
+        toy("opcode-pairs"),
+        toy("underpriced-opcode"),
+    ];
+    cures.into_iter().try_for_each(|(rule, slow, cured)| {
+        bench.compare(rule).command("as it is", slow).command("cured", cured).run()
+    })
 }

@@ -40,6 +40,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("census", heap::census),
     ("luajit-cures", cures::run),
     ("nginx-cures", cures::in_nginx),
+    ("any-vm-cures", cures::on_any_vm),
     ("luajit-dump", luajit::dump),
     ("luajit-exact", luajit::exact),
     ("luajit-loom", luajit::loom),
