@@ -136,8 +136,7 @@ impl Target {
     }
 
     pub fn has_nodes(&self) -> bool {
-        let is_node = |pid: &u32| runtimes::ALL.iter().any(|runtime| runtime.is_node(*pid));
-        !self.node.is_empty() || self.pid.iter().any(is_node)
+        !self.node.is_empty() || self.pid.iter().copied().any(runtimes::is_node)
     }
 
     fn traces_live_nodes(&self) -> bool {

@@ -42,7 +42,7 @@ pub fn take(args: &CensusOptions) -> anyhow::Result<ExitCode> {
 
 fn ask_runtimes(args: &CensusOptions, out: &mut Builder) -> anyhow::Result<()> {
     let request = &Request { no_keys: args.no_keys, ..Request::default() };
-    let is_node = |pid: &u32| runtimes::ALL.iter().any(|runtime| runtime.is_node(*pid));
+    let is_node = |pid: &u32| runtimes::is_node(*pid);
     let (node_pids, others): (Vec<u32>, Vec<u32>) = args.pid.iter().copied().partition(is_node);
     if !args.node.is_empty() || !node_pids.is_empty() {
         let files = bundle::unpack()?;

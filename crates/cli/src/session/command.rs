@@ -104,7 +104,11 @@ impl Launched {
                  as with --pid. That misses its first moments, and has nothing for --alloc or --heap.",
             );
         }
-        let is_unclaimed = !self.has_joined && self.started.elapsed() >= TIME_TO_JOIN;
+        // A node takes longer to boot, and is nothing to search.
+        let is_unclaimed = !self.has_joined
+            && self.fallback.is_some()
+            && self.started.elapsed() >= TIME_TO_JOIN
+            && !runtimes::is_node(self.program.id());
         let is_needed =
             self.program.has_descendants() && (is_unclaimed || !self.refusals.is_empty());
         if let Some(settings) = self.fallback.take_if(|_| is_needed) {

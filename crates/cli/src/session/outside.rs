@@ -78,7 +78,7 @@ pub fn serve(words: &[String]) -> ExitCode {
     let job = Following {
         pids: &Vec::from_iter(words.iter().filter_map(|word| word.parse().ok())),
         is_fallback: words.iter().any(|word| word == FALLBACK),
-        is_other_vm: |pid| runtimes::ALL.iter().any(|runtime| runtime.is_node(pid)),
+        is_other_vm: runtimes::is_node,
         settings: &settings,
         on_ready: &|| say(READY),
         is_over: &|| closes_within(0, &std::io::stdin()),

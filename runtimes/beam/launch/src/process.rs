@@ -22,7 +22,7 @@ pub struct Process {
 pub fn is_emulator(pid: u32) -> bool {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let mut names = threads.flat_map(|thread| fs::read_to_string(thread.path().join("comm")));
-    names.any(|name| ["1_scheduler", "erts_sched_1"].contains(&name.trim_end()))
+    names.any(|name| ["beam.smp", "1_scheduler", "erts_sched_1"].contains(&name.trim_end()))
 }
 
 impl Process {
