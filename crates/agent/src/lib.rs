@@ -11,9 +11,11 @@ pub mod libraries;
 pub mod loader;
 pub mod output;
 mod process;
+mod quick_clock;
 pub mod stack;
 pub mod threads;
 pub mod timer;
 
 pub use hooks::{Hooks, settings};
 pub use process::*;
+pub use quick_clock::QuickClock;

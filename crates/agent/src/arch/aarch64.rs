@@ -13,6 +13,15 @@ pub fn stack_pointer() -> usize {
     pointer
 }
 
+/// Rises steadily, at a rate of the machine's own.
+#[inline(always)]
+pub fn counter() -> u64 {
+    let count;
+    // SAFETY: Linux lets every program read this register.
+    unsafe { asm!("mrs {}, cntvct_el0", out(reg) count, options(nomem, nostack)) };
+    count
+}
+
 /// Has every core fetch the instructions that were just written. Safe in a signal handler.
 ///
 /// # Safety

@@ -10,6 +10,13 @@ pub fn stack_pointer() -> usize {
     pointer
 }
 
+/// Rises steadily, at a rate of the machine's own.
+#[inline(always)]
+pub fn counter() -> u64 {
+    // SAFETY: the C library's clock uses this instruction too.
+    unsafe { std::arch::x86_64::_rdtsc() }
+}
+
 /// This processor notices by itself that instructions have been written.
 ///
 /// # Safety

@@ -22,6 +22,7 @@ use vmscope_target::off_cpu::{Account, OffCpu, Usage};
 use vmscope_target::proc;
 
 use super::coroutines::Searches;
+use crate::spans::requests;
 use crate::state::{self, Journals, Visit};
 
 const MOST_HZ: u32 = 1000;
@@ -155,13 +156,18 @@ impl Watched {
         let queued_ns = self.read(1, Usage::parse).map_or(0, |usage| usage.queued_ns);
         let mut is_asleep = self.is_asleep()?;
         let has_run = self.sampled_at_cpu_ns != Some(cpu_ns);
-        self.still_ns = if has_run { 0 } else { self.still_ns + elapsed_ns };
+        let used_ns =
+            self.sampled_at_cpu_ns.map_or(u64::MAX, |before| cpu_ns.saturating_sub(before));
         if is_asleep && has_run {
             self.account.note_short_sleep();
             stack = self.sample(thread)?;
             is_asleep = thread.cpu_ns()? == cpu_ns;
         }
         self.sampled_at_cpu_ns = is_asleep.then_some(cpu_ns);
+        // nginx's master and its idle workers wake for a signal or a timer, and sleep as before.
+        let is_idle = requests::is_nginx() && self.sampler.frames.is_empty();
+        let is_still = is_asleep && (!has_run || (is_idle && used_ns < elapsed_ns / 10));
+        self.still_ns = if is_still { self.still_ns + elapsed_ns } else { 0 };
         let OffCpu { runnable_ns, waiting_ns } =
             self.account.look(elapsed_ns, Usage { cpu_ns, queued_ns }, is_asleep);
         let memory_ns = elapsed_ns.max(200_000_000) as f64;

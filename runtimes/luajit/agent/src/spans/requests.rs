@@ -8,12 +8,11 @@ use std::ffi::c_int;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use vmscope_agent::{output, shielded};
+use vmscope_agent::{QuickClock, output, shielded};
 use vmscope_journal::Measure;
 use vmscope_luajit_vm::describe::Sampler;
 use vmscope_luajit_vm::protocol::SpanTag;
 use vmscope_luajit_vm::structures::{Heap, Thread};
-use vmscope_target::clock::now_ns;
 use vmscope_target::memory::ReadablePages;
 
 use super::gaps::Gaps;
@@ -45,6 +44,7 @@ struct Worker {
     is_in_lua: bool,
     /// When the requests that hang were last looked for.
     swept_ns: u64,
+    clock: QuickClock,
     gaps: Gaps,
     sampler: Option<Sampler>,
 }
@@ -71,6 +71,10 @@ pub unsafe fn prepare() -> bool {
     let nginx = unsafe { Nginx::find() }.map(|nginx| Box::into_raw(Box::new(nginx)));
     NGINX.store(nginx.unwrap_or_default(), Release);
     nginx.is_some()
+}
+
+pub fn is_nginx() -> bool {
+    !NGINX.load(Relaxed).is_null()
 }
 
 fn with_worker<T>(work: impl FnOnce(&mut Worker, &Nginx) -> Option<T>) -> Option<T> {
@@ -127,7 +131,7 @@ unsafe fn inside(
         state.request.store(0, Relaxed);
         with_worker(|worker, nginx| {
             worker.is_in_lua = false;
-            let (open, now) = (worker.open.get_mut(family?)?, now_ns());
+            let (open, now) = (worker.open.get_mut(family?)?, worker.clock.now_ns());
             // SAFETY: by this function's contract.
             (open.left_ns, open.latest) = (now, (lua as usize, unsafe { (nginx.request_of)(lua) }));
             (now - worker.swept_ns >= SWEEP_NS).then(|| worker.sweep(nginx, state, now))
@@ -138,10 +142,10 @@ unsafe fn inside(
 
 unsafe extern "C" fn on_end(family: usize) {
     with_worker(|worker, _| {
-        let (open, mut end_ns) = (worker.open.remove(family)?, now_ns());
+        let (open, mut end_ns) = (worker.open.remove(family)?, worker.clock.now_ns());
         let has_waited = end_ns.saturating_sub(open.left_ns) >= SHORTEST_WAIT_IN_NGINX_NS;
         if has_waited && worker.charge_gap(open, end_ns, None).is_some() {
-            end_ns = now_ns();
+            end_ns = worker.clock.now_ns();
         }
         names::send_span(open.state, open.tag?, open.start_ns, end_ns)
     });
@@ -164,7 +168,7 @@ impl Worker {
                 // SAFETY: the request is alive.
                 unsafe { nginx.at_end(family, on_end) }?;
                 state.has_requests.store(true, Relaxed);
-                let (state, start_ns) = (state.tracked.id, now_ns());
+                let (state, start_ns) = (state.tracked.id, self.clock.now_ns());
                 Open { state, tag: None, is_unplaced: false, start_ns, left_ns: 0, latest: (0, 0) }
             }
         };
@@ -197,7 +201,8 @@ impl Worker {
         let open = *self.open.get_mut(family)?;
         if open.left_ns != 0 {
             let is_waking = state.view().status() == Some(Thread::SUSPENDED);
-            self.charge_gap(open, now_ns(), is_waking.then_some((state, state.lua() as usize)));
+            let now = self.clock.now_ns();
+            self.charge_gap(open, now, is_waking.then_some((state, state.lua() as usize)));
         }
         state.request.store(open.tag.map_or(0, SpanTag::pack), Relaxed);
         Some(family)
