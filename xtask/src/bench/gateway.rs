@@ -73,7 +73,8 @@ impl Gateway {
     pub fn load(&self, path: &str, seconds: u32) -> Result<f64> {
         let url = format!("http://{}/{path}", self.address);
         let mut wrk = command("wrk");
-        wrk.args(["-t1", "-c32", &format!("-d{seconds}s"), &url]);
+        // With few connections, nginx would run dry whenever wrk has to wait for its core.
+        wrk.args(["-t1", "-c200", &format!("-d{seconds}s"), &url]);
         let report = shell::read(wrk.process_group(self.process.id() as i32))?;
         ensure!(!report.contains("Non-2xx"), "{report}");
         let line = report.lines().find(|line| line.contains("requests in")).context("no count")?;

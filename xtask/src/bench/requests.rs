@@ -57,19 +57,22 @@ pub fn run(bench: &Bench) -> Result<()> {
     let turn_seconds = SPELL_SECONDS / gateways.len() as u32;
     println!("\nnginx's empty handler under wrk: throughput, as a part of the plain server's");
     println!("  after s  plain a second  record  --wall  million requests  vmscope's memory");
-    let mut requests = 0.0;
+    let mut requests = [0.0; VARIANTS.len()];
     for number in 1..=2 * bench.rounds() as u32 {
         let rates = spell(&gateways)?;
-        requests += rates[2] * f64::from(turn_seconds);
+        for (sum, rate) in requests.iter_mut().zip(&rates) {
+            *sum += rate * f64::from(turn_seconds);
+        }
         println!(
             "{:9}{:16.0}{:8.3}{:8.3}{:18.1}{:>18}",
             number * turn_seconds,
             rates[0],
             rates[1] / rates[0],
             rates[2] / rates[0],
-            requests / 1e6,
+            requests[2] / 1e6,
             private_memory(&gateways[2])?,
         );
     }
+    println!("{:>9}{:24.3}{:8.3}", "in all", requests[1] / requests[0], requests[2] / requests[0]);
     Ok(())
 }
