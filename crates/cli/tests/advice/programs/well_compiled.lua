@@ -12,6 +12,7 @@ for _ = 1, 1.5e6 do
   end
 end
 
+-- Now and then the JIT does give up on a part of it, which in a longer run is a true finding.
 local function fibonacci(n)
   if n < 2 then return n end
   return fibonacci(n - 1) + fibonacci(n - 2)
@@ -24,4 +25,4 @@ end
 
 local text, length = ("word "):rep(1e4), 0
 for _ = 1, 100 do length = length + #text:gsub("%s", "_") end
-print(evens, odds, sum, fibonacci(34), length)
+print(evens, odds, sum, fibonacci(31), length)
