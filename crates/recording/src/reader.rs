@@ -106,7 +106,7 @@ impl Reading {
     ) {
         facts.for_each(|fact| self.add(fact));
         match bodies {
-            Bodies::All => packed.iter().for_each(|body| self.add_body(unpack(body))),
+            Bodies::All => packed.iter().for_each(|body| self.add_body(body)),
             Bodies::Sampled => self.deferred.extend(packed),
         }
         if self.bulk > MANY_SAMPLES.max(2 * self.bulk_after_coarsening) {
@@ -130,10 +130,10 @@ impl Reading {
         }
     }
 
-    fn add_body(&mut self, body: Option<Fact>) {
-        match body {
-            Some(body) => self.add(body),
-            None => self.reject(FactError::Invalid("a trace's body is malformed")),
+    fn add_body(&mut self, packed: &PackedBody) {
+        match packed.unpack() {
+            Ok(body) => self.add(Fact::TraceBody(packed.trace, Box::new(body))),
+            Err(_) => self.reject(FactError::Invalid("a trace's body is malformed")),
         }
     }
 
@@ -144,14 +144,11 @@ impl Reading {
     fn finish(mut self, damage: Option<Damage>) -> Profile {
         self.profile.settle_levels();
         let wanted = traces_that_ran(&self.profile);
-        let mut deferred = std::mem::take(&mut self.deferred);
-        deferred.retain(|packed| wanted.contains(&packed.trace));
-        let (earlier, later) = deferred.split_at(deferred.len() / 3);
-        thread::scope(|scope| {
-            let unpacking = scope.spawn(|| Vec::from_iter(later.iter().map(unpack)));
-            earlier.iter().for_each(|packed| self.add_body(unpack(packed)));
-            unpacking.join().expect("no panic").into_iter().for_each(|body| self.add_body(body));
-        });
+        for packed in std::mem::take(&mut self.deferred) {
+            if wanted.contains(&packed.trace) {
+                self.add_body(&packed);
+            }
+        }
         let mut profile = self.profile;
         let kept = format!("What it holds of the first {:.1} s", profile.duration_ns as f64 / 1e9);
         let ending = match damage {
@@ -180,10 +177,6 @@ impl Reading {
         }
         profile
     }
-}
-
-fn unpack(packed: &PackedBody) -> Option<Fact> {
-    Some(Fact::TraceBody(packed.trace, Box::new(packed.unpack().ok()?)))
 }
 
 fn traces_that_ran(profile: &Profile) -> FxHashSet<TraceId> {

@@ -10,7 +10,7 @@ mod run;
 mod sample;
 mod span;
 
-use std::sync::Arc;
+use std::rc::Rc;
 
 use prost::Message;
 use prost::bytes::Bytes;
@@ -136,7 +136,7 @@ impl BodyChunk {
 pub struct PackedBody {
     pub trace: TraceId,
     bytes: Bytes,
-    names: Arc<Names>,
+    names: Rc<Names>,
 }
 
 impl PackedBody {
@@ -173,7 +173,7 @@ pub fn decode(chunk: Vec<u8>) -> Decoded<(impl Iterator<Item = Fact>, Vec<Packed
         return Err(Damage::Messages);
     }
     let chunk = stored::Chunk::decode(Bytes::from(chunk)).map_err(|_| Damage::Malformed)?;
-    let names = Arc::new(Names(chunk.names.iter().map(|text| Name::new(text)).collect()));
+    let names = Rc::new(Names(chunk.names.iter().map(|text| Name::new(text)).collect()));
     let mut facts = Facts { parts: Vec::new(), list: Vec::new(), names: &names };
     let (duration_ns, resolution_ns) = (chunk.duration_ns, chunk.resolution_ns);
     facts.list.extend(chunk.run.map(run::load_run));
