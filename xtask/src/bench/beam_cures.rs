@@ -15,6 +15,7 @@ const CURES: &[(&str, &[&str])] = &[
     ("ets-scan", &["ets_scan"]),
     ("regex-recompiled", &["regex_each_call"]),
     ("pattern-recompiled", &["shapes", "fields"]),
+    ("pattern-recompiled", &["shapes", "flagged"]),
     ("binary-copy", &["binary_buffer_copy"]),
     ("term-copy", &["closure_copies_state"]),
     ("term-copy", &["shapes", "settings"]),

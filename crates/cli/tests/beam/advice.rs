@@ -33,6 +33,7 @@ const SHAPES: &[Case] = &[
     ("totals", "otp25", "ets-scan", "as an index"),
     ("filters", "otp29", "regex-recompiled", "re:compile/2"),
     ("fields", "otp28", "pattern-recompiled", "binary:compile_pattern/1"),
+    ("flagged", "otp25", "pattern-recompiled", "binary:compile_pattern/1"),
     ("workers", "otp29", "term-copy", "before the fun"),
     ("janitor", "otp28", "forced-collection", "Remove the call"),
     ("journal", "otp25", "binary-copy", "stored in ETS"),

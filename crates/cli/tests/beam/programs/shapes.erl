@@ -3,7 +3,7 @@
 -module(shapes).
 -export([main/1, init/1, handle_call/3, handle_cast/2]).
 -export([backlog/1, prices/1, sessions/1, totals/1, filters/1, janitor/1, journal/1, urgent/1]).
--export([settings/1, renderer/1, sweeps/1, flooded/1, plugins/1, fields/1, workers/1]).
+-export([settings/1, renderer/1, sweeps/1, flooded/1, plugins/1, fields/1, flagged/1, workers/1]).
 
 main([Shape, Variant]) -> ?MODULE:(list_to_atom(Shape))(list_to_atom(Variant)).
 
@@ -82,6 +82,15 @@ fields(fixed) ->
 fields(healthy) ->
     Page = binary:copy(<<"one-long-field">>, 1000),
     times(3000, fun(_) -> nomatch = binary:match(Page, ?SEPARATORS) end).
+
+flagged(Variant) ->
+    Words = [<<"spam">>, <<"scam">>, <<"lottery">>, <<"winner">>],
+    Filter = case Variant of slow -> Words; _ -> binary:compile_pattern(Words) end,
+    Rounds = case Variant of healthy -> 2000000; _ -> 100000 end,
+    times(Rounds, fun(_) -> false = is_flagged(<<"minutes of the meeting">>, Filter) end).
+
+is_flagged(Subject, Filter) ->
+    binary:match(Subject, Filter) =/= nomatch. % << flagged
 
 workers(Variant) ->
     Job = {20000, pairs(case Variant of healthy -> 3; _ -> 20000 end)},
