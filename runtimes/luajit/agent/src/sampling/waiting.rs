@@ -73,6 +73,9 @@ fn period(looks: u32, watched: &HashMap<Tid, Watched>) -> Duration {
         _ => slowed_hz(rate_hz, least_rate_hz, looks),
     };
     let usual = Duration::from_secs(1) / hz.min(rate_hz).clamp(1, MOST_HZ);
+    if least_rate_hz == rate_hz {
+        return usual;
+    }
     // The end of a long sleep is still found to within a hundredth of it.
     let still_ns = watched.values().map(|watched| watched.still_ns).min().unwrap_or(0);
     usual.max(Duration::from_nanos(still_ns / 100).min(LONGEST_PERIOD))
