@@ -106,6 +106,18 @@ fn too_many(
     })
 }
 
+/// The arithmetic that a root does on integers before an exit, and its side trace on floats.
+fn overflow(survey: &Survey<'_>, root: &TraceBody, exit: u16, side: TraceId) -> Option<Place> {
+    let (side, first) = (survey.body(side)?, root.snapshots.get(usize::from(exit))?.ir as usize);
+    let is_redone = |opcode: &str, place: Place| {
+        side.ir.iter().any(|it| it.opcode == opcode && survey.origin(side, it) == Some(place))
+    };
+    root.ir.get(first..)?.iter().find_map(|checked| {
+        let (opcode, place) = (checked.opcode.strip_suffix("OV")?, survey.origin(root, checked)?);
+        is_redone(opcode, place).then_some(place)
+    })
+}
+
 /// Each iteration leaves the root before its `LOOP`, and comes back to its top by a side trace.
 fn wrong_path(
     survey: &Survey<'_>,
@@ -152,7 +164,24 @@ fn wrong_path(
         family.0.iter().copied().filter(|it| it.trace().is_some_and(is_alike)).collect();
     let share = survey.claim(&mut stake, LARGE)?;
     let [root_number, side_number] = [root, *side].map(|id| survey.profile.traces[id].number);
-    let common = survey.source(survey.profile.traces[*side].start);
+    let (advice, related) = match overflow(survey, body, exit, *side) {
+        Some(sum) => (
+            "The loop was compiled for a whole number that has since outgrown 32 bits, so each pass \
+             leaves it to go on with a floating-point one. Start that number as a fraction, such as \
+             0.5, and take that off at the end.",
+            (survey.source(sum), "this result no longer fits an integer".into()),
+        ),
+        None => (
+            "The loop was compiled while it took a path that is now rare, so the common path \
+             repeats all the checks that a loop does only once. Let the loop meet typical data \
+             first, replace the branch by arithmetic, or call `jit.flush(f)` on the function once \
+             the untypical phase is over.",
+            (
+                survey.source(survey.profile.traces[*side].start),
+                "the common path starts here".into(),
+            ),
+        ),
+    };
     Some(Finding {
         rule: "hot-side-trace",
         title: format!(
@@ -165,14 +194,10 @@ fn wrong_path(
              trace {root_number} take the rest.",
             survey.percent(beyond)
         )],
-        advice: "The loop was compiled while it took a path that is now rare, so the common path \
-                 repeats all the checks that a loop does only once. Let the loop meet typical \
-                 data first, replace the branch by arithmetic, or call `jit.flush(f)` on the \
-                 function once the untypical phase is over."
-            .into(),
+        advice: advice.into(),
         share,
         place: Some(survey.source(start)),
-        related: vec![(common, "the common path starts here".into())],
+        related: vec![related],
         traces: vec![root, *side],
         settings: Vec::new(),
     })
