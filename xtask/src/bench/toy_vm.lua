@@ -1,4 +1,4 @@
--- A stack VM that runs one loop until its gas is spent. The arguments name a rule, and `fix` its cure.
+-- A stack VM that runs one loop until its gas is spent. Its arguments are a rule, and `fix`.
 local rule, is_fixed = arg[1], arg[2] == "fix"
 local stack, top, variables, words = {}, 0, { 1, 2 }, 400
 

@@ -125,22 +125,26 @@ fn a_rare_site_is_weighed_well_beside_a_busy_one() {
     const NS_EACH: u64 = 30;
     let sites =
         [(1, 64), (2, 64), (3, 50_000)].map(|(place, bytes)| (Site::of([place, 0], bytes), bytes));
-    let (mut odds, mut truth, mut found, mut samples) = (Odds::new(0), [0; 3], [0; 3], 0);
-    let mut to_go = odds.distance();
-    for turn in 0..ALLOCATIONS {
-        let index = [0, 1, 2].into_iter().rfind(|it| turn % [1, 500, 100_001][*it] == 0).unwrap();
-        let (site, bytes) = sites[index];
-        truth[index] += bytes as u64;
-        to_go -= bytes as i64;
-        if to_go < 0 {
-            let weight = odds.choose(site, bytes, || turn * NS_EACH);
-            found[index] += weight.unwrap_or(0);
-            samples += u64::from(weight.is_some());
-            to_go = odds.distance();
+    let (mut truth, mut found) = ([0; 3], [0; 3]);
+    for seed in 0..6 {
+        let (mut odds, mut samples) = (Odds::new(seed), 0);
+        let mut to_go = odds.distance();
+        for turn in 0..ALLOCATIONS {
+            let index = (0..3).rfind(|it| turn % [1, 500, 100_001][*it] == 0).unwrap();
+            let (site, bytes) = sites[index];
+            truth[index] += bytes as u64;
+            to_go -= bytes as i64;
+            if to_go < 0 {
+                let weight = odds.choose(site, bytes, || turn * NS_EACH);
+                found[index] += weight.unwrap_or(0);
+                samples += u64::from(weight.is_some());
+                to_go = odds.distance();
+            }
         }
+        let most = 2 * WANTED_SAMPLES as u64 * ALLOCATIONS * NS_EACH / WINDOW_NS;
+        assert!(samples < most, "{samples}");
     }
     for (found, truth) in found.into_iter().zip(truth) {
-        assert!((0.85..1.15).contains(&(found as f64 / truth as f64)), "{found} of {truth}");
+        assert!((0.9..1.1).contains(&(found as f64 / truth as f64)), "{found} of {truth}");
     }
-    assert!(samples < 2 * WANTED_SAMPLES as u64 * ALLOCATIONS * NS_EACH / WINDOW_NS, "{samples}");
 }
