@@ -55,7 +55,7 @@ struct Watched {
     sampler: Sampler,
     /// The thread's CPU time at the latest sample. While that stands still, so does its stack.
     sampled_at_cpu_ns: Option<u64>,
-    /// For how long that has been so.
+    /// For how long it has been an idle nginx.
     still_ns: u64,
     account: Account,
     /// The part of the last few tenths of a second in which it was asleep.
@@ -73,10 +73,10 @@ fn period(looks: u32, watched: &HashMap<Tid, Watched>) -> Duration {
         _ => slowed_hz(rate_hz, least_rate_hz, looks),
     };
     let usual = Duration::from_secs(1) / hz.min(rate_hz).clamp(1, MOST_HZ);
-    if least_rate_hz == rate_hz {
+    if is_serving || least_rate_hz == rate_hz {
         return usual;
     }
-    // The end of a long sleep is still found to within a hundredth of it.
+    // Only for nginx's master: elsewhere the unseen end of a sleep would be charged to the next.
     let still_ns = watched.values().map(|watched| watched.still_ns).min().unwrap_or(0);
     usual.max(Duration::from_nanos(still_ns / 100).min(LONGEST_PERIOD))
 }
@@ -167,9 +167,9 @@ impl Watched {
             is_asleep = thread.cpu_ns()? == cpu_ns;
         }
         self.sampled_at_cpu_ns = is_asleep.then_some(cpu_ns);
-        // nginx's master and its idle workers wake for a signal or a timer, and sleep as before.
+        // nginx's master wakes for a signal, and sleeps as before.
         let is_idle = requests::is_nginx() && self.sampler.frames.is_empty();
-        let is_still = is_asleep && (!has_run || (is_idle && used_ns < elapsed_ns / 10));
+        let is_still = is_asleep && is_idle && used_ns < elapsed_ns / 10;
         self.still_ns = if is_still { self.still_ns + elapsed_ns } else { 0 };
         let OffCpu { runnable_ns, waiting_ns } =
             self.account.look(elapsed_ns, Usage { cpu_ns, queued_ns }, is_asleep);

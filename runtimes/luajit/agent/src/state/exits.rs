@@ -78,6 +78,7 @@ impl ExitCounts {
     }
 
     pub fn discard(&self) {
+        self.sent_singly.store(0, Relaxed);
         self.entries.iter().for_each(|entry| entry.held_back.store(0, Relaxed));
     }
 }

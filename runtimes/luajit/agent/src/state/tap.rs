@@ -182,14 +182,15 @@ impl Tapped {
     ) -> Option<()> {
         let needs = self.needs.load(Relaxed) & !(need as u8) | if is_on { need as u8 } else { 0 };
         (self.needs.swap(needs, Relaxed) != needs).then_some(())?;
+        let first_bytes = |need| if self.has(need) { 0 } else { i64::MAX };
         let mut data = std::ptr::null_mut();
         // SAFETY: by this function's contract. A stub calls the allocator whose data it gets.
         unsafe {
             let current = (api.get_allocator)(lua, &mut data) as usize;
             if needs != 0 && self.installed.load(Relaxed) == 0 {
                 let number = TAPS.iter().position(|tap| tap.claim(current, global))?;
-                TAPS[number].bytes_to_go.store(i64::MAX, Relaxed);
-                TAPS[number].bytes_to_candidate.store(i64::MAX, Relaxed);
+                TAPS[number].bytes_to_go.store(first_bytes(Need::Sampling), Relaxed);
+                TAPS[number].bytes_to_candidate.store(first_bytes(Need::Tracking), Relaxed);
                 self.installed.store(number + 1, Relaxed);
                 (api.set_allocator)(
                     lua,
@@ -201,10 +202,9 @@ impl Tapped {
             let tap = &TAPS[number];
             tap.watches_all.store(self.has(Need::Compiling), Relaxed);
             tap.is_tracking.store(self.has(Need::Tracking), Relaxed);
-            let bytes = if is_on { 0 } else { i64::MAX };
             match need {
-                Need::Sampling => tap.bytes_to_go.store(bytes, Relaxed),
-                Need::Tracking => tap.bytes_to_candidate.store(bytes, Relaxed),
+                Need::Sampling => tap.bytes_to_go.store(first_bytes(need), Relaxed),
+                Need::Tracking => tap.bytes_to_candidate.store(first_bytes(need), Relaxed),
                 Need::Compiling => {}
             }
             if needs == 0 && current == stub(number) {
