@@ -3,10 +3,11 @@
 use std::process::Command;
 
 use anyhow::Result;
-use vmscope_testkit::{LuaJit, repository, wrap};
+use vmscope_testkit::{LuaJit, wrap};
 
 use super::gateway::Gateway;
 use super::harness::Bench;
+use super::luajit::file;
 use crate::shell;
 
 pub fn run(bench: &Bench) -> Result<()> {
@@ -40,7 +41,7 @@ pub fn in_nginx(bench: &Bench) -> Result<()> {
 pub fn on_any_vm(bench: &Bench) -> Result<()> {
     let script = |name: &str, arguments: &[&str]| {
         let mut command = LuaJit::upstream().command();
-        command.arg("-joff").arg(repository().join("xtask/src/bench").join(name)).args(arguments);
+        command.arg("-joff").arg(file(name)).args(arguments);
         command
     };
     let two_workers_on = |cores: &str| {

@@ -4,15 +4,16 @@ use std::io::Write;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use vmscope_testkit::{LuaJit, repository};
+use vmscope_testkit::LuaJit;
 
 use super::attach::Running;
 use super::harness::Bench;
+use super::luajit::file;
 use super::usage::measure;
 
 fn script(name: &str, arguments: &[&str]) -> Command {
     let mut command = LuaJit::upstream().command();
-    command.arg(repository().join("xtask/src/bench").join(name)).args(arguments);
+    command.arg(file(name)).args(arguments);
     command
 }
 

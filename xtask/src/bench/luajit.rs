@@ -17,7 +17,7 @@ enum Work {
     Luacheck,
 }
 
-fn file(name: &str) -> PathBuf {
+pub fn file(name: &str) -> PathBuf {
     repository().join("xtask/src/bench").join(name)
 }
 

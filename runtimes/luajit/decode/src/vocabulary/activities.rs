@@ -146,11 +146,7 @@ fn split(table: Table) -> Vec<(&'static str, &'static str)> {
 }
 
 fn find(starts: &[(&'static str, &str)], name: &str) -> Option<&'static str> {
-    let fits = |start: &str| {
-        start.len() <= name.len()
-            && start.bytes().zip(name.bytes()).all(|(one, other)| one == other)
-    };
-    starts.iter().find(|(_, start)| fits(start)).map(|(activity, _)| *activity)
+    starts.iter().find(|(_, start)| name.starts_with(start)).map(|(activity, _)| *activity)
 }
 
 /// Whether it is `SYMBOL in LIBRARY` or `in LIBRARY`, and none of these.
