@@ -17,17 +17,19 @@ fn script(name: &str, arguments: &[&str]) -> Command {
     command
 }
 
-/// A leak takes time to show, so each program runs for about 20 s.
+/// A leak takes time to show, so the first three run for about 15 s. Short runs pay more.
 pub fn recording(bench: &Bench) -> Result<()> {
     let cases = [
-        ("nothing but small tables", script("garbage.lua", &["tables", "500e6"])),
-        ("nothing but short strings", script("garbage.lua", &["strings", "200e6"])),
-        ("steady dkjson", script("steady.lua", &["json", "45"])),
+        ("nothing but small tables", script("garbage.lua", &["tables", "500e6"]), 0),
+        ("nothing but short strings", script("garbage.lua", &["strings", "200e6"]), 0),
+        ("steady dkjson", script("steady.lua", &["json", "45"]), 0),
+        ("a second of small tables", script("garbage.lua", &["tables", "40e6"]), 0),
+        ("luacheck", LuaJit::upstream().luacheck(), 1),
     ];
-    for (title, program) in cases {
+    for (title, program, exit_code) in cases {
         let mut plain = Command::new("env");
         vmscope_testkit::wrap(&mut plain, &program);
-        (bench.compare(title).command("plain", plain))
+        (bench.compare(title).exits_with(exit_code).command("plain", plain))
             .recorded("vmscope --heap", &["--heap"], &program)
             .run_side_by_side(1)?;
     }
