@@ -101,18 +101,20 @@ pub fn group<'a, K: Copy + Eq + Hash>(
     spots: impl Iterator<Item = &'a Spot>,
     mut key: impl FnMut(&'a Spot) -> Option<K>,
 ) -> Vec<(K, Stake<'a>)> {
-    let (mut positions, mut groups) = (FxHashMap::default(), Vec::<(K, Stake<'a>)>::new());
+    let (mut positions, mut groups) = (FxHashMap::default(), Vec::<(f64, K, Stake<'a>)>::new());
     for spot in spots {
         if let Some(key) = key(spot) {
             let position = *positions.entry(key).or_insert_with(|| {
-                groups.push((key, Stake::default()));
+                groups.push((0.0, key, Stake::default()));
                 groups.len() - 1
             });
-            groups[position].1.0.push(spot);
+            let (amount, _, stake) = &mut groups[position];
+            *amount += spot.time.amount;
+            stake.0.push(spot);
         }
     }
-    groups.sort_by_cached_key(|(_, stake)| std::cmp::Reverse(stake.time().amount as u64));
-    groups
+    groups.order_by_key(|(amount, ..)| std::cmp::Reverse(*amount as u64));
+    groups.into_iter().map(|(_, key, stake)| (key, stake)).collect()
 }
 
 pub struct Survey<'a> {

@@ -1,9 +1,7 @@
 //! Which threads, and which kinds of thread, are busy.
 
-use std::collections::BTreeSet;
-
 use rustc_hash::FxHashMap;
-use vmscope_model::{Order, Profile, Thread, ThreadId};
+use vmscope_model::{Order, Profile, Thread, ThreadId, distinct};
 
 use crate::{Hot, Tally, kind_of};
 
@@ -26,7 +24,7 @@ pub fn busiest_threads(hot: Hot<'_>) -> Vec<(ThreadId, Tally)> {
 /// What the processes say about a limit on their CPU time, each sentence once.
 pub fn throttling(profile: &Profile) -> Vec<&str> {
     let settings = profile.processes.values().filter_map(|it| it.setting("cgroup throttling"));
-    BTreeSet::from_iter(settings).into_iter().collect()
+    distinct(settings.collect())
 }
 
 /// Adds up the rows of [`busiest_threads`].

@@ -9,6 +9,17 @@ mod proto;
 mod row;
 mod tree;
 
+use std::io::{self, BufWriter, Write};
+
 pub use export::pprof::{Part, PartLimits, pprof_parts};
 pub use export::{FORMATS, Format, Needs};
 pub use import::{ImportError, import};
+
+pub type Writing<'a> = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + 'a>;
+
+/// Not generic, so that it is optimised whoever calls it.
+pub fn buffered(out: &mut dyn Write, write: Writing<'_>) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, out);
+    write(&mut out)?;
+    out.flush()
+}

@@ -212,7 +212,7 @@ impl Builder {
     /// Forgets the stacks that cannot come again, since one of their functions is gone.
     pub fn retain_stacks_of(&mut self, is_alive: impl Fn(FunctionId) -> bool) {
         let mut stacks: Vec<_> = self.stacks.iter().map(|(stack, id)| (*id, *stack)).collect();
-        stacks.sort_unstable_by_key(|(id, _)| *id);
+        stacks.order_by_key(|(id, _)| *id);
         let mut kept = FxHashSet::default();
         for (id, Stack { caller, frame }) in stacks {
             if is_alive(frame.function) && caller.is_none_or(|caller| kept.contains(&caller)) {

@@ -66,8 +66,11 @@ impl Function {
     }
 
     pub fn instruction(&self, pc: u32) -> Option<&Instruction> {
-        let position = self.code.binary_search_by_key(&pc, |instruction| instruction.pc).ok()?;
-        Some(&self.code[position])
+        // Most VMs number their instructions from zero.
+        self.code
+            .get(pc as usize)
+            .filter(|guess| guess.pc == pc)
+            .or_else(|| self.code.get(self.code.binary_search_by_key(&pc, |it| it.pc).ok()?))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::Order;
 use crate::{MetricId, Name, ProcessId, Profile, Sample, ThreadId};
 
 /// One point of a series over time.
@@ -51,7 +52,7 @@ impl Profile {
             *latest = (*at_ns, position).max(*latest);
         }
         let mut positions: Vec<usize> = last.into_values().map(|(_, position)| position).collect();
-        positions.sort_unstable();
+        positions.order();
         for Inventory { at_ns, samples, .. } in
             positions.into_iter().map(|it| &self.inventories[it])
         {
@@ -62,7 +63,7 @@ impl Profile {
     /// Undoes [`Profile::settle_levels`].
     pub fn drop_levels(&mut self) {
         let mut levels: Vec<MetricId> = self.inventories.iter().map(|it| it.metric).collect();
-        levels.sort_unstable();
+        levels.order();
         levels.dedup();
         if !levels.is_empty() {
             self.samples.retain(|sample| !levels.contains(&sample.metric));

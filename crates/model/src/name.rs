@@ -60,6 +60,7 @@ impl Deref for Name {
 }
 
 impl PartialEq for Name {
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self.0, other.0)
     }

@@ -3,9 +3,16 @@
 
 use std::cmp::Ordering;
 
-/// Both are stable.
+/// All are stable.
 pub trait Order<T> {
     fn order_by(&mut self, compare: impl FnMut(&T, &T) -> Ordering);
+
+    fn order(&mut self)
+    where
+        T: Ord,
+    {
+        self.order_by(T::cmp);
+    }
 
     fn order_by_key<K: Ord>(&mut self, mut key: impl FnMut(&T) -> K) {
         self.order_by(|one, other| key(one).cmp(&key(other)));
@@ -17,6 +24,13 @@ impl<T> Order<T> for [T] {
         let partners = swaps(self.len(), &mut |one, other| compare(&self[one], &self[other]));
         partners.into_iter().enumerate().for_each(|(at, partner)| self.swap(at, partner));
     }
+}
+
+/// In rising order, and each once.
+pub fn distinct<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.order();
+    items.dedup();
+    items
 }
 
 /// For each position in turn, the one to swap it with.

@@ -53,15 +53,21 @@ impl<I: Id, T: PartialEq> PartialEq for Table<I, T> {
 
 impl<I: Id, T> Table<I, T> {
     /// The row's place in `0..len()`, for side tables kept in a `Vec`.
-    #[inline]
+    #[inline(always)]
     pub fn position(&self, id: I) -> Option<usize> {
         let guess = id.number() as usize;
         match self.rows.get(guess) {
             Some((found, _)) if *found == id => Some(guess),
-            _ => self.displaced.get(&id).copied(),
+            _ => self.displaced_position(id),
         }
     }
 
+    #[inline(never)]
+    fn displaced_position(&self, id: I) -> Option<usize> {
+        self.displaced.get(&id).copied()
+    }
+
+    #[inline]
     pub fn get(&self, id: I) -> Option<&T> {
         self.position(id).map(|position| &self.rows[position].1)
     }
@@ -70,6 +76,7 @@ impl<I: Id, T> Table<I, T> {
         self.position(id).map(|position| &mut self.rows[position].1)
     }
 
+    #[inline]
     pub fn contains(&self, id: I) -> bool {
         self.position(id).is_some()
     }

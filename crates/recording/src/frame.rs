@@ -83,7 +83,7 @@ impl Framer {
 /// A chunk whose frame has been checked.
 pub(crate) struct Stored {
     bytes: Vec<u8>,
-    chunk_bytes: usize,
+    pub chunk_bytes: usize,
 }
 
 impl Stored {

@@ -1,6 +1,7 @@
+use std::collections::VecDeque;
 use std::io::{self, Read};
-use std::sync::mpsc;
-use std::thread;
+use std::sync::Arc;
+use std::thread::{self, Builder, Scope, ScopedJoinHandle};
 
 use rustc_hash::FxHashSet;
 use vmscope_model::{Checker, Fact, FactError, Profile, TraceId, Warning};
@@ -22,6 +23,7 @@ pub enum Bodies {
 }
 
 const CHUNKS_AHEAD: usize = 3;
+const LARGE_CHUNK_BYTES: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -54,22 +56,15 @@ fn read_any(mut input: &mut dyn Read, bodies: Bodies) -> Result<Profile, ReadErr
     let mut chunks = Chunks::new(input);
     let (mut reading, mut whole_chunks) = (Reading::default(), 0);
     let damage = thread::scope(|scope| -> io::Result<Option<Damage>> {
-        // Decompressing is a third of the work, so it runs ahead on another core.
-        let (to_worker, stored) = mpsc::channel::<Result<Option<Stored>, Damage>>();
-        let (from_worker, decompressed) = mpsc::channel();
-        thread::Builder::new().spawn_scoped(scope, move || {
-            let decompress = |chunk: Option<Stored>| chunk.map(|it| it.decompress()).transpose();
-            stored.iter().try_for_each(|chunk| from_worker.send(chunk.and_then(decompress))).ok()
-        })?;
-        let (mut sent_chunks, mut has_more) = (0, true);
+        let (mut ahead, mut has_more) = (VecDeque::new(), true);
         loop {
-            while has_more && sent_chunks <= whole_chunks + CHUNKS_AHEAD {
+            while has_more && ahead.len() <= CHUNKS_AHEAD {
                 let chunk = chunks.next()?;
                 has_more = matches!(chunk, Ok(Some(_)));
-                to_worker.send(chunk).expect("the worker lives");
-                sent_chunks += 1;
+                ahead.push_back(chunk.map(|chunk| chunk.map(|it| Opening::begin(it, scope))));
             }
-            let chunk = decompressed.recv().expect("the worker lives");
+            let chunk = ahead.pop_front().unwrap_or(Ok(None));
+            let chunk = chunk.and_then(|chunk| chunk.map(Opening::finish).transpose());
             match chunk.and_then(|chunk| chunk.map(codec::decode).transpose()) {
                 Ok(Some((facts, packed))) => reading.add_chunk(facts, packed, bodies),
                 Ok(None) => return Ok(None),
@@ -82,6 +77,26 @@ fn read_any(mut input: &mut dyn Read, bodies: Bodies) -> Result<Profile, ReadErr
         return Err(ReadError::Damaged(damage.unwrap_or(Damage::Cut)));
     }
     Ok(reading.finish(damage))
+}
+
+/// Decompressing is a third of the work, so that of large chunks runs ahead on other cores.
+struct Opening<'scope> {
+    stored: Arc<Stored>,
+    helper: Option<ScopedJoinHandle<'scope, Result<Vec<u8>, Damage>>>,
+}
+
+impl<'scope> Opening<'scope> {
+    fn begin(stored: Stored, scope: &'scope Scope<'scope, '_>) -> Self {
+        let stored = Arc::new(stored);
+        let large = Some(stored.clone()).filter(|it| it.chunk_bytes >= LARGE_CHUNK_BYTES);
+        let help = |it: Arc<Stored>| Builder::new().spawn_scoped(scope, move || it.decompress());
+        Self { stored, helper: large.and_then(|it| help(it).ok()) }
+    }
+
+    fn finish(self) -> Result<Vec<u8>, Damage> {
+        let helped = self.helper.and_then(|helper| helper.join().ok());
+        helped.unwrap_or_else(|| self.stored.decompress())
+    }
 }
 
 #[derive(Default)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 use std::{env, fs, process};
 
-use vmscope_model::{self as model, *};
+use vmscope_model::{self as model, Order, *};
 
 use crate::book::Book;
 use crate::tree::{Amounts, CUT, DEEPEST_STACK, MOST_STACKS};
@@ -105,7 +105,7 @@ impl Export<'_> {
                 target: listed.target,
             })
             .collect();
-        code.sort_by_key(|instruction| instruction.pc);
+        code.order_by_key(|instruction| instruction.pc);
         let lines = || code.iter().filter_map(|instruction| instruction.line);
         let first = function.line.or(lines().min());
         let source = function.file.as_deref().map(|file| {

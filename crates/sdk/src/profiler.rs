@@ -2,7 +2,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use vmscope_model::Metric;
+use vmscope_model::{Metric, Order};
 
 use crate::description::LARGEST_PC;
 use crate::export::INSTRUCTIONS_METRIC;
@@ -41,7 +41,7 @@ impl Profiler {
 
     /// Adds a function, at any time and from any thread. The opcodes of its listing come first.
     pub fn define_function(&self, mut function: Function) -> Result<FunctionId, Error> {
-        function.listing.sort_by_key(|instruction| instruction.pc);
+        function.listing.order_by_key(|instruction| instruction.pc);
         let name = &function.name;
         if let Some(pair) = function.listing.windows(2).find(|pair| pair[0].pc == pair[1].pc) {
             return invalid(format!("the listing of {name} has pc {} twice", pair[0].pc));

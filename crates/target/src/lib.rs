@@ -6,6 +6,7 @@ pub mod arch;
 #[cfg(target_os = "linux")]
 pub mod cancellation;
 pub mod clock;
+pub mod huge_pages;
 pub mod memory;
 pub mod off_cpu;
 #[cfg(target_os = "linux")]

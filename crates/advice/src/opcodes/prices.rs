@@ -1,10 +1,10 @@
 //! Opcodes that take far more time than their gas, or any such unit, pays for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use vmscope_analysis::instructions::{InstructionRow, Instructions};
 use vmscope_analysis::units;
-use vmscope_model::{Finding, MetricId, Name, Order, Profile};
+use vmscope_model::{Finding, MetricId, Name, Order, Profile, distinct};
 
 use super::{floor_ns, place, usual_ns};
 use crate::LARGE;
@@ -28,7 +28,7 @@ struct Price<'a> {
 pub fn findings(profile: &Profile, executed: &Instructions) -> Vec<Finding> {
     let costs = executed.opcodes.iter().flat_map(|row| &row.costs).map(|(metric, _)| *metric);
     let of_cost = |cost| underpriced(profile, executed, cost);
-    BTreeSet::from_iter(costs).into_iter().flat_map(of_cost).collect()
+    distinct(costs.collect()).into_iter().flat_map(of_cost).collect()
 }
 
 fn underpriced(profile: &Profile, executed: &Instructions, cost: MetricId) -> Vec<Finding> {

@@ -1,6 +1,6 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use vmscope_model::{Name, Order, Profile};
+use vmscope_model::{Name, Order, Profile, distinct};
 
 use super::Change;
 use super::change::by_importance;
@@ -28,7 +28,7 @@ impl<'a> OpcodeChanges<'a> {
             old.iter().filter_map(|(measure, old)| Some((*measure, old, new.get(measure)?)));
         let changes = shared.map(|(measure, old, new)| {
             let amount = |side: &ByOpcode, opcode| side.get(opcode).copied().unwrap_or(0.0);
-            let mut opcodes: Vec<_> = (BTreeSet::from_iter(old.keys().chain(new.keys()))
+            let mut opcodes: Vec<_> = (distinct(old.keys().chain(new.keys()).collect())
                 .into_iter())
             .map(|opcode| (*opcode, Change::counted(amount(old, opcode), amount(new, opcode))))
             .collect();

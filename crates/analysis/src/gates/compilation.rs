@@ -45,7 +45,7 @@ pub fn compilations<'a>(profile: &'a Profile, name: &str) -> Vec<Compilation<'a>
                 ((Position::of_function(profile, id), function.name.as_str()), id)
             })
             .collect();
-        functions.sort();
+        functions.order();
         functions
     };
     let mut functions = named(&|id, function| {

@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use vmscope_model::{Flow, FunctionId, Jump, LoopShape, MetricId, Order, Profile};
+use vmscope_model::{Flow, FunctionId, Jump, LoopShape, MetricId, Order, Profile, distinct};
 
 use super::{InstructionRow, StackTimes, add_costs, amounts_by_stack};
 
@@ -89,7 +89,7 @@ fn add_callees(profile: &Profile, times: &StackTimes, loops: &mut [LoopRow]) {
         row.total_costs = row.costs.clone();
     }
     let charged = profile.executions.iter().flat_map(|execution| &execution.instructions);
-    for metric in BTreeSet::from_iter(charged.flat_map(|row| &row.costs).map(|&(metric, _)| metric))
+    for metric in distinct(charged.flat_map(|row| &row.costs).map(|&(metric, _)| metric).collect())
     {
         let under = amounts_under(profile, &amounts_by_stack(profile, Some(metric)), loops);
         for (row, under) in loops.iter_mut().zip(under) {

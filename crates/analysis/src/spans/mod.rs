@@ -3,8 +3,6 @@
 mod per;
 mod slow;
 
-use std::collections::BTreeSet;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 use vmscope_model::*;
 
@@ -28,7 +26,7 @@ pub fn span_names(profile: &Profile) -> Vec<Name> {
     let paths: FxHashSet<_> = profile.every_sample().filter_map(|it| it.context.span).collect();
     let tallied: FxHashSet<_> = profile.span_tallies.iter().map(|tally| tally.name).collect();
     let sampled = paths.into_iter().flat_map(SpanPath::names).map(Name::new);
-    BTreeSet::from_iter(sampled.chain(tallied)).into_iter().collect()
+    distinct(sampled.chain(tallied).collect())
 }
 
 /// Whether a metric is a part of how long a span takes.

@@ -22,6 +22,9 @@ const LISTED: usize = 20;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Filters {
+    #[arg(skip)]
+    pub skips_findings: bool,
+
     /// Keep only the stacks with a function whose name or path matches
     #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
     focus: Option<Regex>,
@@ -117,7 +120,10 @@ impl Filters {
         };
         let mut profile = filter.apply(profile).or_else(|error| explain(path, error))?;
         // Rules need to see functions, which grouping takes out of the stacks.
-        let findings = findings(&profile, &runtimes::dialects());
+        let findings = match self.skips_findings {
+            true => Vec::new(),
+            false => findings(&profile, &runtimes::dialects()),
+        };
         if grouping != Grouping::Function {
             name_waits(&mut profile, &runtimes::dialects());
         }

@@ -1,18 +1,17 @@
 //! Writing a result to a file or to standard output.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use same_file::Handle;
+use vmscope_formats::buffered;
 use vmscope_recording::{is_recording, private_file};
 
 use super::file::{first_bytes, is_standard_stream};
 use super::progress::Progress;
 use crate::error::{Help, fail};
-
-const BUFFER_BYTES: usize = 1 << 16;
 
 /// Who may read a new file, as far as the umask allows.
 #[derive(Clone, Copy)]
@@ -31,7 +30,8 @@ pub fn write_to(
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
     let Some(path) = output.filter(|path| !is_standard_stream(path)) else {
-        return buffered(io::stdout().lock(), write).context("cannot write to standard output");
+        return buffered(&mut io::stdout().lock(), Box::new(write))
+            .context("cannot write to standard output");
     };
     if path.is_file() && File::open(path).and_then(first_bytes).is_ok_and(|it| is_recording(&it)) {
         let message = format!("{} is a recording, and would be lost", path.display());
@@ -64,7 +64,7 @@ pub fn replace(
                 Readers::Owner => private_file(),
             };
             let file = options.write(true).create(true).truncate(true).open(path);
-            file.and_then(|file| buffered(file, write))
+            file.and_then(|mut file| buffered(&mut file, Box::new(write)))
         }
         old => {
             let _progress = Progress::start("Writing", None);
@@ -82,7 +82,7 @@ pub fn replace(
                 kind => kind.into(),
             };
             builder.tempfile_in(folder).map_err(plain).and_then(|file| {
-                buffered(file.as_file(), write)?;
+                buffered(&mut file.as_file(), Box::new(write))?;
                 file.persist(path).map(drop).map_err(|error| error.error)
             })
         }
@@ -102,13 +102,4 @@ fn permissions(old: Option<fs::Metadata>, mode: u32) -> Option<fs::Permissions> 
 #[cfg(not(unix))]
 fn permissions(_old: Option<fs::Metadata>, _mode: u32) -> Option<fs::Permissions> {
     None
-}
-
-fn buffered(
-    out: impl Write,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
-    write(&mut out)?;
-    out.flush()
 }

@@ -37,7 +37,8 @@ fn format_names() -> PossibleValuesParser {
     all.map(|(name, about)| PossibleValue::new(name).help(about)).into()
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    args.input.filters.skips_findings = true;
     let by_extension = || {
         let name = args.output.as_ref()?.to_string_lossy().to_lowercase();
         FORMATS.iter().find(|format| format.extensions.iter().any(|it| name.ends_with(it)))

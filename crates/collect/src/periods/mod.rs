@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use vmscope_model::{Builder, Exit, Fact, Gauge, Inventory, KeptSpan, Run, SpanTally, Warning};
+use vmscope_model::{
+    Builder, Exit, Fact, Gauge, Inventory, KeptSpan, Order, Run, SpanTally, Warning,
+};
 
 use crate::Definition;
 use crate::collector::LOST_SAMPLES;
@@ -36,7 +38,7 @@ impl Periods {
         out.extend(self.warnings.iter().cloned().map(Fact::Warning));
         let always = |id: &Definition| matches!(id, Definition::Metric(_) | Definition::Process(_));
         let mut ids: Vec<Definition> = self.known.keys().copied().filter(always).collect();
-        ids.sort();
+        ids.order();
         ids.into_iter().for_each(|id| self.carry(id, &mut out));
         out.iter_mut().for_each(|fact| count_from(start_ns, fact));
         out

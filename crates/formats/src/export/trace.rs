@@ -61,7 +61,7 @@ fn pids(profile: &Profile) -> Table<ProcessId, u32> {
 /// it has spans at once, which are made-up threads.
 fn spans(profile: &Profile, pids: &Table<ProcessId, u32>) -> impl Iterator<Item = Value> {
     let mut spans: Vec<_> = profile.kept_spans.iter().collect();
-    spans.sort_by_key(|span| (profile.threads[span.thread].process, span.name, span.at_ns));
+    spans.order_by_key(|span| (profile.threads[span.thread].process, span.name, span.at_ns));
     // A thread whose number is a pid would be taken for that process's main thread.
     let mut tids = (1u32..).filter(|tid| pids.values().all(|pid| pid != tid));
     let mut tracks = BTreeMap::<_, BinaryHeap<Reverse<(u64, u32)>>>::new();
@@ -91,7 +91,7 @@ fn arguments(profile: &Profile, span: &KeptSpan) -> Value {
         *stacks.entry(stack_words(profile, context)).or_default() += amount / 1e6;
     }
     let mut stacks = Vec::from_iter(stacks);
-    stacks.sort_by(|a, b| b.1.total_cmp(&a.1));
+    stacks.order_by(|a, b| b.1.total_cmp(&a.1));
     let stacks = stacks.iter().take(MOST_STACKS).map(|(words, ms)| format!("{ms:.2} ms {words}"));
     json!({
         "thread": printable(&profile.threads[span.thread].name),

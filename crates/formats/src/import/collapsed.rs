@@ -4,7 +4,8 @@ use std::io::Read;
 
 use rustc_hash::FxHashMap;
 use vmscope_model::{
-    Context, Frame, FunctionId, Method, Metric, Profile, Run, Sample, Stack, StackId, State, Thread,
+    Context, Frame, FunctionId, Method, Metric, Order, Profile, Run, Sample, Stack, StackId, State,
+    Thread,
 };
 
 use super::text::for_each_line;
@@ -188,7 +189,7 @@ impl Reader {
     /// A doubtful row is a stack if other stacks have its frame, or if no stack has a second frame.
     fn settle_doubts(&mut self) -> Result<(), ImportError> {
         let mut doubts: Vec<_> = self.doubts.drain().collect();
-        doubts.sort_unstable_by_key(|(_, doubt)| doubt.first_line);
+        doubts.order_by_key(|(_, doubt)| doubt.first_line);
         for (frame, doubt) in doubts {
             let is_flat_stack = !self.has_calls && !frame.ends_with([':', '=']);
             if is_flat_stack || self.labels.contains_key(frame.as_str()) {
@@ -216,7 +217,7 @@ impl Reader {
 
     fn finish(self, mut imported: Imported, name: &str) -> Profile {
         let mut labels: Vec<_> = self.labels.into_iter().collect();
-        labels.sort_unstable_by_key(|(_, label)| *label);
+        labels.order_by_key(|(_, label)| *label);
         let functions: Vec<FunctionId> =
             labels.iter().map(|(frame, _)| imported.function(frame, None)).collect();
         let Imported { mut builder, process, .. } = imported;

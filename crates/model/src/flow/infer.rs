@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Edge, Flow, Loop, total};
 use crate::LoopShape;
+use crate::Order;
 
 /// Bounds the work on control flow that is nothing but cycles.
 const DEEPEST_NESTING: usize = 64;
@@ -84,7 +85,7 @@ impl Flow<'_> {
             }
             let repeats = self.nodes[root].outgoing.iter().filter(open).any(|edge| edge.to == root);
             if members.len() > 1 || repeats {
-                members.sort_unstable();
+                members.order();
                 cycles.push(members);
             }
         }

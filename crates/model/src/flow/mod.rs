@@ -7,6 +7,7 @@ mod tests;
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use crate::Order;
 use crate::{Function, LoopShape};
 
 /// The most loops around one instruction. The work on a function grows with this number.
@@ -57,7 +58,7 @@ fn total<'a>(edges: impl IntoIterator<Item = &'a Edge>) -> u64 {
 
 /// Puts outer loops first, and leaves out those past [`MOST_OVERLAPPING`].
 fn arrange<T>(loops: &mut Vec<T>, shape: impl Fn(&T) -> LoopShape) {
-    loops.sort_by_key(|it| (shape(it).start, Reverse(shape(it).end)));
+    loops.order_by_key(|it| (shape(it).start, Reverse(shape(it).end)));
     let mut open_ends: Vec<u32> = Vec::new();
     loops.retain(|it| {
         let LoopShape { start, end, .. } = shape(it);
@@ -82,7 +83,7 @@ impl<'a> Flow<'a> {
         };
         let mut nodes: Vec<Node> = executed.into_iter().map(node).collect();
         nodes.retain(|node| node.count > 0);
-        nodes.sort_unstable_by_key(|node| node.pc);
+        nodes.order_by_key(|node| node.pc);
         let mut flow = Self { function, nodes };
         for (from, to, count) in jumps.into_iter().filter(|(.., count)| *count > 0) {
             if let (Some(from), Some(to)) = (flow.position(from), flow.position(to)) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use vmscope_model::{Function, SourceId};
+use vmscope_model::{Function, Order, SourceId};
 
 use super::page::{Block, Page};
 use super::shape::index;
@@ -88,7 +88,7 @@ pub fn write_links(
         for (position, _) in unit.functions {
             let mut links = std::mem::take(&mut recorded[position]);
             // In this order, neighbouring instructions repeat each other, which compresses well.
-            links.sort_unstable();
+            links.order();
             if !links.is_empty() {
                 let links = columns!(for (pc, trace, step) in links => {
                     pc: pc,

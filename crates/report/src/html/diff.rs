@@ -158,7 +158,7 @@ impl Frames {
         let mut frames: Vec<u32> = (0..self.totals.len() as u32).collect();
         frames.order_by(|a, b| width(b).total_cmp(&width(a)));
         frames.truncate(most);
-        frames.sort_unstable();
+        frames.order();
         frames
     }
 }

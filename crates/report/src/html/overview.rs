@@ -6,7 +6,9 @@ use std::io;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 use vmscope_analysis::{Grouping, library_functions, library_of, throttling};
-use vmscope_model::{Clock, Function, FunctionKind, Mode, Name, Place, Profile, SourcePlace, Term};
+use vmscope_model::{
+    Clock, Function, FunctionKind, Mode, Name, Order, Place, Profile, SourcePlace, Term,
+};
 
 use super::contexts::Contexts;
 use super::page::Page;
@@ -223,7 +225,7 @@ fn glossary(subject: &Subject<'_>) -> impl Serialize + use<> {
         };
         let mut rows: Vec<_> =
             words.collect::<FxHashSet<_>>().into_iter().filter_map(explanation).collect();
-        rows.sort_unstable();
+        rows.order();
         rows
     };
     let bodies = profile.traces.values().filter_map(|trace| trace.body.as_deref());

@@ -79,6 +79,10 @@ impl Formatter for Layout {
         out: &mut W,
         text: &str,
     ) -> io::Result<()> {
+        const DELETE: u8 = 0x7f;
+        if text.is_ascii() && !text.as_bytes().contains(&DELETE) {
+            return out.write_all(text.as_bytes());
+        }
         let mut written = 0;
         for (at, character) in text.char_indices().filter(|(_, c)| crate::text::is_unprintable(*c))
         {

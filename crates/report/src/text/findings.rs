@@ -1,7 +1,5 @@
-use std::collections::BTreeSet;
-
 use vmscope_analysis::{Position, line_text};
-use vmscope_model::{Finding, Profile};
+use vmscope_model::{Finding, Profile, distinct};
 
 use super::page::{ALERT, BOLD, DIM, PLACE, PLAIN, Page, shortened};
 use super::{shown_of, units};
@@ -34,7 +32,7 @@ pub fn write(page: &mut Page, report: &Report<'_>) {
 
 /// `time`, `memory`, or both.
 pub fn stakes<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> String {
-    let stakes: BTreeSet<_> = findings.into_iter().map(Finding::stake).collect();
+    let stakes = distinct(findings.into_iter().map(Finding::stake).collect());
     Vec::from_iter(stakes).join(" or ")
 }
 

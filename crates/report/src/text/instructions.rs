@@ -14,7 +14,7 @@ pub fn write(page: &mut Page, report: &Report<'_>) {
     let Some(found) = Instructions::of(report.profile) else { return };
     let charged = found.opcodes.iter().flat_map(|row| &row.costs);
     let mut costs: Vec<MetricId> = charged.map(|(metric, _)| *metric).collect();
-    costs.sort();
+    costs.order();
     costs.dedup();
     let tables = Tables { profile: report.profile, found: &found, costs, rows: report.rows() };
     tables.summary(page);

@@ -14,7 +14,7 @@ pub fn write(page: &mut Page, report: &Report<'_>, scale: Option<Scale<'_>>) {
     let profile = report.profile;
     page.line(&[(BOLD, &title(profile))]);
     let mut setting: Vec<String> = profile.processes.values().map(runtime).collect();
-    setting.sort();
+    setting.order();
     setting.dedup();
     if profile.duration_ns > 0 && !report.is_census() {
         setting.push(format!("recorded for {}", units::time(profile.duration_ns as f64)));

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use vmscope_advice::{SLIGHT, Spot, Stake, Survey};
+use vmscope_advice::{SLIGHT, Spot, Stake, Survey, is_script};
 use vmscope_analysis::Tally;
 use vmscope_beam_decode::SCHEDULER;
 use vmscope_model::*;
@@ -13,7 +13,7 @@ pub type Call<'a> = (&'a str, &'a str);
 
 pub struct Node<'a> {
     survey: Survey<'a>,
-    dialect: &'a dyn Dialect,
+    users: FxHashSet<FunctionId>,
     calls: FxHashMap<FunctionId, Call<'a>>,
     /// Those that a frame has exactly, and not in a range.
     pub sampled_lines: FxHashSet<(SourceId, u32)>,
@@ -56,7 +56,9 @@ impl<'a> Node<'a> {
             Some((profile.functions[frame.function].source?, lines.first))
         };
         let sampled_lines = profile.stacks.values().filter_map(exact).collect();
-        Self { survey, dialect, calls, sampled_lines, cpu_share }
+        let ids = profile.functions.iter().map(|(id, _)| id);
+        let users = ids.filter(|id| is_script(profile, *id) && !dialect.is_library(profile, *id));
+        Self { survey, users: users.collect(), calls, sampled_lines, cpu_share }
     }
 
     pub fn call(&self, function: FunctionId) -> Call<'a> {
@@ -79,8 +81,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn is_users(&self, function: FunctionId) -> bool {
-        self.profile.functions[function].kind == FunctionKind::Script
-            && !self.dialect.is_library(self.profile, function)
+        self.users.contains(&function)
     }
 
     pub fn is_in_scheduler(&self, spot: &Spot) -> bool {

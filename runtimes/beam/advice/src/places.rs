@@ -138,7 +138,7 @@ impl Node<'_> {
     fn written(&self, words: &(impl Words + ?Sized)) -> impl Iterator<Item = (SourceId, u32)> {
         let own = self.profile.functions.iter().filter(|(id, _)| self.is_users(*id));
         let mut sources: Vec<_> = own.filter_map(|(_, function)| function.source).collect();
-        sources.sort_unstable();
+        sources.order();
         sources.dedup();
         sources
             .into_iter()

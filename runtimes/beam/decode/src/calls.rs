@@ -52,7 +52,7 @@ impl Calls {
         let Call { threads, sums } = self.open.remove(&call).unwrap_or_default();
         if let Some(&thread) = threads.get(&caller) {
             let mut samples = Vec::from_iter(sums.into_values());
-            samples.sort_by_key(|sample| sample.at_ns);
+            samples.order_by_key(|sample| sample.at_ns);
             out.builder.push(Fact::KeptSpan(KeptSpan { name, thread, at_ns, total_ns, samples }));
         }
     }

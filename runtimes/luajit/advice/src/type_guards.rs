@@ -1,7 +1,5 @@
 //! Side traces that exist because a value has another type than the trace expected.
 
-use std::collections::BTreeSet;
-
 use rustc_hash::FxHashMap;
 use vmscope_model::*;
 
@@ -25,7 +23,7 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
     let finding = |(place, mut stake): (SourcePlace, Stake<'_>)| {
         let share = survey.claim(&mut stake, LARGE)?;
         let traces = stake.ranked(Spot::trace);
-        let types: BTreeSet<_> = traces.iter().flat_map(|(id, _)| mismatches[id].types).collect();
+        let types = distinct(traces.iter().flat_map(|(id, _)| mismatches[id].types).collect());
         let types = listed(&types.into_iter().map(String::from).collect::<Vec<_>>());
         let opcode = mismatches[&traces.first()?.0].opcode;
         let what = match opcode.as_str() {

@@ -1,12 +1,12 @@
 //! Calls that cost far more than they seem to: of a process, of a callback, of a comparator, and
 //! those whose argument is built in vain.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use vmscope_luajit_decode::activities::{FFI_CALL, FFI_CALLBACK};
 use vmscope_model::*;
 
 use crate::flow::{Call, is_call, reads};
-use crate::survey::{LARGE, NOTABLE, Spot, Stake, Survey, allocates, group, is_script};
+use crate::survey::{LARGE, NOTABLE, SLIGHT, Spot, Stake, Survey, allocates, group, is_script};
 
 pub fn process_per_call(survey: &Survey<'_>) -> Vec<Finding> {
     const STARTERS: [&str; 4] = ["io.popen", "os.execute", "vim.fn.system", "vim.fn.systemlist"];
@@ -137,9 +137,10 @@ fn recorded_calls<'a>(survey: &Survey<'a>) -> FxHashMap<FunctionId, Vec<&'a Inst
         // A trace that starts at a function has no step for its header.
         let (first, is_return) =
             (run[0].place, |step: &Step| survey.opcode(step.place).starts_with("RET"));
-        if matches!(first.pc, Some(0 | 1)) && run.last().is_some_and(is_return) {
-            let ran = || run.iter().filter_map(|step| survey.instruction(step.place)).collect();
-            found.entry(first.function).or_insert_with(ran);
+        let is_new = matches!(first.pc, Some(0 | 1)) && !found.contains_key(&first.function);
+        if is_new && run.last().is_some_and(is_return) {
+            let ran = run.iter().filter_map(|step| survey.instruction(step.place));
+            found.insert(first.function, ran.collect());
         }
     }
     found
@@ -155,9 +156,12 @@ fn ignored_arguments(survey: &Survey<'_>) -> FxHashMap<Place, (FunctionId, usize
         let name = function.name.rsplit(['.', ':']).next().unwrap_or_default();
         named.entry(name).and_modify(|known| *known = None).or_insert(Some(id));
     }
-    let callers = FxHashSet::from_iter(
-        survey.open().flat_map(|spot| survey.frames(spot)).map(|it| it.function),
-    );
+    let mut callers = FxHashMap::<FunctionId, f64>::default();
+    for spot in survey.open() {
+        let share = survey.share(spot.time);
+        survey.frames(spot).for_each(|frame| *callers.entry(frame.function).or_default() += share);
+    }
+    callers.retain(|_, share| *share >= SLIGHT);
     let ignored = |(function, at): (FunctionId, usize)| {
         let code = &profile.functions[function].code;
         let call = Call::at(code, at)?;
@@ -180,7 +184,7 @@ fn ignored_arguments(survey: &Survey<'_>) -> FxHashMap<Place, (FunctionId, usize
         Some((Place { function, pc: Some(code[at].pc) }, (callee, index)))
     };
     let calls = callers
-        .into_iter()
+        .into_keys()
         .flat_map(|id| (0..profile.functions[id].code.len()).map(move |at| (id, at)));
     calls.filter_map(ignored).collect()
 }
@@ -220,6 +224,6 @@ pub fn dropped_argument(survey: &Survey<'_>) -> Vec<Finding> {
         })
     };
     let mut calls = Vec::from_iter(ignored_arguments(survey));
-    calls.sort_unstable();
+    calls.order();
     calls.into_iter().filter_map(finding).collect()
 }

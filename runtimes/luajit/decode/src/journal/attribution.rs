@@ -2,7 +2,7 @@
 
 use vmscope_luajit_vm::protocol::{Callable, FunctionWord, NONE};
 use vmscope_luajit_vm::raw::FrameLink;
-use vmscope_model::{Lines, TraceBody};
+use vmscope_model::{Lines, Order, TraceBody};
 
 use super::functions::Resolver;
 use super::raw_body::{RawBody, RawSnapshot};
@@ -79,7 +79,7 @@ impl<'a> Inlined<'a> {
         let named =
             |function| Some((last_part(&functions.lua(function)?.own_name()?).into(), function));
         let mut callees = Vec::from_iter(constants.filter_map(named));
-        callees.sort_by_key(|(_, function)| function.0);
+        callees.order_by_key(|(_, function)| function.0);
         callees.dedup();
         Self { functions, callees }
     }

@@ -197,7 +197,7 @@ impl Keeper {
         let chosen = self.chosen.values_mut();
         let mut spans =
             Vec::from_iter(chosen.flat_map(|it| it.certain.drain(..).chain(it.slowest.drain(..))));
-        spans.sort_unstable_by_key(|span| span.end_ns);
+        spans.order_by_key(|span| span.end_ns);
         let mut samples: FxHashMap<Series, Vec<Sample>> =
             spans.iter().map(|span| (span.series, Vec::new())).collect();
         let earliest_ns = spans.iter().map(Ended::start_ns).min().unwrap_or(u64::MAX);

@@ -145,8 +145,7 @@ impl Heaps {
             }
             let (metric, mut samples) =
                 (out.metric(Metric::live()), Vec::from_iter(sums.into_values()));
-            samples
-                .sort_unstable_by_key(|it| (it.context.thread, it.context.stack, it.context.state));
+            samples.order_by_key(|it| (it.context.thread, it.context.stack, it.context.state));
             out.push(gauge(Gauge::ALLOCATED, self.allocated_bytes));
             out.push(Fact::Inventory(Inventory { at_ns, process, metric, samples }));
         }

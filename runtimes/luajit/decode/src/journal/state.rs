@@ -123,7 +123,7 @@ impl LuaState {
 
     pub fn report_exits(&mut self, out: &mut Builder) {
         let mut exits: Vec<_> = self.exits.drain().collect();
-        exits.sort_unstable_by_key(|(key, _)| *key);
+        exits.order_by_key(|(key, _)| *key);
         exits.into_iter().for_each(|((trace, _), exit)| out.push(Fact::Exit(trace, exit)));
     }
 

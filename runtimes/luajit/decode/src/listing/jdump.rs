@@ -37,7 +37,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     }
     events.extend(profile.flushes.iter().map(|flush| (flush.thread, flush.at_ns, Event::Flush)));
     events.retain(|(thread, ..)| profile.process_of(*thread).runtime == RUNTIME);
-    events.sort_by_key(|(thread, at_ns, _)| (*thread, *at_ns));
+    events.order_by_key(|(thread, at_ns, _)| (*thread, *at_ns));
     let states: Vec<_> = events.chunk_by(|one, next| one.0 == next.0).collect();
     for events in &states {
         let mut lines = Vec::new();

@@ -1,0 +1,20 @@
+//! vmscope's own heap. Its page faults would be a fifth of the time that reading a recording takes.
+
+/// Puts the next tens of megabytes that are allocated on huge pages, where the system has them.
+/// They take no memory until they are used.
+pub fn prefer_for_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the block is not used, and the advice changes no content.
+    unsafe {
+        const BYTES: libc::c_int = 64 << 20;
+        const USUAL_PAD_BYTES: libc::c_int = 128 << 10;
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, BYTES / 8);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * BYTES);
+        libc::mallopt(libc::M_TOP_PAD, BYTES);
+        let start = libc::sbrk(0);
+        libc::free(std::hint::black_box(libc::malloc(BYTES as usize / 16)));
+        libc::mallopt(libc::M_TOP_PAD, USUAL_PAD_BYTES);
+        libc::madvise(start, libc::sbrk(0).addr() - start.addr(), libc::MADV_HUGEPAGE);
+    }
+}
