@@ -51,7 +51,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     for (title, name, times) in [
         ("The Erlang compiler, OTP 28", "compiler", 40),
         ("xmerl, OTP 28", "xmerl", 240),
-        ("Bignums, OTP 28", "bignums", 150),
+        ("Bignums, OTP 28", "bignums", 350),
         ("An Elixir pipeline, OTP 25", "elixir", 24),
     ] {
         let program = || work(bench, name, times);

@@ -2,8 +2,10 @@
 //!
 //! Two timers run side by side. A perf clock ticks at the chosen rate in user code, and each tick
 //! weighs one period. A POSIX CPU timer fires on the kernel's tick and weighs the system time
-//! since its last; where perf is forbidden, it weighs all the time. Neither cuts a system call short.
+//! since its last; where perf is forbidden or costs too much, it weighs all the time. Neither cuts
+//! a system call short.
 
+mod habits;
 mod pace;
 mod perf;
 mod posix;

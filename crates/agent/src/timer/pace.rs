@@ -3,10 +3,15 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-const SAMPLES_PER_HALVING: u32 = 1000;
+/// The rate halves after so many samples, and again each time that their number has doubled.
+const FIRST_SAMPLES: u32 = 125;
+/// What a thread has run since its last sample is lost when it ends. So a new one starts at the first
+/// rate, and halves it after each so many of its own samples, until it has the process's.
+const OWN_SAMPLES: u32 = 8;
 /// With a round period, the kernel's tick could keep landing in the delivery of our signal, and
 /// count all of that time as system time. A program's own rhythms are round too.
 const ODD_SECOND_NS: u64 = 986_300_000;
+const MOST_HZ: u32 = 100_000;
 
 static LEAST_HZ: AtomicU32 = AtomicU32::new(u32::MAX);
 static SAMPLES: AtomicU32 = AtomicU32::new(0);
@@ -27,19 +32,27 @@ pub fn count_samples(count: u32) {
     SAMPLES.store(SAMPLES.load(Relaxed).saturating_add(count), Relaxed);
 }
 
-/// For a timer that was started at `first_hz`.
-pub fn period_ns(first_hz: u32) -> u64 {
-    ODD_SECOND_NS / u64::from(slowed_hz(first_hz, LEAST_HZ.load(Relaxed), SAMPLES.load(Relaxed)))
+pub fn may_slow_to(hz: u32, first_hz: u32) -> bool {
+    let least_hz = LEAST_HZ.load(Relaxed);
+    least_hz <= hz && least_hz < first_hz
+}
+
+/// For a timer that was started at `first_hz`, and has taken `own_samples`.
+pub fn period_ns(first_hz: u32, own_samples: u32) -> u64 {
+    let common_hz = slowed_hz(first_hz, LEAST_HZ.load(Relaxed), SAMPLES.load(Relaxed));
+    let own_hz = first_hz.unbounded_shr(own_samples / OWN_SAMPLES).min(MOST_HZ);
+    ODD_SECOND_NS / u64::from(common_hz.max(own_hz))
 }
 
 pub fn slowed_hz(first_hz: u32, least_hz: u32, samples: u32) -> u32 {
-    let halved_hz = first_hz.unbounded_shr(samples / SAMPLES_PER_HALVING);
-    halved_hz.max(least_hz.min(first_hz)).clamp(1, 100_000)
+    let halvings = (samples / FIRST_SAMPLES).checked_ilog2().map_or(0, |doublings| doublings + 1);
+    let halved_hz = first_hz >> halvings;
+    halved_hz.max(least_hz.min(first_hz)).clamp(1, MOST_HZ)
 }
 
 #[test]
 fn the_rate_halves_down_to_its_floor() {
-    let rates = |least_hz| [0, 999, 1000, 3000, u32::MAX].map(|it| slowed_hz(1000, least_hz, it));
-    assert_eq!(rates(64), [1000, 1000, 500, 125, 64]);
+    let rates = |least_hz| [124, 125, 250, 999, u32::MAX].map(|it| slowed_hz(1000, least_hz, it));
+    assert_eq!(rates(32), [1000, 500, 250, 125, 32]);
     assert_eq!(rates(u32::MAX), [1000; 5]);
 }

@@ -6,7 +6,25 @@ use vmscope_target::clock::Tid;
 use vmscope_target::perf::{Clock, page_bytes, send_signal};
 use vmscope_target::sandbox::Permission;
 
-static PERMISSION: Permission = Permission::new(|| drop(Clock::in_user_code(1 << 30).open(Tid(0))));
+static PERMISSION: Permission = Permission::new(|| {
+    drop(Clock::in_user_code(1 << 30).open(Tid(0)));
+    count_switches();
+});
+
+/// How often the calling thread has stopped its clock by leaving the CPU. Safe in a signal handler.
+pub fn switches() -> Option<u64> {
+    PERMISSION.is_safe_to_try().then(count_switches)
+}
+
+fn count_switches() -> u64 {
+    // SAFETY: all zeros is a valid result, and a valid place for one.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage
+    };
+    (usage.ru_nvcsw + usage.ru_nivcsw) as u64
+}
 
 /// Returns the address of a mapping that keeps the clock running, so that the program sees no
 /// descriptor of ours. Forks do not inherit it. Safe in a signal handler.

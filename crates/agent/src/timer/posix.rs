@@ -25,6 +25,10 @@ fn signals_after_system_calls(release: &str) -> bool {
     numbers.map_while(Result::ok).ge([5, 9])
 }
 
+pub fn counts_system_time() -> bool {
+    *COUNTS_SYSTEM_TIME
+}
+
 /// The code and message of a warning, where one is due.
 pub fn system_time_warning() -> Option<(&'static str, &'static str)> {
     let message = "before Linux 5.9 a sample could interrupt a system call, so none is taken in \

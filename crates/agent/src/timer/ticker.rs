@@ -6,11 +6,14 @@ use vmscope_journal::Control;
 use vmscope_target::arch::Registers;
 use vmscope_target::clock::{CpuClock, Tid, now_ns, read_ns};
 
-use super::posix::PosixTimer;
+use super::habits::{Counts, Habits, REVIEW_NS};
+use super::posix::{self, PosixTimer};
 use super::{pace, perf, signal};
 
 /// The POSIX timer's interval, which the kernel rounds up to its tick.
 const SHORTEST_INTERVAL_NS: u64 = 1_000_000;
+const USUAL_TICK_HZ: u32 = 250;
+const PERIODS_PER_REVIEW: u64 = 32;
 /// How often a paused thread looks whether it should sample again.
 const PAUSED_INTERVAL_NS: u64 = 20_000_000;
 /// More CPU time than a child process takes on its way to `exec`.
@@ -56,16 +59,21 @@ pub struct Ticker {
     thread: Tid,
     context: usize,
     first_hz: u32,
+    samples: u32,
     period_ns: u64,
     /// False once a clock with a longer period could not be had.
     may_slow_down: bool,
     posix: PosixTimer,
     wants_perf: bool,
     perf_mapping: Option<usize>,
+    /// The thread's user time by the kernel's ticks, while those stand in for the perf clock.
+    ticked_user_ns: Option<u64>,
+    habits: Habits,
+    until_review_ns: u64,
     phase: Phase,
     weighed_ns: u64,
     rest_until_ns: u64,
-    /// For each [`Source`]: the weight of its ticks since its last sample.
+    /// The weight of the ticks since the last sample, outside the kernel and in it.
     skipped_ns: [u64; 2],
     /// The next tick was raised while the handler ran, and stands for none of the program's time.
     next_is_stale: bool,
@@ -78,11 +86,15 @@ impl Ticker {
             thread,
             context,
             first_hz: rate_hz,
-            period_ns: pace::period_ns(rate_hz),
+            samples: 0,
+            period_ns: pace::period_ns(rate_hz, 0),
             may_slow_down: true,
             posix: PosixTimer::new(thread, signal::number())?,
             wants_perf: std::env::var_os("VMSCOPE_TIMER").is_none_or(|name| name != "tick"),
             perf_mapping: None,
+            ticked_user_ns: None,
+            habits: Habits::default(),
+            until_review_ns: 0,
             phase: Phase::Obeying(Control::Off),
             weighed_ns: 0,
             rest_until_ns: 0,
@@ -108,9 +120,13 @@ impl Ticker {
         !self.wants_perf
     }
 
+    fn read_ns(&self, clock: CpuClock) -> u64 {
+        read_ns(self.thread.clock(clock)).unwrap_or(0)
+    }
+
     /// The CPU time that the POSIX timer answers for, since the last call.
     fn take_weight_ns(&mut self) -> u64 {
-        let read = |clock| read_ns(self.thread.clock(clock)).unwrap_or(0);
+        let read = |clock| self.read_ns(clock);
         // On a busy core the ticks can miss much of a thread's time, but only they know its parts.
         let all_ns = match self.perf_mapping {
             Some(_) => read(CpuClock::Ticks).saturating_sub(read(CpuClock::UserTicks)),
@@ -124,11 +140,11 @@ impl Ticker {
     pub fn obey(&mut self, control: Control) {
         self.stop_perf();
         self.phase = Phase::Obeying(control);
-        self.period_ns = pace::period_ns(self.first_hz);
+        self.period_ns = pace::period_ns(self.first_hz, self.samples);
         if control == Control::On && self.wants_perf {
             self.perf_mapping = perf::start(self.thread, self.period_ns, signal::number());
         }
-        (self.weighed_ns, self.skipped_ns) = (0, [0; 2]);
+        (self.weighed_ns, self.skipped_ns, self.ticked_user_ns) = (0, [0; 2], None);
         self.take_weight_ns();
         self.posix.set_interval(match control {
             Control::On => self.posix_interval_ns(),
@@ -139,28 +155,59 @@ impl Ticker {
 
     /// System time is known only by the kernel's tick, and belongs where that tick came.
     fn posix_interval_ns(&self) -> u64 {
-        match self.perf_mapping {
-            Some(_) => SHORTEST_INTERVAL_NS,
-            None => self.period_ns.max(SHORTEST_INTERVAL_NS),
+        match self.perf_mapping.is_some() || self.ticked_user_ns.is_some() {
+            true => SHORTEST_INTERVAL_NS,
+            false => self.period_ns.max(SHORTEST_INTERVAL_NS),
         }
+    }
+
+    /// Whether the kernel's tick is to stand in for the perf clock. A chosen rate keeps its clock.
+    fn review(&mut self) -> Option<bool> {
+        let may_change = self.wants_perf && self.may_slow_down && posix::counts_system_time();
+        let is_due = self.until_review_ns == 0 && pace::may_slow_to(USUAL_TICK_HZ, self.first_hz);
+        (may_change && is_due).then_some(())?;
+        self.until_review_ns = REVIEW_NS.max(PERIODS_PER_REVIEW * self.period_ns);
+        let counts = Counts {
+            cpu_ns: self.thread.cpu_ns()?,
+            ticked_ns: self.read_ns(CpuClock::Ticks),
+            ticked_user_ns: self.read_ns(CpuClock::UserTicks),
+            switches: perf::switches()?,
+        };
+        Some(self.habits.suit_ticks(counts))
     }
 
     /// Right after a tick of the timer that has the period, so that no part of one is lost.
     fn keep_pace(&mut self) {
-        let period_ns = pace::period_ns(self.first_hz);
-        if period_ns == self.period_ns || !self.may_slow_down {
+        let (period_ns, had_ticks) =
+            (pace::period_ns(self.first_hz, self.samples), self.ticked_user_ns.is_some());
+        let wants_ticks = self.review().unwrap_or(had_ticks);
+        if (period_ns, wants_ticks) == (self.period_ns, had_ticks) || !self.may_slow_down {
             return;
         }
-        if self.perf_mapping.is_some() {
+        if wants_ticks {
+            self.stop_perf();
+        } else if self.perf_mapping.is_some() || had_ticks {
             let Some(mapping) = perf::start(self.thread, period_ns, signal::number()) else {
-                self.may_slow_down = false;
+                // The next review asks again for a clock in the place of ticks.
+                self.may_slow_down = had_ticks;
                 return;
             };
             self.stop_perf();
             self.perf_mapping = Some(mapping);
         }
+        if wants_ticks != had_ticks {
+            self.ticked_user_ns = wants_ticks.then(|| self.read_ns(CpuClock::UserTicks));
+            self.weighed_ns = 0;
+            self.take_weight_ns();
+        }
         self.period_ns = period_ns;
         self.posix.set_interval(self.posix_interval_ns());
+    }
+
+    /// For a tick of the POSIX timer.
+    fn has_come_in_kernel(&mut self) -> bool {
+        let Some(before_ns) = self.ticked_user_ns else { return self.perf_mapping.is_some() };
+        *self.ticked_user_ns.insert(self.read_ns(CpuClock::UserTicks)) == before_ns
     }
 
     fn stop_perf(&mut self) {
@@ -172,7 +219,7 @@ impl Ticker {
 
     pub fn on_tick(&mut self, handlers: &Handlers, source: Source, registers: &Registers) {
         let (context, is_in_kernel) =
-            (self.context, source == Source::Posix && self.perf_mapping.is_some());
+            (self.context, source == Source::Posix && self.has_come_in_kernel());
         let tick = |weight_ns| Tick { weight_ns, registers, is_in_kernel, context };
         match (self.phase, (handlers.control)()) {
             (_, Control::Off) if (handlers.after_end)(&tick(0)) => {
@@ -187,11 +234,14 @@ impl Ticker {
                 }
             }
             (Phase::Obeying(Control::On), Control::On) => {
-                if let Some(weight_ns) = self.weigh(source) {
+                if let Some(weight_ns) = self.weigh(source, is_in_kernel) {
                     self.sample(|| (handlers.tick)(&tick(weight_ns)));
                     // The perf clock fires in the kernel too, and costs as much there.
-                    pace::count_samples((weight_ns / self.period_ns).max(1) as u32);
-                    if !is_in_kernel {
+                    let count = (weight_ns / self.period_ns).max(1) as u32;
+                    pace::count_samples(count);
+                    self.samples = self.samples.saturating_add(count);
+                    self.until_review_ns = self.until_review_ns.saturating_sub(weight_ns);
+                    if !is_in_kernel || self.ticked_user_ns.is_some() {
                         self.keep_pace();
                     }
                 }
@@ -206,7 +256,7 @@ impl Ticker {
     }
 
     /// `None` for a tick that takes no sample.
-    fn weigh(&mut self, source: Source) -> Option<u64> {
+    fn weigh(&mut self, source: Source, is_in_kernel: bool) -> Option<u64> {
         let is_stale = self.next_is_stale;
         self.next_is_stale = is_stale && signal::is_pending();
         let weight_ns = match source {
@@ -214,10 +264,10 @@ impl Ticker {
             Source::Perf if is_stale => 0,
             Source::Perf => self.period_ns,
         };
-        let is_in_kernel = source == Source::Posix && self.perf_mapping.is_some();
-        let skipped_ns = &mut self.skipped_ns[source as usize];
+        let comes_at_each_tick = is_in_kernel || self.ticked_user_ns.is_some();
+        let skipped_ns = &mut self.skipped_ns[usize::from(is_in_kernel)];
         *skipped_ns += weight_ns;
-        let is_due = weight_ns > 0 && (!is_in_kernel || *skipped_ns >= self.period_ns);
+        let is_due = weight_ns > 0 && (!comes_at_each_tick || *skipped_ns >= self.period_ns);
         (is_due && now_ns() >= self.rest_until_ns).then(|| std::mem::take(skipped_ns))
     }
 

@@ -72,6 +72,11 @@ fn a_pool_of_threads_loses_no_time() {
 }
 
 #[test]
+fn short_threads_have_their_time_after_the_rate_has_fallen() {
+    check(&Host::new("threads"), "jobs", "done\n", ("work", 0.3));
+}
+
+#[test]
 fn a_c_function_keeps_its_time_while_another_thread_runs_the_state() {
     check(&Host::new("threads"), "unlocked", "done\n", ("compute", 0.4));
 }

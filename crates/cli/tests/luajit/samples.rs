@@ -53,6 +53,41 @@ fn phases_have_their_shares() {
     sampled_on_every_build(&[], "programs/phases.lua", |run| check_phases(&run));
 }
 
+/// Gives the part of its CPU time that was sampled, and how often it was without a perf clock.
+fn check_restless(run: &Recorded) -> (f64, f64) {
+    let [works @ .., ("total", total), ("clockless", clockless)] = &run.figures()[..] else {
+        panic!("{}{}", run.stdout, run.stderr)
+    };
+    let [first, second] =
+        [0, 1].map(|at| time_share(&run.profile, |_, names| names.contains(&works[at].0)));
+    let (share, true_share) = (first / (first + second), works[0].1 / (works[0].1 + works[1].1));
+    assert!((share - true_share).abs() < 0.07, "{share} for {true_share}");
+    (Hot::time(&run.profile).total().amount / (total * 1e9), *clockless)
+}
+
+#[test]
+fn a_thread_that_sleeps_all_the_time_loses_its_perf_clock_and_keeps_its_shares() {
+    let run = |options: &[&str], sleep: &str| {
+        record(options, LuaJit::upstream().command().arg(file("programs/restless.lua")).arg(sleep))
+    };
+    sampled(
+        || run(&[], "briefly"),
+        |run| {
+            let (ratio, clockless) = check_restless(&run);
+            assert!((0.8..1.1).contains(&ratio) && clockless > 0.0, "{ratio} {clockless}");
+        },
+    );
+    sampled(
+        || run(&["--rate", "250"], "briefly"),
+        |run| {
+            let (_, clockless) = check_restless(&run);
+            exactly(|| assert_eq!(clockless, 0.0));
+        },
+    );
+    // The kernel's tick would meet this one always in the same place, or never.
+    sampled(|| run(&[], "punctually"), |run| _ = check_restless(&run));
+}
+
 /// As a container does, the program forbids the system call and then runs the real one.
 fn forbidding_perf(verdict: &str, luajit: &LuaJit) -> Command {
     let mut command = luajit.command();

@@ -67,7 +67,8 @@ pub fn persistent_term_update(node: &Node<'_>) -> Vec<Finding> {
 }
 
 pub fn code_server(node: &Node<'_>) -> Vec<Finding> {
-    const WORDS: &[&str] = &["code:", ":code.", "Code.ensure_", "app_dir("];
+    const WORDS: &[&str] =
+        &["code:", ":code.", "Code.ensure_", "app_dir(", ":undef", "UndefinedFunction"];
     /// A module that is found takes at least this part of the time to load.
     const LEAST_LOADING: f64 = 0.1;
     let is_involved = |spot: &Spot| {
@@ -87,7 +88,9 @@ pub fn code_server(node: &Node<'_>) -> Vec<Finding> {
         let sampled = node.place(&asking, WORDS);
         let place = match asking.ranked(|spot| spot.line).first() {
             Some((_, line)) if line.time().count > 2 => sampled,
-            _ => node.written_once(WORDS).or(sampled),
+            _ => (node.written_anywhere(WORDS).filter(|place| node.has_run(*place)))
+                .or_else(|| node.written_once(WORDS))
+                .or(sampled),
         };
         let evidence = vec![format!(
             "Asking takes {} of the time, and the code server and its loader {}. Next to none of that is \

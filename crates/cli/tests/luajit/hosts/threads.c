@@ -40,6 +40,12 @@ static void *work_in_turns(void *unused)
     return unused;
 }
 
+static void *do_job(void *unused)
+{
+    call_for(shared, "work", 0.006);
+    return unused;
+}
+
 static int compute_unlocked(lua_State *L)
 {
     (void)L;
@@ -80,6 +86,13 @@ int main(int count, char **words)
         }
         for (int i = 0; i < 4; i++) {
             pthread_join(workers[i], NULL);
+        }
+    } else if (SCENARIO("jobs")) {
+        shared = open_state(WORK "work(1e4)");
+        /* By then a period is longer than a job. */
+        spin(1.5);
+        for (int i = 0; i < 50; i++) {
+            pthread_join(start_thread(do_job, NULL, 0), NULL);
         }
     } else if (SCENARIO("unlocked")) {
         shared = open_state("jit.off() function outer() compute() end " CHURN);
