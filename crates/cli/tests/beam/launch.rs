@@ -145,3 +145,14 @@ fn a_mistake_in_the_options_is_named_before_the_command_runs() {
         assert!(String::from_utf8_lossy(&output.stderr).contains(advice));
     }
 }
+
+#[test]
+fn a_recorded_vm_is_spared_the_modules_that_are_slow_to_load() {
+    let folder = Folder::with(&[]);
+    let look = "erlang:display([erlang:module_loaded(M) || M <- [epp, unicode_util]]), halt()";
+    for release in RELEASES {
+        let mut erl = folder.erl(release);
+        let alone = stdout(erl.args(["-eval", look]));
+        assert_eq!(folder.record_stdout(&[], &erl), alone, "{release}");
+    }
+}
