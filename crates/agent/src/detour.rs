@@ -1,6 +1,9 @@
 //! Redirects a function by writing a jump over its first instructions. A LuaJIT that is linked
 //! into its program calls itself directly, so no symbol can be put in between.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use vmscope_target::memory::{Memory, PAGE_BYTES, ReadablePages};
 use vmscope_target::perf::page_bytes;
 
@@ -9,11 +12,16 @@ use crate::arch::{Branch, JUMP_BYTES, REACH_BYTES, far_jump, publish_code, tramp
 /// A new writable mapping that a jump from `address` can reach.
 pub fn map_near(address: usize, bytes: usize) -> Option<usize> {
     const STEP: usize = 1 << 20;
+    /// There is mostly room just below it, which saves the search.
+    static LATEST: AtomicUsize = AtomicUsize::new(0);
     let centre = address & !(STEP - 1);
     // Below first: above a program lies its heap, which must be free to grow.
     let below = (1..REACH_BYTES / STEP).filter_map(|steps| centre.checked_sub(steps * STEP));
     let above = (1..REACH_BYTES / STEP).rev().map(|steps| centre + steps * STEP);
-    below.chain(above).filter(|wanted| *wanted != 0).find(|wanted| {
+    let next = LATEST.load(Relaxed).checked_sub(bytes.next_multiple_of(page_bytes()));
+    let next =
+        next.filter(|next| (address.saturating_sub(REACH_BYTES / 2)..address).contains(next));
+    let found = next.into_iter().chain(below).chain(above).filter(|it| *it != 0).find(|wanted| {
         let (access, flags) =
             (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: without MAP_FIXED the address is only a hint, so nothing is replaced.
@@ -24,7 +32,8 @@ pub fn map_near(address: usize, bytes: usize) -> Option<usize> {
             }
             mapped as usize == *wanted
         }
-    })
+    });
+    found.inspect(|start| LATEST.store(*start, Relaxed))
 }
 
 /// # Safety

@@ -191,6 +191,10 @@ pub fn has_recorder() -> bool {
     first().is_some_and(|journal| !journal.is_off())
 }
 
+pub fn has_had_drop_in() -> bool {
+    JOURNALS_USED.load(Relaxed) > 1
+}
+
 pub fn wants(measure: Measure) -> bool {
     let mut wanted = false;
     for_each_wanting(measure, |journal| wanted |= !journal.is_off());

@@ -22,6 +22,9 @@ pub(crate) struct Header {
 pub(crate) const HEADER_BYTES: usize = 256;
 const _: () = assert!(size_of::<Header>() <= HEADER_BYTES);
 
+/// How much of a ring is used while its reader keeps up.
+pub(crate) const USUAL_BYTES: usize = 1 << 20;
+
 // A record starts with a word: its payload's length, its kind, and these flags.
 const WORD: usize = 8;
 const RESERVED: u64 = 1 << 48;
@@ -111,6 +114,8 @@ impl Ring {
         }
         let position = head.wrapping_add(padding as u64);
         let word = self.word(position);
+        // Where a write maps one page, a read maps its neighbours too.
+        std::hint::black_box(word.load(Relaxed));
         word.store(length as u64 | u64::from(kind) << 32 | RESERVED, Relaxed);
         // SAFETY: the exchange gave us these bytes alone, and they do not wrap.
         let rest =
@@ -121,12 +126,11 @@ impl Ring {
     /// Starts an empty ring from its beginning again. While the reader keeps up, only that part is
     /// ever touched, and the rest takes no memory.
     pub fn rewind(&self) {
-        /// What is left for writers between the two stores.
-        const LEAST_OFFSET: usize = 1 << 20;
+        // Between the two stores, writers have only what was used.
         let Header { head, tail, .. } = self.header();
         let position = tail.load(Relaxed);
         let next_lap = position.wrapping_add((self.capacity - self.offset(position)) as u64);
-        if self.offset(position) >= LEAST_OFFSET
+        if self.offset(position) >= USUAL_BYTES
             && head.compare_exchange(position, next_lap, Relaxed, Relaxed).is_ok()
         {
             tail.store(next_lap, Release);

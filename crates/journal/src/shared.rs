@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU32};
 
 use crate::journal::{Control, End, Peer, Reader, Writer};
-use crate::ring::{HEADER_BYTES, Header, Ring};
+use crate::ring::{HEADER_BYTES, Header, Ring, USUAL_BYTES};
 
 const FILE_NAME: &CStr = c"vmscope-journal";
 const LARGEST_BYTES: usize = 32 << 20;
@@ -191,5 +191,12 @@ pub(crate) fn open(received: File) -> io::Result<Reader> {
     if !sized || seals & libc::F_SEAL_SHRINK == 0 {
         return Err(io::ErrorKind::InvalidData.into());
     }
-    Ok(Reader::new(Mapping::new(&file, capacity)?.into_end(|_mapping| Target { file, _mapping })))
+    let mapping = Mapping::new(&file, capacity)?;
+    // The program would pay more for these pages, one at a time.
+    // SAFETY: they are inside the mapping, and the advice changes no content.
+    unsafe {
+        let bytes = HEADER_BYTES + capacity.min(USUAL_BYTES);
+        libc::madvise(mapping.start.as_ptr().cast(), bytes, libc::MADV_POPULATE_WRITE)
+    };
+    Ok(Reader::new(mapping.into_end(|_mapping| Target { file, _mapping })))
 }

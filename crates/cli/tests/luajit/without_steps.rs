@@ -31,6 +31,28 @@ fn a_flush_loop_loses_no_step() {
 }
 
 #[test]
+fn a_quick_flush_loop_has_listings_only_of_the_traces_that_have_samples_or_last() {
+    sampled_on_every_build(&[], "programs/quick_flush_loop.lua", |run| {
+        let traces = run.traces();
+        let (earlier, last_round) = traces.split_at(traces.len().max(100) - 100);
+        let listing = |trace: &Trace| {
+            let body = trace.body.as_ref()?;
+            let sizes = (body.ir.len() as u32, body.machine.bytes.len() as u32);
+            assert_eq!(sizes, (trace.ir_count, trace.machine_bytes));
+            Some(opcodes(&run.profile, &body.steps))
+        };
+        exactly(|| {
+            assert_eq!(traces.len(), 2001);
+            assert!(traces.iter().all(|trace| trace.ir_count > 0 && trace.machine_bytes > 0));
+            assert!(last_round.iter().all(|trace| listing(trace).unwrap() == ["ADDVV", "FORL"]));
+        });
+        assert!(listing(earlier[1900]).unwrap().contains(&"DIVNV"));
+        assert!(earlier[1200..].iter().filter(|trace| trace.body.is_some()).count() < 100);
+        assert!(share_of_spin(&run, |_, names| names.last() != Some(&"spin")) > 0.3);
+    });
+}
+
+#[test]
 fn a_sample_gets_a_range_that_holds_its_true_line() {
     sampled_on_every_build(&[], "programs/inherited_lines.lua", |run| {
         let share = |fits: fn(Lines) -> bool| {

@@ -20,6 +20,8 @@ pub struct Agent {
     pub handlers: [usize; 2],
     /// The interpreter shows the agent each instruction that it records.
     pub sees_steps: bool,
+    /// It shows each exit from a trace too, so that exits need no listener.
+    pub sees_exits: bool,
 }
 
 /// Replaced, and never freed, if LuaJIT is unloaded and loaded again.

@@ -9,6 +9,7 @@ use vmscope_target::memory::ReadablePages;
 
 use crate::agent::Agent;
 use crate::api::{Lua, REGISTRY, TYPE_TABLE};
+use crate::spans::batch::BATCH;
 use crate::spans::calls;
 use crate::state::{self, Running, State, view};
 use crate::{allocator, exact, jit, live, sampling};
@@ -99,6 +100,7 @@ unsafe extern "C-unwind" fn leave(lua: Lua) -> c_int {
 
 /// The state is being closed, or the process exits.
 pub fn finish(state: &State) {
+    BATCH.send_last();
     state.report_counts();
     if state.thread() != threads::current() || state.has_left.load(Relaxed) || output::is_dormant()
     {
@@ -112,6 +114,7 @@ pub fn finish(state: &State) {
     let pages = ReadablePages::default();
     let memory = Heap::of(&pages);
     state.check_listeners(memory);
+    state.describer(memory).survivors();
     let mut modules = state
         .describer(memory)
         .registry()

@@ -12,7 +12,8 @@ use vmscope_luajit_vm::protocol::RUNTIME;
 use crate::agent::{AGENT, Agent};
 use crate::api::Api;
 use crate::calibrate::calibrate;
-use crate::jit::{HANDLERS, dispatch};
+use crate::jit::HANDLERS;
+use crate::jit::dispatch::{self, Redirected};
 use crate::spans::names;
 use crate::state::{self, Journals, tap};
 use crate::{allocator, join, patches, sampling, ticks};
@@ -68,7 +69,9 @@ fn check(api: &'static Api) -> Result<Agent, &'static str> {
     // The program's standard error is not ours to write to.
     std::panic::set_hook(Box::new(|_| {}));
     let build = calibrate(api)?;
-    let sees_steps = settings().jit_log && dispatch::install(&build.layout).is_some();
+    let redirected = settings().jit_log.then(|| dispatch::install(&build.layout)).flatten();
+    let sees_steps = redirected.is_some();
+    let sees_exits = redirected == Some(Redirected::All) && build.taken_exit.is_some();
     let events_share_stack = build.layout.jit.is_some_and(|jit| jit.events_share_stack);
     let no_listeners = if !settings().jit_log {
         let message = "the JIT had no listener, so aborts, flushes and exits are missing, and \
@@ -87,7 +90,7 @@ fn check(api: &'static Api) -> Result<Agent, &'static str> {
     // SAFETY: the tables are used only on a thread that is running this LuaJIT.
     let unwind_tables = unsafe { loader::unwind_tables(&code) };
     let handlers = HANDLERS.map(|it| it as usize);
-    Ok(Agent { api, build, unwind_tables, no_listeners, handlers, sees_steps })
+    Ok(Agent { api, build, unwind_tables, no_listeners, handlers, sees_steps, sees_exits })
 }
 
 fn greet(journal: &Writer) {

@@ -27,10 +27,12 @@ pub mod kind {
     /// then the keys that lead to the function, as bytes each (none if it was not found)
     pub const NATIVE: u16 = 8;
     /// state, time u64, number u16, [`super::Start`], fresh u8, counted u8, link u16, link type u8,
-    /// last function u64, machine address u64, loop offset u32, machine code bytes,
+    /// last function u64, the machine code's length u32, the IR's u32,
+    /// machine address u64, loop offset u32, machine code bytes,
     /// constants bytes, IR bytes, snapshots bytes, snapshot map bytes, exit stub groups bytes,
     /// steps bytes, loop substitutions bytes, count u32 of (reference u16, value u64, text bytes)
-    /// for string and function constants, then (address u64, name bytes) for foreign calls and data
+    /// for string and function constants, then (address u64, name bytes) for foreign calls and data.
+    /// An outline leaves out the machine code, the five arrays after it, and the constants.
     pub const TRACE: u16 = 9;
     /// state, time u64, number u16, [`super::Start`], blacklisted u8, function u64, pc u32,
     /// error u32, its number u32, its function u64, its text bytes, steps bytes
@@ -59,8 +61,8 @@ pub mod kind {
     pub const LIBRARY: u16 = 19;
     /// number u16, text bytes
     pub const SPAN_NAME: u16 = 20;
-    /// state, the time u64 of its end, its length u64, [`super::SpanTag`] u64
-    pub const SPAN: u16 = 21;
+    /// state, and for each: the time u64 of its end, its length u64, [`super::SpanTag`] u64
+    pub const SPANS: u16 = 21;
     /// state, time u64, how long u64 its thread has been ready to run since the last such record
     pub const RUNNABLE: u16 = 22;
     /// text bytes, pattern bytes: the arguments of the built-in that the next sample is in
@@ -95,6 +97,9 @@ pub fn thread_mark(address: usize) -> u16 {
 /// How the chunks of zones and of a captured function's wrapper are named, before the span's name.
 pub const ZONE_CHUNK: &str = "vmscope zone: ";
 pub const CAPTURE_CHUNK: &str = "vmscope capture: ";
+
+/// In a `TRACE` record: those from the machine code to the exit stub groups.
+pub const TRACE_ARRAYS: usize = 6;
 
 /// Tells which span a record is about.
 #[derive(Clone, Copy)]

@@ -53,11 +53,14 @@ local function check_jit()
   jit.opt.start("maxtrace=1234", "maxrecord=4321", "hotloop=1", "maxmcode=789")
   jit.on()
   local function on_record() check("record") end
+  local function on_exit(trace, exit) check("exit", trace, exit) end
   jit.attach(on_record, "record")
+  jit.attach(on_exit, "texit")
   check("attached", false)
   local sum = 0
   for i = 1, 20 do sum = sum + math.atan2(i, sum) end
   jit.attach(on_record)
+  jit.attach(on_exit)
   check("on")
   jit.off()
   check("off")

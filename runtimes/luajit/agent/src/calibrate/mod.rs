@@ -15,6 +15,7 @@ use vmscope_target::memory::{Plain, ReadablePages};
 use vmscope_target::unwind::{Rule, Rules};
 
 use crate::api::{Api, Lua};
+use crate::state::view;
 
 /// More than the VM's global state and its JIT's take together.
 const SEARCHED_BYTES: usize = 3600;
@@ -29,6 +30,8 @@ pub struct Build {
     pub jit_rejected: bool,
     /// It crashes if it reports an abort while no Lua function is on the stack.
     pub aborts_need_lua_frame: bool,
+    /// The offset of `J.parent`, which `J.exitno` follows.
+    pub taken_exit: Option<usize>,
 }
 
 #[derive(Default)]
@@ -103,8 +106,14 @@ unsafe fn is_gc64(api: &Api, lua: Lua) -> bool {
 
 unsafe extern "C-unwind" fn check(lua: Lua) -> c_int {
     let pages = ReadablePages::default();
-    let thread = Thread { address: lua as usize, memory: Heap::of(&pages) };
-    let result = PROGRESS.with_borrow_mut(|progress| progress.check(thread)).flatten();
+    let checked = Thread { address: lua as usize, memory: Heap::of(&pages) };
+    // The built-ins and helpers are hundreds, and each check of a page is a system call.
+    let thread = match PROGRESS.with_borrow(|progress| progress.passed.contains(&"objects")) {
+        // SAFETY: the VM runs this thread, whose stack has been proved to be as we read it.
+        true => unsafe { view(lua) },
+        false => checked,
+    };
+    let result = PROGRESS.with_borrow_mut(|progress| progress.check(thread, checked)).flatten();
     let Some((id, top)) = result.zip(thread.top()) else { return 0 };
     // SAFETY: a C function returns its topmost slot, which here holds its own argument.
     unsafe { ((top - SLOT_BYTES) as *mut f64).write(f64::from(id)) };
@@ -122,22 +131,22 @@ fn search<T: Plain>(global: Global<'_>, from: usize, fits: impl Fn(T) -> bool) -
 }
 
 impl Progress {
-    /// The inner value is what the script gets back.
-    fn check(&mut self, thread: Thread<'_>) -> Option<Option<u8>> {
+    /// The inner value is what the script gets back. `checked` is the same thread.
+    fn check(&mut self, thread: Thread<'_>, checked: Thread<'_>) -> Option<Option<u8>> {
         let memory = thread.memory;
-        let global = Global { address: thread.global()?, memory };
         let mut buffer = [0; 16];
         let name =
             Text::at(memory, thread.argument(0)?.object(object::STRING)?)?.read(&mut buffer)?;
+        if name == b"builtin" {
+            let function = Function::at(memory, thread.argument(1)?.address())?;
+            return Some(function.builtin_id().filter(|id| *id > 1));
+        } else if name == b"helper" {
+            self.build.greeting.helpers.push(thread.argument(1)?.number()? as u64);
+            return None;
+        }
+        let (thread, memory) = (checked, checked.memory);
+        let global = Global { address: thread.global()?, memory };
         let passed = match name {
-            b"builtin" => {
-                let function = Function::at(memory, thread.argument(1)?.address())?;
-                return Some(function.builtin_id().filter(|id| *id > 1));
-            }
-            b"helper" => {
-                self.build.greeting.helpers.push(thread.argument(1)?.number()? as u64);
-                return None;
-            }
             b"on" => {
                 self.words_with_jit_on =
                     memory.read::<[u32; SEARCHED_BYTES / 4]>(global.address)?.into();
@@ -162,6 +171,10 @@ impl Progress {
                 return None;
             }
             b"abort" => Function::at(memory, thread.argument(1)?.address()).and(Some("abort")),
+            b"exit" if !self.passed.contains(&"exit") => {
+                self.build.taken_exit = self.find_exit(thread, global);
+                Some("exit")
+            }
             b"off" => self.off(global).and(Some("off")),
             b"trace" => self.trace(thread, global).and(Some("trace")),
             _ => None,
@@ -252,6 +265,16 @@ impl Progress {
         require(
             (parameters[6], parameters[14]) == (1, 789) && global.hook_mask()? & hook::EVENT != 0,
         )
+    }
+
+    /// Called with the numbers of the trace that has just been left, and of its exit.
+    fn find_exit(&self, thread: Thread<'_>, global: Global<'_>) -> Option<usize> {
+        const FARTHEST_BYTES: usize = 2048;
+        let taken = [thread.argument(1)?.integer()?, thread.argument(2)?.integer()?];
+        let start = self.jit.parameters + size_of_val(&global.parameters(&self.jit)?);
+        let has_it = |offset: &usize| global.memory.read(global.address + offset) == Some(taken);
+        let mut offsets = (start..start + FARTHEST_BYTES).step_by(4).filter(has_it);
+        offsets.next().filter(|_| taken[1] != 0 && offsets.next().is_none())
     }
 
     fn off(&mut self, global: Global<'_>) -> Option<()> {

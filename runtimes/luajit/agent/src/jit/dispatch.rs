@@ -1,6 +1,6 @@
 //! The agent stands in the interpreter's few calls of the compiler. Two of them hand over each
-//! instruction that is recorded, which costs a fraction of a `record` listener. All of them come
-//! just before the events that they cause.
+//! instruction that is recorded, and one each exit, for a fraction of what a listener costs. All of
+//! them come just before the events that they cause.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,7 +9,7 @@ use vmscope_agent::detour::Detour;
 use vmscope_luajit_vm::structures::{Global, Heap, Layout};
 use vmscope_target::memory::Memory;
 
-use super::{abort_guard, stack_limit, steps};
+use super::{abort_guard, exits, stack_limit, steps};
 use crate::agent::Agent;
 use crate::api::Lua;
 use crate::state::Running;
@@ -20,26 +20,39 @@ type Dispatch = unsafe extern "C-unwind" fn(usize, usize) -> usize;
 
 /// `lj_dispatch_ins`, `lj_dispatch_call`, `lj_trace_hot`, `lj_dispatch_stitch` and `lj_trace_exit`.
 static ORIGINALS: [AtomicUsize; 5] = [const { AtomicUsize::new(0) }; _];
-const REPLACEMENTS: [Dispatch; 5] = [instruction, call, enter::<2>, enter::<3>, enter::<4>];
+const REPLACEMENTS: [Dispatch; 5] = [instruction, call, enter::<2>, enter::<3>, enter::<EXIT>];
+const EXIT: usize = 4;
 /// In the PC of a call that has made its function hot. It may start a trace, but is no step.
 const HOT_CALL: usize = 1;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Redirected {
+    Steps,
+    All,
+}
+
 /// `None` unless all calls that this build needs were redirected.
-pub fn install(layout: &Layout) -> Option<()> {
+pub fn install(layout: &Layout) -> Option<Redirected> {
     let range = layout.interpreter.clone();
     // SAFETY: calibration has found the interpreter there.
     let code = unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) };
     let mut calls = vec![arch::find_dispatch_instruction(code)?, arch::find_dispatch_call(code)?];
-    if let Some(jit) = layout.jit.filter(|jit| jit.events_share_stack) {
-        calls.extend(arch::find_compiler_calls(code, jit.current_trace));
-        (calls.len() == ORIGINALS.len()).then_some(())?;
-    }
+    let others = layout.jit.map(|jit| arch::find_compiler_calls(code, jit.current_trace));
+    let redirected = match others.filter(|others| calls.len() + others.len() == ORIGINALS.len()) {
+        Some(others) => {
+            calls.extend(others);
+            Redirected::All
+        }
+        None if layout.jit.is_some_and(|jit| jit.events_share_stack) => return None,
+        None => Redirected::Steps,
+    };
     // SAFETY: each is a call, and its replacement has the callee's signature.
     calls.into_iter().enumerate().try_for_each(|(index, offset)| unsafe {
         let detour = Detour::of_call(range.start + offset, REPLACEMENTS[index] as usize)?;
         ORIGINALS[index].store(detour.original, Relaxed);
         patches::lock().apply(detour)
-    })
+    })?;
+    Some(redirected)
 }
 
 /// # Safety
@@ -85,7 +98,10 @@ unsafe extern "C-unwind" fn enter<const INDEX: usize>(compiler: usize, argument:
             let global = Global { address: compiler - jit.current_trace, memory };
             Running::on(global.compiling_thread(jit)? as Lua)
         };
-        running().and_then(stack_limit::inspect);
+        if let Some(state) = running() {
+            stack_limit::inspect(state);
+            (INDEX == EXIT).then(|| exits::take(state));
+        }
         original(INDEX)(compiler, argument)
     }
 }

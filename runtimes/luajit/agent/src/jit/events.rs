@@ -11,7 +11,7 @@ use vmscope_luajit_vm::structures::{Function, Heap, Prototype, Text, Thread, Val
 use vmscope_target::clock::now_ns;
 use vmscope_target::memory::ReadablePages;
 
-use super::steps;
+use super::{exits, steps};
 use crate::sampling;
 use crate::spans::capture;
 use crate::state::tap::Need;
@@ -30,8 +30,8 @@ pub fn handle(event: u8, state: Running<'_>) -> Option<()> {
     let this = Event { state, thread, describer };
     match event {
         TRACE => this.trace(),
-        _ if output::is_off() => None,
-        _ => this.exit(),
+        _ if state.agent.sees_exits => None,
+        _ => exits::count(state, this.integer(0)? as u16, this.integer(1)? as u16),
     }
 }
 
@@ -104,10 +104,9 @@ impl Event<'_> {
 
     fn stop(&self, attempt: &mut Attempt, substitutions: &[u8]) -> Option<()> {
         attempt.takes_steps = false;
-        // The number may be that of a collected trace, whose counts are still held back.
-        self.state.exits.report(self.state.tracked.id);
         let (start, steps) = (attempt.start, attempt.steps.as_flattened());
         let trace = self.describer.find_trace(self.integer(1)? as u16)?;
+        self.state.exits.report_before(self.state.tracked.id, trace.number()?);
         if steps.is_empty() {
             self.describer.snapshot_functions(trace);
         }
@@ -155,16 +154,5 @@ impl Event<'_> {
         self.state.tracked.note_flush();
         let at = now_ns();
         output::emit(kind::FLUSH, &|out| out.u32(self.state.tracked.id).u64(at).end())
-    }
-
-    fn exit(&self) -> Option<()> {
-        // A child on its way to `exec` leaves the trace in which its parent has forked.
-        (!output::is_dormant()).then_some(())?;
-        let (number, exit) = (self.integer(0)? as u16, self.integer(1)? as u16);
-        sampling::runs(&self.state);
-        self.describer.check_for_missed_flush();
-        self.describer.trace(number)?;
-        self.state.exits.count(self.state.tracked.id, number, exit);
-        Some(())
     }
 }

@@ -160,7 +160,8 @@ unsafe fn handle_and_pass_on<const EVENT: u8>(lua: Lua) -> Option<()> {
             (api.insert)(lua, 1);
             (api.call)(lua, arguments, 0);
         }
-        (is_shared || EVENT == TRACE)
-            .then(|| shielded(|| Running::on(lua)?.update_listeners(Moment::EndOfEvent)))?
+        let state = Running::on(lua)?;
+        (is_shared || !state.listeners.is_settled())
+            .then(|| shielded(|| state.update_listeners(Moment::EndOfEvent)))?
     }
 }

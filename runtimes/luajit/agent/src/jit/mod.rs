@@ -3,6 +3,7 @@
 mod abort_guard;
 pub mod dispatch;
 mod events;
+mod exits;
 mod handlers;
 mod stack_limit;
 mod steps;

@@ -28,7 +28,7 @@ fn note(state: Running<'_>, is_full: bool) -> Option<()> {
         state.listeners.has_full_stack.store(is_full, Relaxed);
         if is_full && state.is_joined.load(Relaxed) {
             let message = "a Lua stack came near its limit, where this build cannot report events \
-                           safely, so traces, aborts, flushes and exits were missed until it shrank";
+                           safely, so traces, aborts, flushes and maybe exits were missed until it shrank";
             output::warn("exits-incomplete", message);
         }
         state.update_listeners(Moment::Any)

@@ -35,10 +35,13 @@ pub fn take(state: Running<'_>, pc: usize) -> Option<()> {
         next_ir: global.current_trace(jit).next_reference()? as u16,
         depth: global.frame_depth(jit)? as u16,
     };
-    attempt.add_usual_step(step).or_else(|| describe_and_add(state, &mut attempt, callable, step))
+    if attempt.add_usual_step(step).is_none() {
+        describe_and_add(state, &mut attempt, callable, step);
+    }
+    Some(())
 }
 
-#[inline(never)]
+#[cold]
 fn describe_and_add(
     state: Running<'_>,
     attempt: &mut Attempt,

@@ -22,19 +22,22 @@ use vmscope_target::off_cpu::{Account, OffCpu, Usage};
 use vmscope_target::proc;
 
 use super::coroutines::Searches;
+use crate::spans::batch::BATCH;
 use crate::spans::requests;
 use crate::state::{self, Journals, Visit};
 
 const MOST_HZ: u32 = 1000;
 /// Each look takes a core from a busy server for a moment. The kernel's counts keep the totals right.
 const SERVERS_HZ: u32 = 50;
-const LONGEST_PERIOD: Duration = Duration::from_millis(50);
+/// For a worker that hardly ever sleeps, and for nginx's master, which does nothing else.
+const LEAST_SERVERS_HZ: u32 = 20;
 const PAUSED_PERIOD: Duration = Duration::from_millis(20);
 
 static WATCHING: AtomicBool = AtomicBool::new(false);
 
 pub fn after_fork() {
     WATCHING.store(false, Relaxed);
+    BATCH.discard();
 }
 
 /// Starts the watcher, unless it runs.
@@ -55,8 +58,6 @@ struct Watched {
     sampler: Sampler,
     /// The thread's CPU time at the latest sample. While that stands still, so does its stack.
     sampled_at_cpu_ns: Option<u64>,
-    /// For how long it has been an idle nginx.
-    still_ns: u64,
     account: Account,
     /// The part of the last few tenths of a second in which it was asleep.
     sleep_share: f64,
@@ -67,18 +68,16 @@ struct Watched {
 fn period(looks: u32, watched: &HashMap<Tid, Watched>) -> Duration {
     let Settings { rate_hz, least_rate_hz, .. } = *settings();
     let is_serving = state::visit_all().any(|state| state.has_requests.load(Relaxed));
+    let sleep_share = watched.values().map(|watched| watched.sleep_share).fold(1.0, f64::min);
     let hz = match is_serving {
-        true if watched.values().any(Watched::is_busy) => SERVERS_HZ,
-        true if least_rate_hz < rate_hz => slowed_hz(rate_hz, SERVERS_HZ, looks),
-        _ => slowed_hz(rate_hz, least_rate_hz, looks),
+        true if sleep_share < 0.02 => LEAST_SERVERS_HZ,
+        true if sleep_share < 0.5 => SERVERS_HZ,
+        _ if least_rate_hz == rate_hz => rate_hz,
+        true => slowed_hz(rate_hz, SERVERS_HZ, looks),
+        false if requests::is_nginx() => LEAST_SERVERS_HZ,
+        false => slowed_hz(rate_hz, least_rate_hz, looks),
     };
-    let usual = Duration::from_secs(1) / hz.min(rate_hz).clamp(1, MOST_HZ);
-    if is_serving || least_rate_hz == rate_hz {
-        return usual;
-    }
-    // Only for nginx's master: elsewhere the unseen end of a sleep would be charged to the next.
-    let still_ns = watched.values().map(|watched| watched.still_ns).min().unwrap_or(0);
-    usual.max(Duration::from_nanos(still_ns / 100).min(LONGEST_PERIOD))
+    Duration::from_secs(1) / hz.min(rate_hz).clamp(1, MOST_HZ)
 }
 
 fn run() -> Option<()> {
@@ -93,6 +92,7 @@ fn run() -> Option<()> {
             Control::On => period(looks, &watched),
             _ => PAUSED_PERIOD,
         });
+        BATCH.send();
         let now = now_ns();
         let elapsed_ns = now - std::mem::replace(&mut checked_ns, now);
         match control {
@@ -126,18 +126,7 @@ impl Watched {
     fn new(thread: Tid) -> Self {
         let open = |name| File::open(format!("/proc/self/task/{}/{name}", thread.0)).ok();
         let (files, account) = (["stat", "schedstat"].map(open), Account::default());
-        Self {
-            sampler: Sampler::new(0),
-            sampled_at_cpu_ns: None,
-            still_ns: 0,
-            account,
-            sleep_share: 1.0,
-            files,
-        }
-    }
-
-    fn is_busy(&self) -> bool {
-        self.sleep_share < 0.5
+        Self { sampler: Sampler::new(0), sampled_at_cpu_ns: None, account, sleep_share: 1.0, files }
     }
 
     fn read<T>(&self, file: usize, parse: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
@@ -159,18 +148,12 @@ impl Watched {
         let queued_ns = self.read(1, Usage::parse).map_or(0, |usage| usage.queued_ns);
         let mut is_asleep = self.is_asleep()?;
         let has_run = self.sampled_at_cpu_ns != Some(cpu_ns);
-        let used_ns =
-            self.sampled_at_cpu_ns.map_or(u64::MAX, |before| cpu_ns.saturating_sub(before));
         if is_asleep && has_run {
             self.account.note_short_sleep();
             stack = self.sample(thread)?;
             is_asleep = thread.cpu_ns()? == cpu_ns;
         }
         self.sampled_at_cpu_ns = is_asleep.then_some(cpu_ns);
-        // nginx's master wakes for a signal, and sleeps as before.
-        let is_idle = requests::is_nginx() && self.sampler.frames.is_empty();
-        let is_still = is_asleep && is_idle && used_ns < elapsed_ns / 10;
-        self.still_ns = if is_still { self.still_ns + elapsed_ns } else { 0 };
         let OffCpu { runnable_ns, waiting_ns } =
             self.account.look(elapsed_ns, Usage { cpu_ns, queued_ns }, is_asleep);
         let memory_ns = elapsed_ns.max(200_000_000) as f64;

@@ -1,5 +1,6 @@
 //! Times requests, zones and captured calls.
 
+pub mod batch;
 pub mod calls;
 pub mod capture;
 mod gaps;

@@ -45,7 +45,7 @@ pub fn announce_all() {
 #[inline]
 pub fn send_span(state: u32, tag: SpanTag, start_ns: u64, end_ns: u64) -> Option<()> {
     announce(tag.name)?;
-    output::emit_sample(Measure::WaitedNs, kind::SPAN, &|out| {
+    output::emit_sample(Measure::WaitedNs, kind::SPANS, &|out| {
         out.u32(state).u64(end_ns).u64(end_ns.saturating_sub(start_ns)).u64(tag.pack()).end()
     })
 }

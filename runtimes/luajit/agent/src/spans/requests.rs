@@ -15,6 +15,7 @@ use vmscope_luajit_vm::protocol::SpanTag;
 use vmscope_luajit_vm::structures::{Heap, Thread};
 use vmscope_target::memory::ReadablePages;
 
+use super::batch::BATCH;
 use super::gaps::Gaps;
 use super::names;
 use super::nginx::{Nginx, Request};
@@ -27,6 +28,8 @@ use crate::state::{Journals, Running};
 const SHORTEST_WAIT_IN_NGINX_NS: u64 = 200_000;
 /// A wait that goes on is charged this often, as long as the worker has other requests.
 const SWEEP_NS: u64 = 1_000_000_000;
+/// A request that ends this soon after the last may wait for a batch.
+const BUSY_NS: u64 = 100_000;
 const RUNTIME_ERROR: c_int = 2;
 
 static NGINX: AtomicPtr<Nginx> = AtomicPtr::new(std::ptr::null_mut());
@@ -44,6 +47,7 @@ struct Worker {
     is_in_lua: bool,
     /// When the requests that hang were last looked for.
     swept_ns: u64,
+    ended_ns: u64,
     clock: QuickClock,
     gaps: Gaps,
     sampler: Option<Sampler>,
@@ -77,10 +81,16 @@ pub fn is_nginx() -> bool {
     !NGINX.load(Relaxed).is_null()
 }
 
-fn with_worker<T>(work: impl FnOnce(&mut Worker, &Nginx) -> Option<T>) -> Option<T> {
+#[inline(always)]
+fn borrow_worker<T>(work: impl FnOnce(&mut Worker, &Nginx) -> Option<T>) -> Option<T> {
     // SAFETY: it is never freed.
     let nginx = unsafe { NGINX.load(Acquire).as_ref() }?;
-    shielded(|| WORKER.try_with(|worker| work(&mut *worker.try_borrow_mut().ok()?, nginx)).ok()?)
+    WORKER.try_with(|worker| work(&mut *worker.try_borrow_mut().ok()?, nginx)).ok()?
+}
+
+#[inline(always)]
+fn with_worker<T>(work: impl FnOnce(&mut Worker, &Nginx) -> Option<T>) -> Option<T> {
+    shielded(|| borrow_worker(work))
 }
 
 /// Stands in for `lua_resume`, which runs the phases that may wait.
@@ -129,13 +139,15 @@ unsafe fn inside(
     let status = call();
     if let Some(family) = entered {
         state.request.store(0, Relaxed);
-        with_worker(|worker, nginx| {
+        // It is too small to need a shield.
+        let is_due = borrow_worker(|worker, nginx| {
             worker.is_in_lua = false;
             let (open, now) = (worker.open.get_mut(family?)?, worker.clock.now_ns());
             // SAFETY: by this function's contract.
             (open.left_ns, open.latest) = (now, (lua as usize, unsafe { (nginx.request_of)(lua) }));
-            (now - worker.swept_ns >= SWEEP_NS).then(|| worker.sweep(nginx, state, now))
+            (now.saturating_sub(worker.swept_ns) >= SWEEP_NS).then_some(now)
         });
+        is_due.and_then(|now| with_worker(|worker, nginx| worker.sweep(nginx, state, now)));
     }
     status
 }
@@ -147,7 +159,14 @@ unsafe extern "C" fn on_end(family: usize) {
         if has_waited && worker.charge_gap(open, end_ns, None).is_some() {
             end_ns = worker.clock.now_ns();
         }
-        names::send_span(open.state, open.tag?, open.start_ns, end_ns)
+        let (tag, before_ns) = (open.tag?, std::mem::replace(&mut worker.ended_ns, end_ns));
+        let span = [end_ns, end_ns.saturating_sub(open.start_ns), tag.pack()];
+        (end_ns - before_ns < BUSY_NS).then(|| BATCH.add(open.state, span)).flatten().or_else(
+            || {
+                BATCH.send();
+                names::send_span(open.state, tag, open.start_ns, end_ns)
+            },
+        )
     });
 }
 
@@ -209,7 +228,7 @@ impl Worker {
     }
 
     #[cold]
-    fn sweep(&mut self, nginx: &Nginx, state: Running<'_>, now: u64) {
+    fn sweep(&mut self, nginx: &Nginx, state: Running<'_>, now: u64) -> Option<()> {
         self.swept_ns = now;
         let (pages, mut all) = (ReadablePages::default(), std::mem::take(&mut self.open));
         let hangs =
@@ -225,6 +244,7 @@ impl Worker {
             open.left_ns = now;
         }
         self.open = all;
+        Some(())
     }
 
     /// `waking` has the address of a coroutine. `None` if the gap gets no sample.

@@ -11,7 +11,9 @@ use vmscope_luajit_vm::protocol::kind;
 const SENT_SINGLY: u32 = 100;
 const ALL_SENT_SINGLY: u32 = 10_000;
 const BATCH: u32 = 4096;
-const ENTRIES: usize = 61;
+/// A flush loop has about a thousand exits that are on their way to a side trace.
+const ENTRIES: usize = 1021;
+const WORD_BITS: usize = u64::BITS as usize;
 
 #[derive(Default)]
 struct Entry {
@@ -24,8 +26,14 @@ struct Entry {
 pub struct ExitCounts {
     entries: [Entry; ENTRIES],
     /// A bit for each entry that may hold some back.
-    holding: AtomicU64,
+    holding: [AtomicU64; ENTRIES.div_ceil(WORD_BITS)],
+    /// No trace with a higher number has counts held back.
+    highest_held: AtomicU32,
     sent_singly: AtomicU32,
+}
+
+fn key(trace: u16, exit: u16) -> u32 {
+    u32::from(trace) << 16 | u32::from(exit)
 }
 
 impl Entry {
@@ -42,15 +50,35 @@ impl ExitCounts {
     pub fn new() -> Self {
         Self {
             entries: std::array::from_fn(|_| Entry::default()),
-            holding: AtomicU64::new(0),
+            holding: Default::default(),
+            highest_held: AtomicU32::new(0),
             sent_singly: AtomicU32::new(0),
         }
     }
 
-    pub fn count(&self, state: u32, trace: u16, exit: u16) {
-        let key = u32::from(trace) << 16 | u32::from(exit);
+    fn hold(&self, key: u32) {
         let index = key as usize % ENTRIES;
-        let entry = &self.entries[index];
+        self.holding[index / WORD_BITS].fetch_or(1 << (index % WORD_BITS), Relaxed);
+        self.highest_held.fetch_max(key >> 16, Relaxed);
+    }
+
+    /// False unless counts of this exit are being held back, and there is room for one more.
+    #[inline(always)]
+    pub fn count_again(&self, trace: u16, exit: u16) -> bool {
+        let key = key(trace, exit);
+        let entry = &self.entries[key as usize % ENTRIES];
+        let fits = (1..BATCH).contains(&entry.held_back.load(Relaxed));
+        let is_held = fits && entry.key.load(Relaxed) == key;
+        // A signal handler may have sent them just now.
+        if is_held && entry.held_back.fetch_add(1, Relaxed) == 0 {
+            self.hold(key);
+        }
+        is_held
+    }
+
+    pub fn count(&self, state: u32, trace: u16, exit: u16) {
+        let key = key(trace, exit);
+        let entry = &self.entries[key as usize % ENTRIES];
         if entry.key.load(Relaxed) != key {
             entry.report(state);
             entry.key.store(key, Relaxed);
@@ -64,16 +92,26 @@ impl ExitCounts {
             self.sent_singly.store(sent_singly.saturating_add(1), Relaxed);
             entry.report(state);
         } else if held_back == 0 {
-            self.holding.fetch_or(1 << index, Relaxed);
+            self.hold(key);
+        }
+    }
+
+    /// For a new trace, whose number may be that of a collected one.
+    pub fn report_before(&self, state: u32, trace: u16) {
+        if u32::from(trace) <= self.highest_held.load(Relaxed) {
+            self.report(state);
         }
     }
 
     /// Safe in a signal handler.
     pub fn report(&self, state: u32) {
-        let mut holding = self.holding.swap(0, Relaxed);
-        while holding != 0 {
-            self.entries[holding.trailing_zeros() as usize].report(state);
-            holding &= holding - 1;
+        self.highest_held.store(0, Relaxed);
+        for (holding, entries) in self.holding.iter().zip(self.entries.chunks(WORD_BITS)) {
+            let mut holding = holding.swap(0, Relaxed);
+            while holding != 0 {
+                entries[holding.trailing_zeros() as usize].report(state);
+                holding &= holding - 1;
+            }
         }
     }
 

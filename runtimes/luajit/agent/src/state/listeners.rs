@@ -35,6 +35,9 @@ pub struct Listeners {
     shared: [AtomicBool; 2],
     pub has_full_stack: AtomicBool,
     pub is_muted: AtomicBool,
+    /// The agent sees exits without a listener.
+    sees_exits: bool,
+    has_withdrawn_exits: AtomicBool,
 }
 
 enum Place {
@@ -45,13 +48,19 @@ enum Place {
 }
 
 impl Listeners {
+    pub fn new(sees_exits: bool) -> Self {
+        Self { sees_exits, ..Self::default() }
+    }
+
     pub fn begin(&self, listeners: usize, handlers: [usize; 2]) {
         self.handlers.iter().zip(handlers).for_each(|(kept, new)| kept.store(new, Relaxed));
         self.table.store(listeners, Relaxed);
+        self.has_withdrawn_exits.store(false, Relaxed);
     }
 
     pub fn share(&self, event: u8, is_shared: bool) {
         self.shared[usize::from(event)].store(is_shared, Relaxed);
+        self.has_withdrawn_exits.store(false, Relaxed);
     }
 
     pub fn is_shared(&self, event: u8) -> bool {
@@ -95,7 +104,12 @@ impl Listeners {
 
     fn wants(&self, event: u8) -> bool {
         let is_unsafe = self.has_full_stack.load(Relaxed) || self.is_muted.load(Relaxed);
-        self.is_shared(event) || !is_unsafe
+        self.is_shared(event) || !(is_unsafe || (event == EXIT && self.sees_exits))
+    }
+
+    /// In the handler of a trace's event: whether [`Listeners::update`] would find nothing to do.
+    pub fn is_settled(&self) -> bool {
+        self.has_withdrawn_exits.load(Relaxed) && self.wants(TRACE) && !self.wants(EXIT)
     }
 
     /// Puts the program's own listener, or nil, in the place of each handler. Safe in a signal handler.
@@ -125,7 +139,7 @@ impl Listeners {
     /// for traces. Safe in a signal handler.
     pub fn check(&self, memory: Heap<'_>) -> bool {
         let is_taken = |event| matches!(self.place(memory, event), Some(Place::Taken));
-        if (0..KEYS.len() as u8).any(is_taken) {
+        if is_taken(TRACE) || (!self.sees_exits && is_taken(EXIT)) {
             let message = "the program replaced vmscope's listener with a jit.attach that it had \
                            saved earlier, so traces or their exits are missing";
             output::warn("listener-replaced", message);
@@ -139,10 +153,12 @@ impl Listeners {
     /// # Safety
     /// The caller runs the state.
     pub unsafe fn update(&self, global: Global<'_>, event: u8, may_enable: bool) -> bool {
+        let is_wanted = self.wants(event);
+        (event == EXIT).then(|| self.has_withdrawn_exits.store(!is_wanted, Relaxed));
         // SAFETY: the address is that of a value in the table. The collector needs no barrier for
         // a handler that is anchored.
         unsafe {
-            match (self.place(global.memory, event), self.wants(event)) {
+            match (self.place(global.memory, event), is_wanted) {
                 (Some(Place::Attached(address)), false) => {
                     (address as *mut u64).write(self.withdrawn(event).0);
                     return true;

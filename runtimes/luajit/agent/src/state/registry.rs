@@ -142,6 +142,10 @@ impl Outlet for Journals {
         output::is_nearly_full()
     }
 
+    fn may_outline(&self) -> bool {
+        !output::has_had_drop_in()
+    }
+
     fn emit_held_counts(&self, state: &Tracked) {
         visit_all().find(|it| it.tracked.id == state.id).inspect(|it| it.report_counts());
     }

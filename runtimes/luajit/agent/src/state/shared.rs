@@ -72,7 +72,7 @@ pub struct Allocations {
 impl State {
     pub(super) fn new(agent: &'static Agent, tracked: Tracked) -> Self {
         let (has_moved, is_joined, has_left, wants_jit, endangered_callee) = Default::default();
-        let (listeners, thunks, counters, tapped, attempt, allocations) = Default::default();
+        let (thunks, counters, tapped, attempt, allocations) = Default::default();
         let (request, has_requests, capture) = Default::default();
         let (thread, exits) = (threads::current().0.into(), ExitCounts::new());
         Self {
@@ -88,7 +88,7 @@ impl State {
             has_requests,
             capture,
             live: Live::default(),
-            listeners,
+            listeners: Listeners::new(agent.sees_exits),
             exits,
             thunks,
             counters,

@@ -311,7 +311,7 @@ impl Scene<'_> {
             kind::BLOCK => self.block(record),
             kind::FREED => self.freed(record),
             kind::HEAP => self.heap_size(record),
-            kind::SPAN => self.span(record),
+            kind::SPANS => self.spans(record),
             kind::RUNNABLE => self.runnable(record),
             _ => None,
         }

@@ -1,5 +1,5 @@
 use vmscope_journal::Cursor;
-use vmscope_luajit_vm::protocol::{self, FunctionWord};
+use vmscope_luajit_vm::protocol::{self, FunctionWord, TRACE_ARRAYS};
 use vmscope_luajit_vm::raw::{self, FrameLink, IR_BIAS, Ir, SnapshotEntry};
 
 /// The part of a `TRACE` record from its machine address on.
@@ -37,6 +37,28 @@ impl RawSnapshot {
             _ => None,
         })
     }
+}
+
+/// Its arrays, its steps and substitutions, its objects, and its foreign names.
+fn sections(body: &[u8]) -> Option<[&[u8]; 4]> {
+    let mut record = Cursor(body);
+    let skip =
+        |record: &mut Cursor<'_>, count| (0..count).try_for_each(|_| record.bytes().map(drop));
+    record.u64().and(record.u32()).and(skip(&mut record, TRACE_ARRAYS))?;
+    let steps = body.len() - record.0.len();
+    skip(&mut record, 2)?;
+    let objects = body.len() - record.0.len();
+    for _ in 0..record.u32()? {
+        record.u16().and(record.u64()).and(record.bytes())?;
+    }
+    let foreign = body.len() - record.0.len();
+    Some([&body[..steps], &body[steps..objects], &body[objects..foreign], record.0])
+}
+
+/// Joins what was only known when a trace was finished with what has been read from it later.
+pub fn completed(outline: &[u8], rest: &[u8]) -> Option<Vec<u8>> {
+    let ([_, steps, _, foreign], [arrays, _, objects, _]) = (sections(outline)?, sections(rest)?);
+    Some([arrays, steps, objects, foreign].concat())
 }
 
 impl<'a> RawBody<'a> {

@@ -167,7 +167,9 @@ impl Scene<'_> {
         };
         self.warm_up(number);
         let trace = self.state.traces.get(&number)?;
-        let Detail::Hot(attribution) = &trace.detail else { return None };
+        let Detail::Hot(attribution) = &trace.detail else {
+            return Some(TraceSite { trace: trace.id, snapshot: None, offset: None });
+        };
         let found = attribution.attribute((address - trace.code.start) as u32);
         if !found.frames.is_empty() {
             frames.pop();

@@ -1,4 +1,4 @@
-//! `SPAN` and `RUNNABLE` records, and the spans that a sample is in.
+//! `SPANS` and `RUNNABLE` records, and the spans that a sample is in.
 
 use vmscope_journal::Cursor;
 use vmscope_luajit_vm::protocol::SpanTag;
@@ -9,12 +9,17 @@ use super::attribution::RawFrame;
 use super::keeper::{Ended, Series};
 
 impl Scene<'_> {
-    pub fn span(&mut self, mut record: Cursor<'_>) -> Option<()> {
-        let (end_ns, total_ns) = (self.read_time(&mut record)?, record.u64()?);
-        // Its name may have been lost to a full journal, which has its own warning.
-        let Some(series) = self.series(SpanTag::unpack(record.u64()?)?) else { return Some(()) };
-        let (process, out) = (self.process.id?, &mut *self.functions.out);
-        self.keeper.end(process, Ended { series, end_ns, total_ns }, self.process.capture(), out);
+    pub fn spans(&mut self, mut record: Cursor<'_>) -> Option<()> {
+        let mut latest: Option<(u16, Series)> = None;
+        while !record.0.is_empty() {
+            let (end_ns, total_ns) = (self.read_time(&mut record)?, record.u64()?);
+            let tag @ SpanTag { name, owner } = SpanTag::unpack(record.u64()?)?;
+            latest = latest.filter(|it| it.0 == name).or_else(|| Some((name, self.series(tag)?)));
+            // Its name may have been lost to a full journal, which has its own warning.
+            let Some((_, series)) = latest else { continue };
+            let span = Ended { series: Series { owner, ..series }, end_ns, total_ns };
+            self.keeper.end(self.process.id?, span, self.process.capture(), self.functions.out);
+        }
         Some(())
     }
 

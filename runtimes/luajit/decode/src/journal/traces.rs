@@ -8,7 +8,7 @@ use vmscope_model::*;
 
 use super::Scene;
 use super::attribution::Attribution;
-use super::raw_body::RawBody;
+use super::raw_body::{RawBody, completed};
 
 pub struct Side {
     pub exit: u16,
@@ -25,6 +25,12 @@ pub struct LiveTrace {
 }
 
 pub enum Detail {
+    /// The agent sends the rest before a sample in it.
+    Outline {
+        record: Box<[u8]>,
+        start: Start,
+        link: u16,
+    },
     /// No sample has needed it yet. `stored` tells whether the recording has its body.
     Cold {
         record: Box<[u8]>,
@@ -42,9 +48,17 @@ impl Scene<'_> {
         let (fresh, counted) = (record.u8()? != 0, record.u8()? != 0);
         let (link, link_type, last_function) =
             (record.u16()?, record.u8()?, FunctionWord(record.u64()?));
+        let (machine_bytes, ir_count) = (record.u32()?, record.u32()?);
         let raw = RawBody::read(record, self.functions.vocabulary().is_gc64)?;
-        let code = raw.address..raw.address.checked_add(raw.machine.len() as u64)?;
-        if !fresh && self.state.traces.get(&number).is_some_and(|known| known.code == code) {
+        let code = raw.address..raw.address.checked_add(machine_bytes.into())?;
+        let is_outline = raw.machine.is_empty();
+        (is_outline || raw.machine.len() == machine_bytes as usize).then_some(())?;
+        let known = self.state.traces.get_mut(&number).filter(|it| !fresh && it.code == code);
+        if let Some(LiveTrace { detail, .. }) = known {
+            if let Detail::Outline { record: ref outline, start, link } = *detail {
+                let record = completed(outline, record.0)?.into();
+                *detail = Detail::Cold { record, start, link, stored: false };
+            }
             return Some(());
         }
 
@@ -66,12 +80,13 @@ impl Scene<'_> {
         let linked =
             if loops { Some(id) } else { self.state.traces.get(&link).map(|trace| trace.id) };
         let stored = match self.state.has_hit_limit {
+            _ if is_outline => false,
             true => self.budget.spend_after_flush(at_ns, record.0.len()),
             false => self.budget.spend(at_ns, record.0.len()),
         };
         if !stored {
             let message = "the program compiled so much that later traces keep their bytecode, IR \
-                           and machine code only if they had a sample, or lasted to the end";
+                           and machine code only if they had a sample, or in some cases lasted to the end";
             self.functions.out.warn("trace-detail-capped", message);
         }
         let place = self.functions.place(start.function, start.pc);
@@ -82,8 +97,8 @@ impl Scene<'_> {
             origin,
             start: place,
             link: Link { kind, trace: linked.filter(|_| kind != "none"), callee },
-            ir_count: raw.ir.len() as u32,
-            machine_bytes: raw.machine.len() as u32,
+            ir_count,
+            machine_bytes,
             exits: Vec::new(),
             body: stored.then(|| Box::new(self.body(&raw, start, link))),
         };
@@ -95,7 +110,10 @@ impl Scene<'_> {
             parent.sides.push(Side { exit, trace: id, counted });
             self.state.count_exit(start.parent, exit, 0);
         }
-        let detail = Detail::Cold { record: record.0.into(), start, link, stored };
+        let detail = match record.0.into() {
+            record if is_outline => Detail::Outline { record, start, link },
+            record => Detail::Cold { record, start, link, stored },
+        };
         let live = LiveTrace { id, start: place, code, sides: Vec::new(), detail };
         self.state.add_trace(number, live);
         Some(())
@@ -148,7 +166,7 @@ impl Scene<'_> {
             _ => None,
         };
         let mut survivors = Vec::from_iter(self.state.traces.iter().filter_map(lacking));
-        survivors.sort_unstable();
+        survivors.order();
         for (number, bytes) in survivors {
             if self.budget.spend_on_survivor(self.functions.out.duration_ns(), bytes) {
                 self.store_late(number);

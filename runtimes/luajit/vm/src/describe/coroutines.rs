@@ -9,7 +9,7 @@ use std::ops::Range;
 use vmscope_target::clock::now_ns;
 use vmscope_target::memory::{Fixture, Memory};
 
-use crate::structures::{Global, Heap, Thread};
+use crate::structures::{Collector, Global, Heap, Thread, object, object_type};
 
 const BLOCK_BYTES: usize = 64 << 10;
 /// The search takes at most one part in so many of a core.
@@ -34,6 +34,8 @@ pub struct Coroutines {
     called_ns: u64,
     credit_ns: i64,
     has_been_listed: bool,
+    /// The heap's size and its newest object, and when they were first seen.
+    unchanged: (Option<[usize; 2]>, u64),
 }
 
 impl Coroutines {
@@ -53,6 +55,9 @@ impl Coroutines {
             self.list_blocks(global, start_ns)?;
         }
         let mut now = now_ns();
+        if self.credit_ns > 0 && self.is_due(1, now) {
+            self.pass_over_unchanged(global, now);
+        }
         while ((now - start_ns) as i64) < self.credit_ns {
             let searched = [0, 1].map(|queue| self.search_next(queue, global, now, found));
             now = now_ns();
@@ -77,11 +82,26 @@ impl Coroutines {
             let new = blocks.filter(|block| self.known.insert(*block));
             self.queues[1].extend(new.map(|block| (block, if is_first { now } else { before_ns })));
         }
-        self.segments = segments;
+        (self.segments, self.unchanged) = (segments, (None, now));
         if is_first {
             self.queues.swap(0, 1);
         }
         Some(())
+    }
+
+    fn is_due(&self, queue: usize, now: u64) -> bool {
+        let first = self.queues[queue].front();
+        first.is_some_and(|(_, searched_ns)| now - searched_ns >= INTERVALS_NS[queue])
+    }
+
+    /// A block without a coroutine stays so while nothing is allocated, as in an idle process.
+    fn pass_over_unchanged(&mut self, global: Global<'_>, now: u64) {
+        let mark = Collector::find(global).and_then(|it| Some([it.total()?, it.first_object()?]));
+        if mark.is_none() || mark != self.unchanged.0 {
+            self.unchanged = (mark, now);
+        } else if self.queues[1][0].1 > self.unchanged.1 {
+            self.queues[1].iter_mut().for_each(|(_, searched_ns)| *searched_ns = now);
+        }
     }
 
     /// `None` if no block of the queue is due.
@@ -92,8 +112,8 @@ impl Coroutines {
         now: u64,
         found: &mut dyn FnMut(usize, u64),
     ) -> Option<()> {
-        let (block, searched_ns) = *self.queues[queue].front()?;
-        (now - searched_ns >= INTERVALS_NS[queue]).then(|| self.queues[queue].pop_front())?;
+        let (block, searched_ns) =
+            self.is_due(queue, now).then(|| self.queues[queue].pop_front())??;
         let end = block + BLOCK_BYTES;
         let later = &self.segments[self.segments.partition_point(|it| it.end <= block)..];
         let parts = later.iter().take_while(|it| it.start < end);
@@ -120,7 +140,10 @@ fn search_part(global: Global<'_>, part: Range<usize>, found: &mut dyn FnMut(usi
     let words = copy.bytes.as_chunks::<8>().0.iter().enumerate();
     let pointers = words.filter(|(_, word)| u64::from_le_bytes(**word) as u32 == low_half);
     let (main, mut has_thread) = (global.main_address(), false);
-    for address in pointers.map(|(index, _)| part.start + 8 * index - offset) {
+    let starts = pointers.map(|(index, _)| part.start + 8 * index - offset);
+    for address in
+        starts.filter(|it| object_type(memory, *it).is_none_or(|it| it == object::THREAD))
+    {
         let status = Thread { address, memory }.status();
         has_thread |= Some(address) != main;
         if status.is_none_or(|status| status == Thread::SUSPENDED) {

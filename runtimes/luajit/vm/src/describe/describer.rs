@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use vmscope_journal::{Fill, Measure, Priority, Writer};
 use vmscope_target::clock::now_ns;
 
+use super::flushes::Churn;
 use super::sent::{Sent, hash};
 use crate::protocol::kind;
 use crate::structures::{Global, Heap, Layout, Table, Text};
@@ -28,6 +29,11 @@ pub trait Outlet {
 
     /// Whether an older trace may get the names of its foreign calls, which takes allocations.
     fn may_allocate(&self) -> bool {
+        false
+    }
+
+    /// Whether no reader wants the listings of a flush loop's traces that have no sample.
+    fn may_outline(&self) -> bool {
         false
     }
 
@@ -76,6 +82,7 @@ pub struct Tracked {
     pub(super) flushes: AtomicU32,
     /// The number of the highest trace that was sent, above a hash of it. Zero for none.
     pub(super) highest_trace: AtomicU64,
+    pub(super) churn: Churn,
     sent_parameters: AtomicU64,
     /// Of the matched texts that were sent lately. Samples pay it off.
     pub(super) owed_text_bytes: AtomicUsize,

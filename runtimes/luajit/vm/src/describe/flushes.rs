@@ -1,7 +1,10 @@
-//! Notices a flush that nobody was told of, after which new traces have the numbers and addresses
-//! of old ones. The highest trace that was sent shows it: a flush removes that.
+//! Notices a flush loop, and a flush that nobody was told of. After that, new traces have the numbers
+//! and addresses of old ones. The highest trace that was sent shows it: a flush removes that.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+
+use vmscope_target::clock::now_ns;
 
 use super::describer::{Describer, Tracked};
 use super::sent::hash;
@@ -9,6 +12,31 @@ use crate::protocol::kind;
 use crate::structures::Trace;
 
 const NUMBER_SHIFT: u32 = 48;
+/// In a flush loop, flushes are closer than this, and have thrown away so many traces.
+const QUICK_NS: u64 = 1_000_000_000;
+const MANY_TRACES: u64 = 1000;
+
+#[derive(Default)]
+pub struct Churn {
+    flushed_ns: AtomicU64,
+    wasted_traces: AtomicU64,
+}
+
+impl Churn {
+    fn is_quick(&self, at_ns: u64) -> bool {
+        at_ns.saturating_sub(self.flushed_ns.load(Relaxed)) < QUICK_NS
+    }
+
+    fn note_flush(&self, at_ns: u64, traces: u64) {
+        let wasted = self.is_quick(at_ns).then(|| self.wasted_traces.load(Relaxed) + traces);
+        self.wasted_traces.store(wasted.unwrap_or(0), Relaxed);
+        self.flushed_ns.store(at_ns, Relaxed);
+    }
+
+    pub fn is_loop(&self, at_ns: u64) -> bool {
+        self.wasted_traces.load(Relaxed) >= MANY_TRACES && self.is_quick(at_ns)
+    }
+}
 
 fn identity(trace: Trace<'_>) -> Option<u64> {
     let code = trace.machine_code()?;
@@ -26,11 +54,18 @@ impl Tracked {
 
     pub fn note_flush(&self) {
         self.flushes.fetch_add(1, Relaxed);
-        self.highest_trace.store(0, Relaxed);
+        self.churn.note_flush(now_ns(), self.highest_trace.swap(0, Relaxed) >> NUMBER_SHIFT);
     }
 }
 
 impl Describer<'_> {
+    /// Sends the rest of the traces that no flush has taken, and that have only an outline.
+    pub fn survivors(&self) {
+        let highest = (self.state.highest_trace.load(Relaxed) >> NUMBER_SHIFT) as u16;
+        let outlined = (1..=highest).filter(|number| self.has_outline(*number));
+        outlined.for_each(|number| _ = self.older_trace(number));
+    }
+
     /// Makes both ends forget the state's traces, if they have been flushed.
     pub fn check_for_missed_flush(&self) -> Option<()> {
         let known = self.state.highest_trace.load(Relaxed);
@@ -42,4 +77,15 @@ impl Describer<'_> {
         self.state.note_flush();
         Some(())
     }
+}
+
+#[test]
+fn a_flush_loop_takes_many_traces_and_ends_with_a_calm_second() {
+    let (churn, step_ns) = (Churn::default(), QUICK_NS / 10);
+    let after_flush = |step| {
+        churn.note_flush(step * step_ns, 400);
+        churn.is_loop((step + 1) * step_ns)
+    };
+    assert_eq!([20, 21, 22, 23].map(after_flush), [false, false, false, true]);
+    assert!(!churn.is_loop(33 * step_ns) && !after_flush(34));
 }

@@ -77,8 +77,9 @@ impl<const BUCKETS: usize> Keys<BUCKETS> {
     }
 
     pub fn insert(&self, key: u64) {
-        if !self.contains(key) {
-            self.bucket(key).iter().fold(key, |newer, entry| entry.swap(newer, AcqRel));
-        }
+        // A read first would make a new page fault twice.
+        self.bucket(key).iter().try_fold(key, |newer, entry| {
+            Some(entry.swap(newer, AcqRel)).filter(|older| ![0, key].contains(older))
+        });
     }
 }

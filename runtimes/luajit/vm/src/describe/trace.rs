@@ -1,4 +1,5 @@
-//! Sends a trace as it is finished, or an older one that the decoder may lack.
+//! Sends a trace as it is finished, or an older one that the decoder may lack. In a flush loop few
+//! traces get a sample, so each has only an outline until it does.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,7 +10,7 @@ use super::code::MOST_CONSTANT_BYTES;
 use super::ctype;
 use super::describer::Describer;
 use super::sent::key_in_bucket;
-use crate::protocol::{Callable, FunctionWord, Start, kind};
+use crate::protocol::{Callable, FunctionWord, Start, TRACE_ARRAYS, kind};
 use crate::raw::*;
 use crate::structures::{Function, Prototype, Shape, Text, Trace};
 
@@ -23,6 +24,16 @@ pub struct Fresh<'a> {
     /// The jumps that lead to it are counted.
     pub is_counted: bool,
 }
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Fresh,
+    Outline,
+    Older,
+}
+
+/// Turns a trace's key into that of its outline.
+const OUTLINE: u64 = 1;
 
 fn start_of(trace: Trace<'_>) -> Option<Start> {
     let prototype = Prototype::at(trace.memory, trace.start_prototype()?)?;
@@ -81,20 +92,38 @@ impl<'a> Describer<'a> {
         key.is_none_or(|key| self.sent.traces.contains(key))
     }
 
+    pub(super) fn has_outline(&self, number: u16) -> bool {
+        let key = self.find_trace(number).and_then(|trace| self.trace_key(trace));
+        key.is_some_and(|key| self.sent.traces.contains(key ^ OUTLINE))
+    }
+
     pub fn fresh_trace(&self, trace: Trace<'_>, fresh: &Fresh<'_>) -> Option<()> {
         if trace.link()? != trace.number()? {
             self.trace(trace.link()?);
         }
-        self.send_trace(trace, fresh, true, &self.foreign_names(trace)?)
+        let at = now_ns();
+        let may_wait =
+            !fresh.steps.is_empty() && self.state.churn.is_loop(at) && self.outlet.may_outline();
+        let form = if may_wait { Form::Outline } else { Form::Fresh };
+        // A side trace is read beside its parent, and its samples will not ask for that.
+        if form == Form::Fresh && self.has_outline(fresh.start.parent) {
+            self.with_checks().older_trace(fresh.start.parent);
+        }
+        self.send_trace(trace, fresh, form, at, &self.foreign_names(trace)?)
     }
 
     /// Makes sure that the decoder knows a trace that an event has named.
     #[inline]
     pub fn trace(&self, number: u16) -> Option<()> {
-        if self.has_sent(number) { Some(()) } else { self.with_checks().older_trace(number) }
+        let key = self.find_trace(number).and_then(|trace| self.trace_key(trace));
+        let has = |key| self.sent.traces.contains(key);
+        match key.is_none_or(|key| has(key ^ OUTLINE) || has(key)) {
+            true => Some(()),
+            false => self.with_checks().older_trace(number),
+        }
     }
 
-    /// Sends a trace from before a fork or a full journal, after its ancestors.
+    /// Sends a trace from before a fork or a full journal, or the rest of one, after its ancestors.
     pub fn older_trace(&self, number: u16) -> Option<()> {
         const MOST_ANCESTORS: usize = 256;
         if number != 0 {
@@ -108,10 +137,12 @@ impl<'a> Describer<'a> {
             let trace = self.find_trace(oldest)?;
             let start = start_of(trace)?;
             self.function(start.function.unpack()?)?;
-            self.snapshot_functions(trace)?;
+            if !self.has_outline(oldest) {
+                self.snapshot_functions(trace)?;
+            }
             let foreign = self.outlet.may_allocate().then(|| self.foreign_names(trace)).flatten();
             let unseen = Fresh { start, ..Fresh::default() };
-            self.send_trace(trace, &unseen, false, &foreign.unwrap_or_default())?;
+            self.send_trace(trace, &unseen, Form::Older, now_ns(), &foreign.unwrap_or_default())?;
         }
         Some(())
     }
@@ -176,14 +207,17 @@ impl<'a> Describer<'a> {
         &self,
         trace: Trace<'_>,
         fresh: &Fresh<'_>,
-        is_fresh: bool,
+        form: Form,
+        at: u64,
         foreign: &[(u64, String)],
     ) -> Option<()> {
-        let memory = trace.memory;
+        let (memory, is_whole) = (trace.memory, form != Form::Outline);
         let function = |address| Function::at(memory, address)?.callable();
         // The search for constants is slow, so its first results serve the two passes below.
         let (mut first, mut object_count) = ([(0, 0, 0); 48], 0);
-        for object @ (_, kind, address) in objects(trace) {
+        for object @ (_, kind, address) in
+            objects(trace).take(if is_whole { usize::MAX } else { 0 })
+        {
             if let Some(place) = first.get_mut(object_count) {
                 *place = object;
             }
@@ -196,12 +230,17 @@ impl<'a> Describer<'a> {
             let rest = (object_count > first.len()).then(|| objects(trace).skip(first.len()));
             first.iter().take(object_count).copied().chain(rest.into_iter().flatten())
         };
-        let at = now_ns();
         self.outlet.emit(kind::TRACE, &|out| {
             out.u32(self.state.id).u64(at).u16(trace.number()?).put(&fresh.start.to_bytes());
-            out.u8(is_fresh.into()).u8(fresh.is_counted.into());
+            out.u8((form != Form::Older).into()).u8(fresh.is_counted.into());
             out.u16(trace.link()?).u8(trace.link_type()?).u64(fresh.last_function.0);
-            self.write_arrays(trace, fresh.start, out)?;
+            out.u32(trace.machine_code()?.len() as u32);
+            out.u32(trace.next_reference()?.checked_sub(u32::from(IR_BIAS) + 1)?);
+            out.u64(trace.machine_address()? as u64).u32(trace.loop_offset()?);
+            match is_whole {
+                true => self.write_arrays(trace, fresh.start, out)?,
+                false => _ = out.put([0u32.to_le_bytes(); TRACE_ARRAYS].as_flattened()),
+            }
             out.bytes(fresh.steps).bytes(fresh.substitutions).u32(object_count as u32);
             for (reference, kind, address) in objects() {
                 if kind == ir_type::FUNCTION {
@@ -218,7 +257,7 @@ impl<'a> Describer<'a> {
                 .fold(out, |out, (address, name)| out.u64(*address).bytes(name.as_bytes()))
                 .end()
         })?;
-        self.sent.traces.insert(self.trace_key(trace)?);
+        self.sent.traces.insert(self.trace_key(trace)? ^ if is_whole { 0 } else { OUTLINE });
         self.state.note_sent(trace);
         Some(())
     }
@@ -230,9 +269,7 @@ impl<'a> Describer<'a> {
         let ir = |reference: u32| Some(trace.ir()?.wrapping_add(8 * reference as usize));
         let snapshots = usize::from(trace.snapshot_count()?);
         let jit = self.layout.jit.as_ref()?;
-        out.u64(trace.machine_address()? as u64)
-            .u32(trace.loop_offset()?)
-            .copy(&memory, trace.machine_code()?)?;
+        out.copy(&memory, trace.machine_code()?)?;
         out.copy(&memory, ir(trace.lowest_constant()?)?..ir(IR_BIAS.into())?)?;
         out.copy(&memory, ir(u32::from(IR_BIAS) + 1)?..ir(trace.next_reference()?)?)?;
         if !memory.shape.is_modern {

@@ -52,6 +52,8 @@ pub mod hook {
     pub const RUNNING: u8 = 0x10;
     pub const EVENT: u8 = 0x20;
     pub const FINALISER: u8 = 0x40;
+    /// `jit.profile` wants a sample.
+    pub const PROFILE: u8 = 0x80;
 }
 
 /// The mask of events after a listener was added. The VM clears the bits that nobody listens to.

@@ -1,0 +1,46 @@
+//! Counts the exits from traces, as a `texit` listener would see them.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use vmscope_agent::{output, shielded};
+use vmscope_luajit_vm::raw::IR_BIAS;
+use vmscope_luajit_vm::structures::{Heap, hook};
+use vmscope_target::memory::ReadablePages;
+
+use crate::sampling;
+use crate::state::{self, Running};
+
+/// The interpreter is about to tell the compiler of an exit.
+#[inline(always)]
+pub fn take(state: Running<'_>) -> Option<()> {
+    let (agent, global) = (state.agent, state.global());
+    let is_heard = state.is_joined.load(Relaxed) && !state.listeners.is_muted.load(Relaxed);
+    let is_reported = global.hook_mask()? & (hook::EVENT | hook::PROFILE) == 0;
+    (agent.sees_exits && is_heard && is_reported).then_some(())?;
+    let taken: [u32; 2] = global.memory.read(global.address + agent.build.taken_exit?)?;
+    let [mut number, mut exit] = taken.map(|number| number as u16);
+    // There, a side trace's check of the stack has an exit of its own, which is its parent's.
+    if cfg!(target_arch = "aarch64") {
+        let trace = global.trace(agent.layout().jit.as_ref()?, number)?;
+        if exit == trace.snapshot_count()? {
+            [number, exit] = trace.instruction(IR_BIAS.into())?.operands();
+        }
+    }
+    if state.tracked.misses_events.load(Relaxed) || !state.exits.count_again(number, exit) {
+        shielded(|| count(state, number, exit));
+    }
+    Some(())
+}
+
+#[inline(never)]
+pub fn count(state: Running<'_>, number: u16, exit: u16) -> Option<()> {
+    // A child on its way to `exec` leaves the trace in which its parent has forked.
+    (!output::is_off() && !output::is_dormant()).then_some(())?;
+    let (memory, pages) = (state.view().memory, ReadablePages::default());
+    let describer = state::describer(state.agent, &state.tracked, memory, Heap::of(&pages));
+    sampling::runs(&state);
+    describer.check_for_missed_flush();
+    describer.trace(number)?;
+    state.exits.count(state.tracked.id, number, exit);
+    Some(())
+}
