@@ -180,7 +180,8 @@ fn check_exit(profile: &Profile, id: TraceId, exit: &Exit) -> Checked {
 }
 
 fn check_steps(profile: &Profile, steps: &[Step]) -> Checked {
-    steps.iter().try_for_each(|step| defined(&profile.functions, step.place.function))
+    let mut runs = steps.chunk_by(|one, next| one.place.function == next.place.function);
+    runs.try_for_each(|run| defined(&profile.functions, run[0].place.function))
 }
 
 fn check_body(profile: &Profile, id: TraceId, body: &TraceBody) -> Checked {

@@ -40,8 +40,11 @@ fn write_traces(page: &mut Page, report: &Report<'_>, scale: Option<Scale<'_>>) 
     }
     let costs = FxHashMap::from_iter(report.hot().traces());
     let cost = |id| costs.get(&id).map(|states| states.sum()).unwrap_or_default();
-    let mut traces: Vec<_> = profile.traces.iter().collect();
+    let mut traces = Vec::from_iter(profile.traces.iter());
+    // Most have no sample, and need no sorting.
+    let unsampled = Vec::from_iter(traces.extract_if(.., |(id, _)| cost(*id).amount == 0.0));
     traces.order_by(|a, b| cost(b.0).amount.total_cmp(&cost(a.0).amount));
+    traces.extend(unsampled);
 
     let shown = shown_of(report.rows(), traces.len());
     let label = scale.map(|scale| scale.label() + "; ").unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use vmscope_model::*;
 
 use super::obstacles::raised_limits;
@@ -129,12 +129,15 @@ struct Need {
 impl Need {
     fn of(profile: &Profile, thread: ThreadId) -> Self {
         // A trace that is compiled again has the same start, and leaves the same parent's exit.
-        let (mut paths, mut seen) = (FxHashMap::default(), FxHashSet::default());
+        let (mut paths, mut seen) = (vec![0; profile.traces.len()], FxHashSet::default());
         let mut need = Self::default();
         for (id, trace) in profile.traces.iter().filter(|(_, trace)| trace.thread == thread) {
-            let parent = trace.origin.parent().and_then(|parent| paths.get(&parent).copied());
+            let parent = trace
+                .origin
+                .parent()
+                .and_then(|parent| paths.get(profile.traces.position(parent)?));
             let path: u64 = FxBuildHasher.hash_one((trace.start, parent, trace.origin.exit()));
-            paths.insert(id, path);
+            profile.traces.position(id).inspect(|at| paths[*at] = path);
             need.compiled += 1;
             if seen.insert(path) {
                 need.paths += 1;

@@ -5,7 +5,7 @@ use vmscope_model::*;
 
 use crate::flow::{Call, is_call, written};
 use crate::loops::operand;
-use crate::survey::{LARGE, Spot, Stake, Survey, group, is_script};
+use crate::survey::{LARGE, SLIGHT, Spot, Stake, Survey, group, is_script};
 
 /// The outer of two loops, of which the inner only compares and moves items, and one swaps two.
 fn sorting_loop(survey: &Survey<'_>, inner: Place) -> Option<Place> {
@@ -120,6 +120,7 @@ pub fn deep_copy(survey: &Survey<'_>) -> Vec<Finding> {
         })
     };
     copiers
+        .take_while(|(_, stake)| survey.share(stake.time()) >= SLIGHT)
         .filter(|(function, _)| copies_deeply(&survey.profile.functions[*function]))
         .filter_map(finding)
         .collect()

@@ -21,7 +21,7 @@ pub fn uncached_regex(survey: &Survey<'_>) -> Vec<Finding> {
             || name.contains("destroy_regex")
             || name.contains("compile_replace")
     };
-    let stake = survey.open().filter(|spot| is_in_nginx(survey, spot)).filter(compiles).collect();
+    let stake = survey.open().filter(compiles).filter(|spot| is_in_nginx(survey, spot)).collect();
     Vec::from_iter(survey.explain(stake, NOTABLE).map(|found| Finding {
         rule: "uncached-regex",
         title: "ngx.re compiles its regular expression at each call".into(),
@@ -36,10 +36,8 @@ pub fn uncached_regex(survey: &Survey<'_>) -> Vec<Finding> {
 pub fn no_connection_pool(survey: &Survey<'_>) -> Vec<Finding> {
     let is_call = |spot: &Spot, ends: &[&str]| {
         let name = survey.callee_name(spot);
-        is_in_nginx(survey, spot)
-            && ends.iter().any(|end| {
-                name.rsplit(['.', ':']).next().is_some_and(|it| it.split(' ').next() == Some(end))
-            })
+        let last = name.rsplit(['.', ':']).next().and_then(|it| it.split(' ').next());
+        last.is_some_and(|last| ends.contains(&last)) && is_in_nginx(survey, spot)
     };
     // A connection from the pool takes no system call, and no wait.
     let is_new = |spot: &&Spot| {

@@ -190,7 +190,9 @@ fn fresh_metatable(function: &Function) -> Option<[u32; 2]> {
 pub fn metatable_per_object(survey: &Survey<'_>) -> Vec<Finding> {
     let (mut stake, mut places) = (Stake::default(), Vec::new());
     for (function, spots) in group(survey.open(), |spot| Some(spot.frame?.function)) {
-        let Some([first, last]) = fresh_metatable(&survey.profile.functions[function]) else {
+        let code =
+            spots.0.iter().any(|spot| allocates(spot)).then(|| &survey.profile.functions[function]);
+        let Some([first, last]) = code.and_then(fresh_metatable) else {
             continue;
         };
         let is_here = |spot: &&Spot| {
