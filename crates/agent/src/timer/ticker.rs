@@ -168,6 +168,7 @@ impl Ticker {
         (may_change && is_due).then_some(())?;
         self.until_review_ns = REVIEW_NS.max(PERIODS_PER_REVIEW * self.period_ns);
         let counts = Counts {
+            at_ns: now_ns(),
             cpu_ns: self.thread.cpu_ns()?,
             ticked_ns: self.read_ns(CpuClock::Ticks),
             ticked_user_ns: self.read_ns(CpuClock::UserTicks),

@@ -126,7 +126,7 @@ fn an_elixir_script_keeps_its_arguments_and_its_cookie_to_itself() {
 fn rebar3_is_recorded_in_both_modes() {
     let folder = shop();
     let mut rebar3 = folder.tool("rebar3", "rebar3");
-    folder.record_stdout(&[], rebar3.arg("compile"));
+    folder.record_stdout(&["--rate", "5000"], rebar3.arg("compile"));
     assert!(folder.join("_build/default/lib/shop/ebin/shop.beam").is_file());
     assert!(folder.report().microseconds("rebar3:") > 0.0);
 

@@ -5,7 +5,8 @@ use vmscope_testkit::{sampled, stdout};
 
 use crate::support::{Folder, RELEASES, Report, program};
 
-const MODES: [&[&str]; 2] = [&[], &["--mode", "exact", "--modules", "crowd,Shop.*"]];
+const MODES: [&[&str]; 2] =
+    [&["--rate", "1000"], &["--mode", "exact", "--modules", "crowd,Shop.*"]];
 /// Of a thousand brief processes. One whose only sample is in a collection may not be readable.
 const UNREAD: usize = 5;
 
