@@ -50,7 +50,7 @@ pub fn check_phases(run: &Recorded) {
 
 #[test]
 fn phases_have_their_shares() {
-    sampled_on_every_build(&[], "programs/phases.lua", |run| check_phases(&run));
+    sampled_on_every_build(&["--rate", "1000"], "programs/phases.lua", |run| check_phases(&run));
 }
 
 /// Gives the part of its CPU time that was sampled, and how often it was without a perf clock.

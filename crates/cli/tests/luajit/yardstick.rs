@@ -34,7 +34,10 @@ fn luacheck_is_unchanged_and_all_its_events_are_recorded() {
         let has_body = |id: TraceId| run.profile.traces[id].body.is_some();
         let parent = |id: &TraceId| run.profile.traces[*id].origin.parent();
         let sites = run.profile.samples.iter().filter_map(|sample| sample.context.site);
-        assert!(sites.flat_map(|site| successors(Some(site.trace), parent)).all(has_body));
+        for site in sites {
+            let family = Vec::from_iter(successors(Some(site.trace), parent).map(has_body));
+            assert!(!family.contains(&false), "{}: {site:?} {family:?}", luajit.name);
+        }
         let last_flush_ns = run.profile.flushes.last().map_or(0, |flush| flush.at_ns);
         let latest = run.profile.traces.values().filter(|it| it.at_ns > last_flush_ns);
         let (listed, bare): (Vec<_>, Vec<_>) = latest.partition(|trace| trace.body.is_some());

@@ -59,10 +59,25 @@ impl Tracked {
 }
 
 impl Describer<'_> {
+    /// Sends the rest of the trace that has one of the addresses, if that may have only an outline.
+    /// The VM names none while it collects, and in a trace's first instructions the one before.
+    pub(super) fn trace_at(&self, named: u16, addresses: [usize; 2]) -> Option<()> {
+        let has_one = |number: &u16| {
+            let code = self.find_trace(*number).and_then(Trace::machine_code);
+            code.is_some_and(|code| addresses.iter().any(|address| code.contains(address)))
+        };
+        let has_outlines = self.state.churn.wasted_traces.load(Relaxed) >= MANY_TRACES;
+        (has_outlines && !has_one(&named)).then_some(())?;
+        self.older_trace((1..=self.highest()).find(has_one)?)
+    }
+
+    fn highest(&self) -> u16 {
+        (self.state.highest_trace.load(Relaxed) >> NUMBER_SHIFT) as u16
+    }
+
     /// Sends the rest of the traces that no flush has taken, and that have only an outline.
     pub fn survivors(&self) {
-        let highest = (self.state.highest_trace.load(Relaxed) >> NUMBER_SHIFT) as u16;
-        let outlined = (1..=highest).filter(|number| self.has_outline(*number));
+        let outlined = (1..=self.highest()).filter(|number| self.has_outline(*number));
         outlined.for_each(|number| _ = self.older_trace(number));
     }
 

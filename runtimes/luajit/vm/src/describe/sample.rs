@@ -213,6 +213,10 @@ impl Sampler {
     pub fn describe(&mut self, describer: &Describer<'_>, hidden: &[usize]) -> bool {
         let dispatcher = describer.dispatcher();
         describer.older_trace(self.seen.trace);
+        if matches!(self.seen.phase, Phase::Trace | Phase::CollectingForTrace) {
+            let addresses = [self.below.registers.pc, self.seen.return_address];
+            describer.trace_at(self.seen.trace, addresses);
+        }
         self.send_pattern(describer);
         self.frames.retain(|frame| {
             let Some(Callable::Native(identity)) = frame.function.unpack() else { return true };
