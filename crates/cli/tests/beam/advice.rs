@@ -61,12 +61,15 @@ fn on_releases(cases: &[Case], file: fn(&str) -> String, check: impl Fn(&Folder,
     }
 }
 
-fn findings(folder: &Folder, command: &mut Command) -> Vec<Value> {
+/// These programs are brief, and the line to blame may have a hundredth of their time.
+const STEADY: &[&str] = &["--rate", "1000"];
+
+fn findings(folder: &Folder, options: &[&str], command: &mut Command) -> Vec<Value> {
     // What it costs to wake a second scheduler depends on the machine, and may earn `scheduler-time`.
     if command.get_args().last().is_some_and(|variant| variant == "healthy") {
         command.args(["+S", "1"]);
     }
-    folder.record_stdout(&[], command.args(["-s", "erlang", "halt"]));
+    folder.record_stdout(options, command.args(["-s", "erlang", "halt"]));
     let report = stdout(folder.vmscope().args(["report", "-f", "json", "test.vmscope"]));
     let found = serde_json::from_str::<Value>(&report).unwrap()["findings"].take();
     // A busy machine adds that one.
@@ -105,7 +108,7 @@ fn the_first_finding_of_each_reported_program_is_its_cure() {
     let file = |name: &str| format!("reported/{name}.erl");
     on_releases(REPORTED, file, |folder, release, case @ (name, ..)| {
         check(&file(name), "% culprit", case, |variant| {
-            findings(folder, folder.erl(release).args(["-run", name, "main", variant]))
+            findings(folder, &[], folder.erl(release).args(["-run", name, "main", variant]))
         });
     });
 }
@@ -115,7 +118,11 @@ fn rules_hold_for_other_shapes_and_spare_healthy_programs() {
     let file = |_: &str| "shapes.erl".into();
     on_releases(SHAPES, file, |folder, release, case @ (name, ..)| {
         check_shape("shapes.erl", case, |variant| {
-            findings(folder, folder.erl(release).args(["-run", "shapes", "main", name, variant]))
+            findings(
+                folder,
+                STEADY,
+                folder.erl(release).args(["-run", "shapes", "main", name, variant]),
+            )
         });
     });
 }
@@ -132,7 +139,11 @@ fn elixir_code_gets_its_advice_in_elixir() {
             check_shape("shapes.ex", case, |variant| {
                 let mut erl = folder.tool(if elixir == "elixir" { "otp25" } else { elixir }, "erl");
                 erl.args(NO_SPINNING).args(["-noshell", "-pa", &ebin]);
-                findings(&folder, erl.args(["-run", "Elixir.Shapes", "main", name, variant]))
+                findings(
+                    &folder,
+                    STEADY,
+                    erl.args(["-run", "Elixir.Shapes", "main", name, variant]),
+                )
             });
         }
     }

@@ -211,7 +211,7 @@ plugins(healthy) ->
     work(1, 80000000).
 
 %% From OTP 26 on the code server remembers most folders, and a search is much quicker.
-searches() -> case erlang:system_info(otp_release) of "25" -> 500; _ -> 10000 end.
+searches() -> case erlang:system_info(otp_release) of "25" -> 1000; _ -> 10000 end.
 
 await({_, Monitor}) -> receive {'DOWN', Monitor, process, _, normal} -> ok end.
 
