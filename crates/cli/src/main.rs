@@ -21,24 +21,15 @@ mod verbs;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
-/// Shows where a program on a language VM spends its time, and what to change.
-#[derive(Parser)]
-#[command(name = "vmscope", version, arg_required_else_help = true)]
-struct Cli {
-    #[command(subcommand)]
-    verb: verbs::Verb,
-}
-
 fn main() -> ExitCode {
+    let verb = std::env::args_os().nth(1);
     #[cfg(can_record)]
-    if std::env::args_os().nth(1).is_some_and(|verb| verb == session::outside::VERB) {
+    if verb.as_ref().is_some_and(|verb| verb == session::outside::VERB) {
         return session::outside::serve(&Vec::from_iter(std::env::args().skip(2)));
     }
-    let failure = verbs::failure_status(std::env::args_os().nth(1).as_deref());
-    match Cli::try_parse() {
-        Ok(cli) => cli.verb.run().unwrap_or_else(|error| error::report(&error, failure)),
+    let failure = verbs::failure_status(verb.as_deref());
+    match verbs::command(verb.as_deref()).try_get_matches() {
+        Ok(matches) => verbs::run(&matches).unwrap_or_else(|error| error::report(&error, failure)),
         Err(usage) => {
             let _ = usage.print();
             ExitCode::from(if usage.use_stderr() { failure } else { 0 })

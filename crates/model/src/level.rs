@@ -2,8 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::Order;
-use crate::{MetricId, Name, ProcessId, Profile, Sample, ThreadId};
+use crate::{MetricId, Name, Order, ProcessId, Profile, Sample, ThreadId, distinct};
 
 /// One point of a series over time.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,9 +61,7 @@ impl Profile {
 
     /// Undoes [`Profile::settle_levels`].
     pub fn drop_levels(&mut self) {
-        let mut levels: Vec<MetricId> = self.inventories.iter().map(|it| it.metric).collect();
-        levels.order();
-        levels.dedup();
+        let levels = distinct(self.inventories.iter().map(|it| it.metric).collect());
         if !levels.is_empty() {
             self.samples.retain(|sample| !levels.contains(&sample.metric));
         }

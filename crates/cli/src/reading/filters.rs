@@ -2,7 +2,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use vmscope_advice::findings;
 use vmscope_analysis::{
     Filter, FilterError, Grouping, Regex, default_metric, name_waits, set_idle_apart,
 };
@@ -22,9 +21,6 @@ const LISTED: usize = 20;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub struct Filters {
-    #[arg(skip)]
-    pub skips_findings: bool,
-
     /// Keep only the stacks with a function whose name or path matches
     #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
     focus: Option<Regex>,
@@ -74,6 +70,12 @@ enum GroupBy {
     Kind,
 }
 
+#[derive(Clone, Copy)]
+pub enum Findings {
+    Wanted,
+    Skipped,
+}
+
 /// The part of a profile that the filters leave.
 pub struct Loaded {
     pub path: PathBuf,
@@ -91,11 +93,11 @@ impl Loaded {
 }
 
 impl Filters {
-    pub fn load(&self, path: &Path, bodies: Bodies) -> Result<Loaded> {
-        self.apply(path, read_profile(path, bodies)?)
+    pub fn load(&self, path: &Path, bodies: Bodies, findings: Findings) -> Result<Loaded> {
+        self.apply(path, read_profile(path, bodies)?, findings)
     }
 
-    pub fn apply(&self, path: &Path, mut profile: Profile) -> Result<Loaded> {
+    pub fn apply(&self, path: &Path, mut profile: Profile, findings: Findings) -> Result<Loaded> {
         let _progress = Progress::start("Analysing", None);
         set_idle_apart(&mut profile);
         let metric = self.metric(path, &profile)?;
@@ -120,9 +122,9 @@ impl Filters {
         };
         let mut profile = filter.apply(profile).or_else(|error| explain(path, error))?;
         // Rules need to see functions, which grouping takes out of the stacks.
-        let findings = match self.skips_findings {
-            true => Vec::new(),
-            false => findings(&profile, &runtimes::dialects()),
+        let findings = match findings {
+            Findings::Wanted => vmscope_advice::findings(&profile, &runtimes::dialects()),
+            Findings::Skipped => Vec::new(),
         };
         if grouping != Grouping::Function {
             name_waits(&mut profile, &runtimes::dialects());

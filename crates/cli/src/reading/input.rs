@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use vmscope_recording::Bodies;
 
-use super::filters::{Filters, Loaded};
+use super::filters::{Filters, Findings, Loaded};
 use crate::error::fail;
 
 #[derive(clap::Args)]
@@ -20,10 +20,10 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn load(&self, bodies: Bodies) -> Result<Loaded> {
+    pub fn load(&self, bodies: Bodies, findings: Findings) -> Result<Loaded> {
         match &self.file {
-            Some(path) => self.filters.load(path, bodies),
-            None => self.filters.load(&newest_recording()?, bodies),
+            Some(path) => self.filters.load(path, bodies, findings),
+            None => self.filters.load(&newest_recording()?, bodies, findings),
         }
     }
 }

@@ -20,7 +20,7 @@ use vmscope_report::{Report, Sort, text};
 pub use self::browser::open_page;
 pub use self::comparison::{Comparison, require_distinct_inputs};
 pub use self::file::{name_of, read_profile};
-pub use self::filters::{Filters, Loaded};
+pub use self::filters::{Filters, Findings, Loaded};
 pub use self::input::Input;
 pub use self::output::{Readers, replace, write_to};
 pub use self::rendering::{Format, Rendering, has_colour};

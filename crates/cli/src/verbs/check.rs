@@ -9,7 +9,7 @@ use vmscope_recording::Bodies;
 use vmscope_report::text::Outcome;
 
 use crate::error::{fail, warn};
-use crate::reading::{Comparison, Input, Loaded, name_of, require_distinct_inputs};
+use crate::reading::{Comparison, Findings, Input, Loaded, name_of, require_distinct_inputs};
 
 const GATE_FAILED: u8 = 1;
 
@@ -62,10 +62,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     require_distinct_inputs(args.input.file.iter().chain(&args.baseline).map(PathBuf::as_path))?;
     let bodies = if args.compiled.is_empty() { Bodies::Sampled } else { Bodies::All };
     let filters = &args.input.filters;
-    let loaded = gated(args.input.load(bodies)?)?;
+    let loaded = gated(args.input.load(bodies, Findings::Wanted)?)?;
     require_subject(&loaded)?;
-    let baseline =
-        args.baseline.map(|path| gated(filters.load(&path, Bodies::Sampled)?)).transpose()?;
+    let load = |path: PathBuf| gated(filters.load(&path, Bodies::Sampled, Findings::Wanted)?);
+    let baseline = args.baseline.map(load).transpose()?;
     let (profile, name) = (&loaded.profile, name_of(&loaded.path));
 
     let mut outcomes = Vec::new();

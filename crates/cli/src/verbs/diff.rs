@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use vmscope_recording::Bodies;
 use vmscope_report::{html, json, text};
 
-use crate::reading::{Comparison, Filters, Format, Rendering, require_distinct_inputs};
+use crate::reading::{Comparison, Filters, Findings, Format, Rendering, require_distinct_inputs};
 
 /// Show what changed between two profiles
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ pub fn run(Args { old, new, comparison, rendering, filters }: Args) -> anyhow::R
     let format = rendering.format()?;
     require_distinct_inputs([&*old, &*new])?;
     let files = [&*old.to_string_lossy(), &*new.to_string_lossy()];
-    let side = |path| comparison.side(filters.load(path, Bodies::Sampled)?);
+    let side = |path| comparison.side(filters.load(path, Bodies::Sampled, Findings::Wanted)?);
     let (old, new) = (side(&old)?, side(&new)?);
     let diff = comparison.of(&old, &new)?;
     let (top, colour) = (rendering.top, rendering.has_colour());

@@ -8,7 +8,7 @@ use vmscope_formats::{FORMATS, Format, Needs};
 use vmscope_recording::Bodies;
 
 use crate::error::{fail, warn};
-use crate::reading::{Input, Loaded, Readers, write_to};
+use crate::reading::{Findings, Input, Loaded, Readers, write_to};
 use crate::runtimes;
 
 /// Write a profile in another tool's format
@@ -37,8 +37,7 @@ fn format_names() -> PossibleValuesParser {
     all.map(|(name, about)| PossibleValue::new(name).help(about)).into()
 }
 
-pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
-    args.input.filters.skips_findings = true;
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let by_extension = || {
         let name = args.output.as_ref()?.to_string_lossy().to_lowercase();
         FORMATS.iter().find(|format| format.extensions.iter().any(|it| name.ends_with(it)))
@@ -59,7 +58,7 @@ fn export_common(args: &Args, format: &Format) -> anyhow::Result<()> {
     if format.is_binary && is_to_stdout && io::stdout().is_terminal() {
         return fail(format!("a terminal cannot show {}", format.name), "add -o FILE");
     }
-    let loaded = args.input.load(Bodies::Sampled)?;
+    let loaded = args.input.load(Bodies::Sampled, Findings::Skipped)?;
     let Loaded { profile, metric, .. } = &loaded;
     if format.needs == Needs::Events {
         if profile.kept_spans.is_empty()
@@ -85,7 +84,7 @@ fn export_common(args: &Args, format: &Format) -> anyhow::Result<()> {
 }
 
 fn export_for_runtime(args: &Args, runtime: &str, export: &Export) -> anyhow::Result<()> {
-    let loaded = args.input.load(Bodies::All)?;
+    let loaded = args.input.load(Bodies::All, Findings::Skipped)?;
     if !loaded.profile.processes.values().any(|process| &*process.runtime == runtime) {
         let message = format!("{} is only for recordings of {runtime}", export.name);
         return fail(message, "choose another format; vmscope export --help lists them");

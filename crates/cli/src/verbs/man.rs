@@ -1,7 +1,6 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::CommandFactory;
 use clap_mangen::Man;
 
 /// Print the man page
@@ -10,7 +9,7 @@ pub struct Args {}
 
 /// One page, with a section for each verb.
 pub fn run(_: Args) -> anyhow::Result<ExitCode> {
-    let mut command = crate::Cli::command().disable_help_subcommand(true);
+    let mut command = super::command(None).disable_help_subcommand(true);
     command.build();
     let mut page = Vec::new();
     let whole = Man::new(command.clone());

@@ -6,7 +6,9 @@ use vmscope_model::{Checker, Profile};
 use vmscope_recording::{Bodies, write_profile};
 
 use crate::error::{Help, fail, warn};
-use crate::reading::{Filters, Readers, read_profile, replace, require_distinct_inputs, write_to};
+use crate::reading::{
+    Filters, Findings, Readers, read_profile, replace, require_distinct_inputs, write_to,
+};
 
 /// Add up the recordings of many workers, hosts or runs
 #[derive(clap::Args)]
@@ -45,7 +47,7 @@ pub fn run(Args { files, output, force, filters }: Args) -> anyhow::Result<ExitC
             warn(format_args!("{file} and {first} share no metric; choose one with --metric"));
         }
     }
-    let profile = filters.apply(&output, Profile::merge(profiles))?.profile;
+    let profile = filters.apply(&output, Profile::merge(profiles), Findings::Skipped)?.profile;
     let profile = Checker::check_whole(profile)
         .context("the result would not fit into a recording")
         .help("merge fewer files")?;

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use vmscope_recording::Bodies;
 use vmscope_report::{Report, Sort, html, json, text};
 
-use crate::reading::{Format, Input, Rendering};
+use crate::reading::{Findings, Format, Input, Rendering};
 use crate::runtimes;
 
 /// Show where the time went and what to change, as text, JSON or HTML
@@ -31,7 +31,7 @@ enum SortBy {
 pub fn run(Args { rendering, sort, input }: Args) -> anyhow::Result<ExitCode> {
     let format = rendering.format()?;
     let bodies = if format == Format::Html { Bodies::All } else { Bodies::Sampled };
-    let loaded = input.load(bodies)?;
+    let loaded = input.load(bodies, Findings::Wanted)?;
     let dialects = &runtimes::dialects();
     let sort = match sort {
         SortBy::Own => Sort::Own,

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use vmscope_recording::Bodies;
 use vmscope_report::html;
 
-use crate::reading::{Input, Readers, open_page, write_to};
+use crate::reading::{Findings, Input, Readers, open_page, write_to};
 use crate::runtimes;
 
 /// Write the HTML report and open it in a browser
@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let loaded = args.input.load(Bodies::All)?;
+    let loaded = args.input.load(Bodies::All, Findings::Wanted)?;
     let page = args.output.unwrap_or_else(|| {
         let name = loaded.path.file_name().filter(|name| *name != "-");
         let mut name = name.unwrap_or("profile".as_ref()).to_owned();

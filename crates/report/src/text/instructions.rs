@@ -2,7 +2,7 @@
 
 use vmscope_analysis::Position;
 use vmscope_analysis::instructions::{InstructionRow, Instructions};
-use vmscope_model::{FunctionId, Method, MetricId, Order, Profile};
+use vmscope_model::{FunctionId, Method, MetricId, Order, Profile, distinct};
 
 use super::page::{Column, PLAIN, Page, Table, shortened};
 use super::{shown_of, units};
@@ -13,9 +13,7 @@ const BAR_WIDTH: f64 = 20.0;
 pub fn write(page: &mut Page, report: &Report<'_>) {
     let Some(found) = Instructions::of(report.profile) else { return };
     let charged = found.opcodes.iter().flat_map(|row| &row.costs);
-    let mut costs: Vec<MetricId> = charged.map(|(metric, _)| *metric).collect();
-    costs.order();
-    costs.dedup();
+    let costs = distinct(charged.map(|(metric, _)| *metric).collect());
     let tables = Tables { profile: report.profile, found: &found, costs, rows: report.rows() };
     tables.summary(page);
     tables.opcodes(page);

@@ -13,9 +13,7 @@ const FEW_SAMPLES: u64 = 100;
 pub fn write(page: &mut Page, report: &Report<'_>, scale: Option<Scale<'_>>) {
     let profile = report.profile;
     page.line(&[(BOLD, &title(profile))]);
-    let mut setting: Vec<String> = profile.processes.values().map(runtime).collect();
-    setting.order();
-    setting.dedup();
+    let mut setting = distinct(profile.processes.values().map(runtime).collect());
     if profile.duration_ns > 0 && !report.is_census() {
         setting.push(format!("recorded for {}", units::time(profile.duration_ns as f64)));
     }

@@ -137,10 +137,7 @@ impl Node<'_> {
 
     fn written(&self, words: &(impl Words + ?Sized)) -> impl Iterator<Item = (SourceId, u32)> {
         let own = self.profile.functions.iter().filter(|(id, _)| self.is_users(*id));
-        let mut sources: Vec<_> = own.filter_map(|(_, function)| function.source).collect();
-        sources.order();
-        sources.dedup();
-        sources
+        distinct(own.filter_map(|(_, function)| function.source).collect())
             .into_iter()
             .flat_map(move |id| lines_with(self.text(id), words).map(move |line| (id, line)))
     }

@@ -5,16 +5,11 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
-use vmscope_agent::output;
-use vmscope_journal::Measure;
-use vmscope_luajit_vm::protocol::kind;
+use super::names::{Span, send_spans};
 
 const MOST_SPANS: usize = 64;
 
 pub static BATCH: Batch = Batch::new();
-
-/// Its end, its length and its packed tag.
-type Span = [u64; 3];
 
 pub struct Batch {
     spans: [[AtomicU64; 3]; MOST_SPANS],
@@ -69,11 +64,7 @@ impl Batch {
     }
 
     pub fn send(&self) {
-        self.take(|state, spans| {
-            output::emit_sample(Measure::WaitedNs, kind::SPANS, &|out| {
-                spans.as_flattened().iter().fold(out.u32(state), |out, word| out.u64(*word)).end()
-            });
-        });
+        self.take(|state, spans| _ = send_spans(state, spans));
     }
 
     /// As a state or the process ends. The watcher may be in the middle of a send.

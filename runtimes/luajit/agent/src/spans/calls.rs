@@ -112,6 +112,7 @@ unsafe extern "C" fn finish(global: f64, name: c_int, start_ns: f64) {
         let state = unsafe { Running::in_state(global as usize) }?;
         let thread = state.global().current_thread(state.agent.layout())?;
         let tag = SpanTag { name: name as u16, owner: thread_mark(thread.address).into() };
-        names::send_span(state.tracked.id, tag, start_ns as u64, end_ns)
+        names::announce(tag.name)?;
+        names::send_spans(state.tracked.id, &[names::span(tag, start_ns as u64, end_ns)])
     });
 }

@@ -42,10 +42,17 @@ pub fn announce_all() {
     (0..used as u16).for_each(|number| _ = announce(number));
 }
 
+/// Its end, its length and its packed tag.
+pub type Span = [u64; 3];
+
 #[inline]
-pub fn send_span(state: u32, tag: SpanTag, start_ns: u64, end_ns: u64) -> Option<()> {
-    announce(tag.name)?;
+pub fn span(tag: SpanTag, start_ns: u64, end_ns: u64) -> Span {
+    [end_ns, end_ns.saturating_sub(start_ns), tag.pack()]
+}
+
+/// The decoder must know their names.
+pub fn send_spans(state: u32, spans: &[Span]) -> Option<()> {
     output::emit_sample(Measure::WaitedNs, kind::SPANS, &|out| {
-        out.u32(state).u64(end_ns).u64(end_ns.saturating_sub(start_ns)).u64(tag.pack()).end()
+        spans.as_flattened().iter().fold(out.u32(state), |out, word| out.u64(*word)).end()
     })
 }

@@ -160,11 +160,12 @@ unsafe extern "C" fn on_end(family: usize) {
             end_ns = worker.clock.now_ns();
         }
         let (tag, before_ns) = (open.tag?, std::mem::replace(&mut worker.ended_ns, end_ns));
-        let span = [end_ns, end_ns.saturating_sub(open.start_ns), tag.pack()];
+        let span = names::span(tag, open.start_ns, end_ns);
         (end_ns - before_ns < BUSY_NS).then(|| BATCH.add(open.state, span)).flatten().or_else(
             || {
                 BATCH.send();
-                names::send_span(open.state, tag, open.start_ns, end_ns)
+                names::announce(tag.name)?;
+                names::send_spans(open.state, &[span])
             },
         )
     });
