@@ -63,5 +63,31 @@ pub struct SourceLines {
 
 /// The text of a line, if the recording has it.
 pub fn line_text(profile: &Profile, source: SourceId, line: u32) -> Option<&str> {
-    profile.sources[source].text.as_ref()?.lines().nth(line.checked_sub(1)? as usize)
+    lines_from(profile.sources[source].text.as_ref()?, line.checked_sub(1)? as usize).next()
+}
+
+/// As `text.lines().skip(skipped)`. Counting the ends of lines is much quicker than finding each.
+pub fn lines_from(text: &str, mut skipped: usize) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    for block in text.as_bytes().chunks(512) {
+        match skipped.checked_sub(memchr::memchr_iter(b'\n', block).count()) {
+            Some(left @ 1..) => (start, skipped) = (start + block.len(), left),
+            _ => break,
+        }
+    }
+    // A block may end inside a character, whose rest is in a line that is skipped.
+    let start = (start..text.len()).find(|at| text.is_char_boundary(*at)).unwrap_or(text.len());
+    text[start..].lines().skip(skipped)
+}
+
+#[test]
+fn lines_are_skipped_as_the_standard_library_does() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let pieces = ["\n", "\r\n", "a", "é", "世界", &"long ".repeat(150)];
+    for length in (0..400).step_by(7) {
+        let text = String::from_iter((0..length).map(|_| pieces[random.usize(..pieces.len())]));
+        for skipped in 0..text.lines().count() + 2 {
+            assert_eq!(lines_from(&text, skipped).next(), text.lines().nth(skipped));
+        }
+    }
 }

@@ -13,9 +13,6 @@ use vmscope_target::huge_pages;
 use super::progress::Progress;
 use crate::error::Help;
 
-/// A smaller file does not fill one huge page.
-const LARGE_BYTES: u64 = 128 << 10;
-
 pub fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
 }
@@ -37,9 +34,7 @@ pub fn read_profile(path: &Path, bodies: Bodies) -> Result<Profile> {
         (Box::new(file), size)
     };
     static IS_PREPARED: Once = Once::new();
-    if size.is_some_and(|bytes| bytes >= LARGE_BYTES) {
-        IS_PREPARED.call_once(huge_pages::prefer_for_heap);
-    }
+    IS_PREPARED.call_once(huge_pages::prefer_for_heap);
     let is_typed = is_standard_stream(path) && io::stdin().is_terminal();
     let progress = if is_typed { Progress::none() } else { Progress::start("Reading", size) };
     parse(progress.counting(input), &name, bodies).with_context(|| format!("cannot read {name}"))

@@ -7,6 +7,7 @@ use serde_json::ser::Formatter;
 
 /// Containers deeper than this stay on their line.
 const BROKEN_LEVELS: usize = 2;
+const NEXT_LINE: &[u8; 2 + 2 * BROKEN_LEVELS] = b",\n    ";
 
 pub fn write(mut out: impl Write, value: &impl Serialize) -> io::Result<()> {
     value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Layout::default()))?;
@@ -29,7 +30,7 @@ impl Layout {
     fn item<W: ?Sized + Write>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
         self.just_opened = false;
         match (self.depth <= BROKEN_LEVELS, first) {
-            (true, _) => write!(out, "{}\n{:2$}", if first { "" } else { "," }, "", 2 * self.depth),
+            (true, _) => out.write_all(&NEXT_LINE[usize::from(first)..2 + 2 * self.depth]),
             (false, false) => out.write_all(b", "),
             (false, true) => Ok(()),
         }
@@ -79,16 +80,19 @@ impl Formatter for Layout {
         out: &mut W,
         text: &str,
     ) -> io::Result<()> {
-        const DELETE: u8 = 0x7f;
-        if text.is_ascii() && !text.as_bytes().contains(&DELETE) {
-            return out.write_all(text.as_bytes());
+        match text.bytes().all(|byte| byte <= b'~') {
+            true => out.write_all(text.as_bytes()),
+            false => write_escaped(out, text),
         }
-        let mut written = 0;
-        for (at, character) in text.char_indices().filter(|(_, c)| crate::text::is_unprintable(*c))
-        {
-            write!(out, "{}\\u{:04x}", &text[written..at], u32::from(character))?;
-            written = at + character.len_utf8();
-        }
-        out.write_all(&text.as_bytes()[written..])
     }
+}
+
+#[cold]
+fn write_escaped<W: ?Sized + Write>(out: &mut W, text: &str) -> io::Result<()> {
+    let mut written = 0;
+    for (at, character) in text.char_indices().filter(|(_, c)| crate::text::is_unprintable(*c)) {
+        write!(out, "{}\\u{:04x}", &text[written..at], u32::from(character))?;
+        written = at + character.len_utf8();
+    }
+    out.write_all(&text.as_bytes()[written..])
 }

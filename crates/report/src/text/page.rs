@@ -23,6 +23,9 @@ pub fn is_unprintable(character: char) -> bool {
 
 /// One line of text that a terminal shows and does not obey.
 pub fn printable(text: &str) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.into();
+    }
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
         match character {
@@ -34,6 +37,11 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
+/// Of printable text.
+fn columns(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.width() }
+}
+
 /// Printable, and at most `width` columns wide.
 pub fn shortened(text: &str, width: usize) -> String {
     fn fitting(characters: impl Iterator<Item = char>, mut room: usize) -> usize {
@@ -43,7 +51,7 @@ pub fn shortened(text: &str, width: usize) -> String {
         characters.take_while(fits).map(char::len_utf8).sum()
     }
     let text = printable(text);
-    if text.width() <= width {
+    if columns(&text) <= width {
         return text;
     }
     let head = fitting(text.chars(), width / 2);
@@ -95,7 +103,8 @@ impl Page {
         for original in text.lines() {
             let mut line = String::new();
             for word in printable(original).split_inclusive(' ') {
-                if !line.is_empty() && indent.len() + line.width() + word.trim_end().width() > WIDTH
+                if !line.is_empty()
+                    && indent.len() + columns(&line) + columns(word.trim_end()) > WIDTH
                 {
                     self.line(&[lead, (style, line.trim_end())]);
                     (lead, line) = ((PLAIN, indent.as_str()), String::new());
@@ -121,14 +130,14 @@ impl Page {
                 let is_whole = Some(&at) == shown.last() || table.columns[at].style == PLACE;
                 let room = if is_whole { LAST_CELL_WIDTH } else { CELL_WIDTH };
                 row.cells[at] = shortened(&row.cells[at], room);
-                widths[at] = widths[at].max(row.cells[at].width());
+                widths[at] = widths[at].max(columns(&row.cells[at]));
             }
         }
         let figures = shown.iter().take_while(|at| table.columns[**at].is_right);
         let note_indent = " ".repeat(2 + figures.map(|at| widths[*at] + 2).sum::<usize>());
         for row in &table.rows {
             let paddings: Vec<_> = (row.cells.iter().zip(&widths))
-                .map(|(cell, width)| " ".repeat(width.saturating_sub(cell.width())))
+                .map(|(cell, width)| " ".repeat(width.saturating_sub(columns(cell))))
                 .collect();
             let parts = shown.iter().flat_map(|&at| {
                 let column = &table.columns[at];

@@ -1,7 +1,10 @@
 //! The line to change. The VM marks a line only where something can fail, a tail call leaves no
 //! frame, and a call that others pay for may have no sample. The source text fills those gaps.
 
+use std::ops::RangeInclusive;
+
 use vmscope_advice::{Spot, Stake};
+use vmscope_analysis::lines_from;
 use vmscope_model::*;
 
 use crate::node::Node;
@@ -83,7 +86,7 @@ impl Node<'_> {
         words: &(impl Words + ?Sized),
     ) -> Option<SourcePlace> {
         let source = self.profile.functions[function].source?;
-        let found = lines_with(self.text(source), words).filter(|&line| lines.contains(line));
+        let found = lines_with(self.text(source), lines.first..=lines.last, words);
         let (_, line) = self.likeliest(found.map(|line| (source, line)))?;
         Some(SourcePlace { function, line: Some(line) })
     }
@@ -95,7 +98,7 @@ impl Node<'_> {
         words: &(impl Words + ?Sized),
     ) -> Option<SourcePlace> {
         let text = self.text(self.profile.functions[sampled.function].source?);
-        let call = text.lines().nth((sampled.line? as usize).checked_sub(1)?)?;
+        let call = lines_from(text, (sampled.line? as usize).checked_sub(1)?).next()?;
         // The head of a definition is no call.
         let call = defined_name(call).and_then(|it| call.split_once(it)).map_or(call, |it| it.1);
         let is_called = |name: &str| {
@@ -137,9 +140,9 @@ impl Node<'_> {
 
     fn written(&self, words: &(impl Words + ?Sized)) -> impl Iterator<Item = (SourceId, u32)> {
         let own = self.profile.functions.iter().filter(|(id, _)| self.is_users(*id));
-        distinct(own.filter_map(|(_, function)| function.source).collect())
-            .into_iter()
-            .flat_map(move |id| lines_with(self.text(id), words).map(move |line| (id, line)))
+        distinct(own.filter_map(|(_, function)| function.source).collect()).into_iter().flat_map(
+            move |id| lines_with(self.text(id), 1..=u32::MAX, words).map(move |line| (id, line)),
+        )
     }
 
     /// A function without a sample is not in the recording, so its nearest neighbour names the file.
@@ -163,12 +166,17 @@ pub fn is_in_name(character: char) -> bool {
 }
 
 /// Leaves out comments and attributes.
-fn lines_with(text: &str, words: &(impl Words + ?Sized)) -> impl Iterator<Item = u32> {
+fn lines_with(
+    text: &str,
+    among: RangeInclusive<u32>,
+    words: &(impl Words + ?Sized),
+) -> impl Iterator<Item = u32> {
     let is_code = |line: &str| {
         let start = line.trim_start();
         !line.starts_with('-') && !["%%", "% ", "# ", "@"].iter().any(|it| start.starts_with(it))
     };
-    let lines = text.lines().zip(1..);
+    let skipped = among.start().saturating_sub(1);
+    let lines = lines_from(text, skipped as usize).zip(skipped + 1..=*among.end());
     lines.filter(move |(line, _)| is_code(line) && words.are_in(line)).map(|(_, number)| number)
 }
 

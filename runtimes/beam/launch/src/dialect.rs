@@ -23,7 +23,7 @@ impl Dialect for BeamDialect {
 
 /// For older recordings: `stdlib` for a file in `…/stdlib-4.2/src/`.
 fn application_of(path: &str) -> Option<&str> {
-    let folder = path.rsplit_once("/src/")?.0.rsplit('/').next()?;
+    let folder = path.rsplit('/').skip(1).skip_while(|part| *part != "src").nth(1)?;
     let (name, version) = folder.split_once('-')?;
     version.starts_with(|first: char| first.is_ascii_digit()).then_some(name)
 }

@@ -20,7 +20,7 @@ fn operands(instruction: &Instruction) -> impl Iterator<Item = (u8, u32)> {
 }
 
 pub fn written(instruction: &Instruction) -> Option<u32> {
-    operands(instruction).next().filter(|(kind, _)| *kind == b'w').map(|(_, slot)| slot)
+    (operands_of(instruction.opcode)?[0] == b'w').then(|| operand(instruction, 0))?
 }
 
 /// In doubt, it does.
@@ -56,6 +56,16 @@ pub struct Call<'a> {
     pub arguments: Vec<Range<usize>>,
 }
 
+/// As [`Call::callee`], without the search for the arguments.
+pub fn callee(code: &[Instruction], at: usize) -> Option<&str> {
+    let call = code.get(at).filter(|it| is_call(it))?;
+    Some(loaded_name(&code[source(code, at, operand(call, 0)?)?]))
+}
+
+fn loaded_name(load: &Instruction) -> &str {
+    load.comment.trim_matches('"')
+}
+
 impl<'a> Call<'a> {
     pub fn at(code: &'a [Instruction], at: usize) -> Option<Self> {
         let call = code.get(at).filter(|it| is_call(it))?;
@@ -76,7 +86,7 @@ impl<'a> Call<'a> {
         let mut arguments: Vec<_> = arguments.collect::<Option<_>>()?;
         // The last may be all the results of another call.
         arguments.extend((call.opcode.starts_with("CALLM") && start < at).then_some(start..at));
-        Some(Self { callee: code[load].comment.trim_matches('"'), arguments })
+        Some(Self { callee: loaded_name(&code[load]), arguments })
     }
 
     /// The instruction that makes an argument's value.

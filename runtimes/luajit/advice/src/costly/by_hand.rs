@@ -5,7 +5,7 @@ use vmscope_model::*;
 
 use crate::flow::{Call, is_call, written};
 use crate::loops::operand;
-use crate::survey::{LARGE, SLIGHT, Spot, Stake, Survey, group, is_script};
+use crate::survey::{LARGE, Spot, Stake, Survey, group, is_script};
 
 /// The outer of two loops, of which the inner only compares and moves items, and one swaps two.
 fn sorting_loop(survey: &Survey<'_>, inner: Place) -> Option<Place> {
@@ -73,6 +73,9 @@ fn copies_deeply(function: &Function) -> bool {
         ["type", "pairs", "ipairs", "next", "getmetatable", "setmetatable", "rawset"];
     let (code, own_name) = (&function.code, function.name.rsplit(['.', ':']).next());
     let has = |opcodes: &[&str]| code.iter().any(|it| opcodes.contains(&it.opcode.as_str()));
+    if !(has(&["TNEW"]) && has(&["ITERN", "ITERC"]) && has(&["TSETV"])) {
+        return false;
+    }
     let callees = (0..code.len())
         .filter(|at| is_call(&code[*at]))
         .map(|at| Call::at(code, at).map(|it| it.callee));
@@ -81,12 +84,7 @@ fn copies_deeply(function: &Function) -> bool {
     let computes = code.iter().any(|it| {
         ["ADD", "SUB", "MUL", "DIV", "MOD", "CAT"].iter().any(|start| it.opcode.starts_with(start))
     });
-    has(&["TNEW"])
-        && has(&["ITERN", "ITERC"])
-        && has(&["TSETV"])
-        && !computes
-        && !others.is_empty()
-        && others.iter().all(|name| *name == own_name)
+    !computes && !others.is_empty() && others.iter().all(|name| *name == own_name)
 }
 
 pub fn deep_copy(survey: &Survey<'_>) -> Vec<Finding> {
@@ -120,7 +118,6 @@ pub fn deep_copy(survey: &Survey<'_>) -> Vec<Finding> {
         })
     };
     copiers
-        .take_while(|(_, stake)| survey.share(stake.time()) >= SLIGHT)
         .filter(|(function, _)| copies_deeply(&survey.profile.functions[*function]))
         .filter_map(finding)
         .collect()

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use vmscope_luajit_decode::activities::{FFI_CALL, FFI_CALLBACK};
 use vmscope_model::*;
 
-use crate::flow::{Call, is_call, reads};
+use crate::flow::{self, Call, is_call, reads};
 use crate::survey::{LARGE, NOTABLE, SLIGHT, Spot, Stake, Survey, allocates, group, is_script};
 
 pub fn process_per_call(survey: &Survey<'_>) -> Vec<Finding> {
@@ -164,9 +164,9 @@ fn ignored_arguments(survey: &Survey<'_>) -> FxHashMap<Place, (FunctionId, usize
     callers.retain(|_, share| *share >= SLIGHT);
     let ignored = |(function, at): (FunctionId, usize)| {
         let code = &profile.functions[function].code;
-        let call = Call::at(code, at)?;
-        let callee = (*named.get(call.callee)?)?;
+        let callee = (*named.get(flow::callee(code, at)?)?)?;
         let (ran, body) = (recorded.get(&callee)?, &profile.functions[callee].code);
+        let call = Call::at(code, at)?;
         let is_ignored = |index: usize| {
             let looks =
                 |it: &Instruction| it.opcode == "VARG" || (!is_call(it) && reads(it, index as u32));
@@ -179,7 +179,7 @@ fn ignored_arguments(survey: &Survey<'_>) -> FxHashMap<Place, (FunctionId, usize
             .arguments
             .iter()
             .enumerate()
-            .filter(|(index, range)| is_ignored(*index) && takes_work(range));
+            .filter(|(index, range)| takes_work(range) && is_ignored(*index));
         let (index, _) = built.max_by_key(|(_, range)| range.len())?;
         Some((Place { function, pc: Some(code[at].pc) }, (callee, index)))
     };
