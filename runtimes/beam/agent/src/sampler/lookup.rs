@@ -43,7 +43,7 @@ pub struct Answers {
 }
 
 impl Answers {
-    pub fn new(slots: usize) -> Self {
+    pub fn new(slots: u16) -> Self {
         let (modules, codes) = (Memo::new(slots / 8), Memo::new(slots));
         Self { spans: Vec::with_capacity(MOST_MODULES), round: 0, modules, codes }
     }

@@ -58,7 +58,7 @@ pub struct Trail {
 }
 
 impl Trail {
-    pub fn new(slots: usize) -> Self {
+    pub fn new(slots: u16) -> Self {
         let (frames, rules) = (Vec::with_capacity(MOST_C_FRAMES), Memo::new(slots));
         Self { stack: Window::new(), frames, rules, recent: Recent::default() }
     }

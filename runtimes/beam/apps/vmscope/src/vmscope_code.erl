@@ -12,7 +12,7 @@
     root := file:filename(),
     %% Of this VM's code.
     origin := origin(),
-    load := fun((module()) -> ok),
+    load := fun(([module()]) -> ok),
     %% For the node on which the fun makes calls: best first, and a few words on its release.
     origins := fun((call()) -> {[origin(), ...], About :: unicode:chardata()}),
     not_loaded := fun((About :: unicode:chardata(), module(), term()) -> vmscope_reach:failure())

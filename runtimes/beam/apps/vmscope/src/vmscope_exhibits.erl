@@ -10,6 +10,7 @@
 -define(MESSAGES, 137).
 -define(UNSEEN_MESSAGES, 141).
 -define(BINARY_BYTES, 98760).
+-define(PIECE_BYTES, 120).
 -define(FIRST_MESSAGE, 4711).
 
 %% @doc After `vmscope_specimen:show/0'. Does nothing once it has succeeded. The error is the check
@@ -62,7 +63,7 @@ host() ->
         first_message => ?FIRST_MESSAGE,
         messages => ?MESSAGES,
         unseen_messages => ?UNSEEN_MESSAGES,
-        terms => {hd(Maps), Size, binary:copy(<<0>>, ?BINARY_BYTES)},
+        terms => {hd(Maps), Size, binary()},
         proof => {Proof, erts_debug:flat_size(Proof)}
     },
     _ = [Sleeper ! Number || Number <- lists:seq(1, ?UNSEEN_MESSAGES)],
@@ -86,10 +87,13 @@ listen(Host) ->
     _ = [self() ! ?FIRST_MESSAGE + Number || Number <- lists:seq(0, ?MESSAGES - 1)],
     _ = [erlang:bump_reductions(4000) || _ <- lists:seq(1, 30)],
     _ = [Collect(), Collect()],
-    Recent = [binary:copy(<<0>>, ?BINARY_BYTES) | lists:seq(1, 30)],
+    Recent = [binary() | lists:seq(1, 30)],
     _ = Collect(),
     Host ! {self(), monitor(process, Host)},
     _ = process_flag(priority, normal),
     receive
         never -> {Old, Recent}
     end.
+
+%% No literal, and much quicker than copies of one byte.
+binary() -> binary:copy(<<0:(8 * ?PIECE_BYTES)>>, ?BINARY_BYTES div ?PIECE_BYTES).

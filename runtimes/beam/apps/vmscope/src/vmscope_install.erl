@@ -11,7 +11,7 @@ start(#{root := Root, origin := Origin, load := Load} = Loader) ->
             {compiled, Compiled} ->
                 filename:join(["." | filename:split(Compiled) -- filename:split(Root)]);
             {source, _} ->
-                Load(vmscope_code),
+                Load([vmscope_code]),
                 Set = "otp" ++ erlang:system_info(otp_release),
                 compile(Loader, vmscope, Set),
                 compile(Loader, eflambe, Set),

@@ -28,11 +28,11 @@ start(Loader) ->
 
 run(Boot, #{load := Load} = Loader) ->
     try
-        lists:foreach(Load, ?FOR_SAMPLING),
+        Load(?FOR_SAMPLING),
         Request = vmscope_request:parse(variable("VMSCOPE_BEAM")),
         _ = [throw({error, Why, vmscope_request:values(help, Request)}) || Why <- vmscope_request:values(refusal, Request)],
         connect(),
-        lists:foreach(Load, vmscope_observers:modules(Request)),
+        Load(vmscope_observers:modules(Request)),
         Options = vmscope_request:options(Request),
         _ = [load_the_rest(Loader) || #{mode := exact} <- [Options]],
         %% Samples go straight to the journal, and must not come before the VM's version.
@@ -48,8 +48,8 @@ run(Boot, #{load := Load} = Loader) ->
     end.
 
 load_the_rest(#{load := Load} = Loader) ->
-    Load(vmscope_code),
-    lists:foreach(Load, vmscope_code:agent_modules(Loader)).
+    Load([vmscope_code]),
+    Load(vmscope_code:agent_modules(Loader)).
 
 connect() ->
     case vmscope_nif:load() of

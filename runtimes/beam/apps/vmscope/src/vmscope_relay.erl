@@ -12,7 +12,7 @@
 
 -spec start(vmscope_code:loader()) -> no_return().
 start(#{load := Load} = Loader) ->
-    lists:foreach(Load, [vmscope_code, vmscope_reach, vmscope_request, vmscope_upload]),
+    Load([vmscope_code, vmscope_reach, vmscope_request, vmscope_upload]),
     Port = open_port({fd, 0, 1}, [binary, {packet, 4}, eof]),
     send(Port, ?GREETING),
     try
