@@ -4,8 +4,13 @@
 //! The tick is free, but keeps to the wall clock, so it can miss work that a timer starts, or meet
 //! it every time. That is likeliest in a thread that is mostly idle, and else shows in its count.
 
+use vmscope_target::clock::{CpuClock, Tid, now_ns, read_ns};
+
+use super::perf;
+
 /// The least CPU time between two verdicts.
-pub const REVIEW_NS: u64 = 100_000_000;
+const REVIEW_NS: u64 = 100_000_000;
+const PERIODS_PER_REVIEW: u64 = 32;
 const MANY_SWITCHES_PER_SECOND: f64 = 2000.0;
 /// How far the time that the ticks have counted may be from the real one, as a ratio.
 const MOST_ERROR: f64 = 1.3;
@@ -15,40 +20,61 @@ const FADING: f64 = 0.9;
 
 /// The kernel's counts for one thread.
 #[derive(Clone, Copy)]
-pub struct Counts {
-    pub at_ns: u64,
-    pub cpu_ns: u64,
-    pub ticked_ns: u64,
-    pub ticked_user_ns: u64,
-    pub switches: u64,
+struct Counts {
+    at_ns: u64,
+    process_cpu_ns: u64,
+    cpu_ns: u64,
+    ticked_ns: u64,
+    ticked_user_ns: u64,
+    switches: u64,
 }
 
 #[derive(Default)]
 pub struct Habits {
-    last: Option<[u64; 5]>,
-    lately: [f64; 5],
+    until_review_ns: u64,
+    last: Option<[u64; 6]>,
+    lately: [f64; 6],
 }
 
 impl Habits {
-    pub fn suit_ticks(&mut self, counts: Counts) -> bool {
-        let Counts { at_ns, cpu_ns, ticked_ns, ticked_user_ns, switches } = counts;
-        let now = [at_ns, cpu_ns, ticked_ns, ticked_user_ns, switches];
+    pub fn count(&mut self, weight_ns: u64) {
+        self.until_review_ns = self.until_review_ns.saturating_sub(weight_ns);
+    }
+
+    /// Whether ticks suit the calling thread, if a verdict is due.
+    pub fn review(&mut self, thread: Tid, period_ns: u64) -> Option<bool> {
+        (self.until_review_ns == 0).then_some(())?;
+        self.until_review_ns = REVIEW_NS.max(PERIODS_PER_REVIEW * period_ns);
+        Some(self.suit_ticks(Counts {
+            at_ns: now_ns(),
+            process_cpu_ns: read_ns(libc::CLOCK_PROCESS_CPUTIME_ID)?,
+            cpu_ns: thread.cpu_ns()?,
+            ticked_ns: read_ns(thread.clock(CpuClock::Ticks))?,
+            ticked_user_ns: read_ns(thread.clock(CpuClock::UserTicks))?,
+            switches: perf::switches()?,
+        }))
+    }
+
+    fn suit_ticks(&mut self, counts: Counts) -> bool {
+        let Counts { at_ns, process_cpu_ns, cpu_ns, ticked_ns, ticked_user_ns, switches } = counts;
+        let now = [at_ns, process_cpu_ns, cpu_ns, ticked_ns, ticked_user_ns, switches];
         let last = self.last.replace(now).unwrap_or(now);
         self.lately = std::array::from_fn(|at| {
             FADING * self.lately[at] + now[at].saturating_sub(last[at]) as f64
         });
-        let [wall_ns, cpu_ns, ticked_ns, user_ns, switches] = self.lately;
+        let [wall_ns, process_ns, cpu_ns, ticked_ns, user_ns, switches] = self.lately;
         let switches_often = switches > MANY_SWITCHES_PER_SECOND * cpu_ns / 1e9;
         let is_mostly_in_kernel = user_ns < ticked_ns / 2.0;
-        (switches_often || is_mostly_in_kernel)
-            && cpu_ns >= LEAST_PART_OF_A_CORE * wall_ns
+        let is_busy = |cpu_ns| cpu_ns >= LEAST_PART_OF_A_CORE * wall_ns;
+        // Threads that hand work to each other are busy together.
+        ((switches_often && is_busy(process_ns)) || (is_mostly_in_kernel && is_busy(cpu_ns)))
             && (1.0 / MOST_ERROR..MOST_ERROR).contains(&(ticked_ns / cpu_ns))
     }
 }
 
 #[test]
 fn ticks_suit_a_busy_thread_that_switches_often_or_is_in_the_kernel_if_they_count_right() {
-    let verdicts = |[ticked_percent, user_percent, switches, stretch]: [u64; 4]| {
+    let verdicts = |[ticked_percent, user_percent, switches, stretch, threads]: [u64; 5]| {
         let mut habits = Habits::default();
         [1, 2, 3].map(|review| {
             let (cpu_ns, switches) = (review * REVIEW_NS, review * switches);
@@ -56,6 +82,7 @@ fn ticks_suit_a_busy_thread_that_switches_often_or_is_in_the_kernel_if_they_coun
                 [ticked_percent, user_percent].map(|it| cpu_ns / 100 * it);
             habits.suit_ticks(Counts {
                 at_ns: stretch * cpu_ns,
+                process_cpu_ns: threads * cpu_ns,
                 cpu_ns,
                 ticked_ns,
                 ticked_user_ns,
@@ -63,10 +90,16 @@ fn ticks_suit_a_busy_thread_that_switches_often_or_is_in_the_kernel_if_they_coun
             })
         })
     };
-    for suited in [[95, 90, 1000, 2], [105, 30, 0, 1]] {
+    for suited in [[95, 90, 1000, 2, 1], [105, 30, 0, 1, 1], [95, 90, 1000, 5, 2]] {
         assert_eq!(verdicts(suited), [false, true, true]);
     }
-    for unsuited in [[100, 90, 50, 1], [60, 10, 1000, 1], [170, 170, 1000, 1], [95, 9, 1000, 5]] {
+    for unsuited in [
+        [100, 90, 50, 1, 1],
+        [60, 10, 1000, 1, 1],
+        [170, 170, 1000, 1, 1],
+        [95, 9, 1000, 5, 1],
+        [95, 9, 0, 5, 5],
+    ] {
         assert_eq!(verdicts(unsuited), [false; 3]);
     }
 }

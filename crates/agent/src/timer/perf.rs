@@ -26,9 +26,12 @@ fn count_switches() -> u64 {
     (usage.ru_nvcsw + usage.ru_nivcsw) as u64
 }
 
-/// Returns the address of a mapping that keeps the clock running, so that the program sees no
-/// descriptor of ours. Forks do not inherit it. Safe in a signal handler.
-pub fn start(thread: Tid, period_ns: u64, signal: libc::c_int) -> Option<usize> {
+/// The address of a mapping that keeps a clock running, so that the program sees no descriptor of
+/// ours. Forks do not inherit it, and must not drop it.
+pub struct Running(usize);
+
+/// Safe in a signal handler.
+pub fn start(thread: Tid, period_ns: u64, signal: libc::c_int) -> Option<Running> {
     let is_safe = has_long_signal_queue(period_ns) && PERMISSION.is_safe_to_try();
     let clock = is_safe.then(|| Clock::in_user_code(period_ns).open(thread))?.ok()?;
     send_signal(&clock, thread, signal)?;
@@ -36,14 +39,14 @@ pub fn start(thread: Tid, period_ns: u64, signal: libc::c_int) -> Option<usize> 
     // SAFETY: the mapping is new.
     let page =
         unsafe { libc::mmap(anywhere, page_bytes(), libc::PROT_READ, libc::MAP_SHARED, file, 0) };
-    (page != libc::MAP_FAILED).then_some(page as usize)
+    (page != libc::MAP_FAILED).then(|| Running(page as usize))
 }
 
-/// # Safety
-/// `mapping` came from [`start`] in this process, and has not been stopped.
-pub unsafe fn stop(mapping: usize) {
-    // SAFETY: by this function's contract.
-    unsafe { libc::munmap(mapping as *mut libc::c_void, page_bytes()) };
+impl Drop for Running {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours.
+        unsafe { libc::munmap(self.0 as *mut libc::c_void, page_bytes()) };
+    }
 }
 
 /// A tick that finds the queue full turns into SIGIO, which kills.

@@ -6,14 +6,13 @@ use vmscope_journal::Control;
 use vmscope_target::arch::Registers;
 use vmscope_target::clock::{CpuClock, Tid, now_ns, read_ns};
 
-use super::habits::{Counts, Habits, REVIEW_NS};
+use super::habits::Habits;
 use super::posix::{self, PosixTimer};
 use super::{pace, perf, signal};
 
 /// The POSIX timer's interval, which the kernel rounds up to its tick.
 const SHORTEST_INTERVAL_NS: u64 = 1_000_000;
 const USUAL_TICK_HZ: u32 = 250;
-const PERIODS_PER_REVIEW: u64 = 32;
 /// How often a paused thread looks whether it should sample again.
 const PAUSED_INTERVAL_NS: u64 = 20_000_000;
 /// More CPU time than a child process takes on its way to `exec`.
@@ -55,6 +54,17 @@ enum Phase {
     Ending,
 }
 
+/// What marks the periods of user time.
+enum Pacer {
+    Perf(#[expect(dead_code, reason = "it runs until it is dropped")] perf::Running),
+    /// The kernel's tick stands in for a perf clock that would cost too much.
+    Tick {
+        user_ns: u64,
+    },
+    /// The POSIX timer alone, which cannot tell user time from system time.
+    Posix,
+}
+
 pub struct Ticker {
     thread: Tid,
     context: usize,
@@ -65,11 +75,8 @@ pub struct Ticker {
     may_slow_down: bool,
     posix: PosixTimer,
     wants_perf: bool,
-    perf_mapping: Option<usize>,
-    /// The thread's user time by the kernel's ticks, while those stand in for the perf clock.
-    ticked_user_ns: Option<u64>,
+    pacer: Pacer,
     habits: Habits,
-    until_review_ns: u64,
     phase: Phase,
     weighed_ns: u64,
     rest_until_ns: u64,
@@ -91,10 +98,8 @@ impl Ticker {
             may_slow_down: true,
             posix: PosixTimer::new(thread, signal::number())?,
             wants_perf: std::env::var_os("VMSCOPE_TIMER").is_none_or(|name| name != "tick"),
-            perf_mapping: None,
-            ticked_user_ns: None,
+            pacer: Pacer::Posix,
             habits: Habits::default(),
-            until_review_ns: 0,
             phase: Phase::Obeying(Control::Off),
             weighed_ns: 0,
             rest_until_ns: 0,
@@ -105,7 +110,7 @@ impl Ticker {
 
     pub fn begin(&mut self, control: Control) {
         self.obey(Control::On);
-        self.wants_perf = self.perf_mapping.is_some();
+        self.wants_perf = matches!(self.pacer, Pacer::Perf(_));
         if control != Control::On {
             self.obey(control);
         }
@@ -128,23 +133,30 @@ impl Ticker {
     fn take_weight_ns(&mut self) -> u64 {
         let read = |clock| self.read_ns(clock);
         // On a busy core the ticks can miss much of a thread's time, but only they know its parts.
-        let all_ns = match self.perf_mapping {
-            Some(_) => read(CpuClock::Ticks).saturating_sub(read(CpuClock::UserTicks)),
-            None => self.thread.cpu_ns().unwrap_or(0),
+        let all_ns = match self.pacer {
+            Pacer::Perf(_) => read(CpuClock::Ticks).saturating_sub(read(CpuClock::UserTicks)),
+            _ => self.thread.cpu_ns().unwrap_or(0),
         };
         let weight_ns = all_ns.saturating_sub(self.weighed_ns);
         self.weighed_ns += weight_ns;
         weight_ns
     }
 
+    fn start_perf(&self, period_ns: u64) -> Option<Pacer> {
+        perf::start(self.thread, period_ns, signal::number()).map(Pacer::Perf)
+    }
+
+    fn is_paced_by_ticks(&self) -> bool {
+        matches!(self.pacer, Pacer::Tick { .. })
+    }
+
     pub fn obey(&mut self, control: Control) {
-        self.stop_perf();
-        self.phase = Phase::Obeying(control);
+        (self.pacer, self.phase) = (Pacer::Posix, Phase::Obeying(control));
         self.period_ns = pace::period_ns(self.first_hz, self.samples);
         if control == Control::On && self.wants_perf {
-            self.perf_mapping = perf::start(self.thread, self.period_ns, signal::number());
+            self.pacer = self.start_perf(self.period_ns).unwrap_or(Pacer::Posix);
         }
-        (self.weighed_ns, self.skipped_ns, self.ticked_user_ns) = (0, [0; 2], None);
+        (self.weighed_ns, self.skipped_ns) = (0, [0; 2]);
         self.take_weight_ns();
         self.posix.set_interval(match control {
             Control::On => self.posix_interval_ns(),
@@ -153,68 +165,71 @@ impl Ticker {
         });
     }
 
-    /// System time is known only by the kernel's tick, and belongs where that tick came.
+    /// System time is known only by the kernel's tick, and belongs where that tick came. Beside a perf
+    /// clock, no tick is of interest before the first that could complete a period of it.
     fn posix_interval_ns(&self) -> u64 {
-        match self.perf_mapping.is_some() || self.ticked_user_ns.is_some() {
-            true => SHORTEST_INTERVAL_NS,
-            false => self.period_ns.max(SHORTEST_INTERVAL_NS),
-        }
+        let wanted_ns = match self.pacer {
+            Pacer::Perf(_) if posix::counts_system_time() => {
+                self.period_ns.saturating_sub(self.skipped_ns[1])
+            }
+            Pacer::Perf(_) | Pacer::Tick { .. } => 0,
+            Pacer::Posix => self.period_ns,
+        };
+        wanted_ns.max(SHORTEST_INTERVAL_NS)
     }
 
     /// Whether the kernel's tick is to stand in for the perf clock. A chosen rate keeps its clock.
     fn review(&mut self) -> Option<bool> {
         let may_change = self.wants_perf && self.may_slow_down && posix::counts_system_time();
-        let is_due = self.until_review_ns == 0 && pace::may_slow_to(USUAL_TICK_HZ, self.first_hz);
-        (may_change && is_due).then_some(())?;
-        self.until_review_ns = REVIEW_NS.max(PERIODS_PER_REVIEW * self.period_ns);
-        let counts = Counts {
-            at_ns: now_ns(),
-            cpu_ns: self.thread.cpu_ns()?,
-            ticked_ns: self.read_ns(CpuClock::Ticks),
-            ticked_user_ns: self.read_ns(CpuClock::UserTicks),
-            switches: perf::switches()?,
-        };
-        Some(self.habits.suit_ticks(counts))
+        (may_change && pace::may_slow_to(USUAL_TICK_HZ, self.first_hz)).then_some(())?;
+        self.habits.review(self.thread, self.period_ns)
     }
 
     /// Right after a tick of the timer that has the period, so that no part of one is lost.
     fn keep_pace(&mut self) {
         let (period_ns, had_ticks) =
-            (pace::period_ns(self.first_hz, self.samples), self.ticked_user_ns.is_some());
+            (pace::period_ns(self.first_hz, self.samples), self.is_paced_by_ticks());
         let wants_ticks = self.review().unwrap_or(had_ticks);
         if (period_ns, wants_ticks) == (self.period_ns, had_ticks) || !self.may_slow_down {
             return;
         }
-        if wants_ticks {
-            self.stop_perf();
-        } else if self.perf_mapping.is_some() || had_ticks {
-            let Some(mapping) = perf::start(self.thread, period_ns, signal::number()) else {
+        match self.pacer {
+            Pacer::Tick { .. } if wants_ticks => {}
+            _ if wants_ticks => {
+                self.pacer = Pacer::Tick { user_ns: self.read_ns(CpuClock::UserTicks) };
+            }
+            Pacer::Posix => {}
+            _ => match self.start_perf(period_ns) {
+                Some(perf) => self.pacer = perf,
                 // The next review asks again for a clock in the place of ticks.
-                self.may_slow_down = had_ticks;
-                return;
-            };
-            self.stop_perf();
-            self.perf_mapping = Some(mapping);
+                None => return self.may_slow_down = had_ticks,
+            },
         }
         if wants_ticks != had_ticks {
-            self.ticked_user_ns = wants_ticks.then(|| self.read_ns(CpuClock::UserTicks));
             self.weighed_ns = 0;
             self.take_weight_ns();
         }
         self.period_ns = period_ns;
+        self.set_posix_interval();
+    }
+
+    /// The interval counts from now, so the system time up to now is taken in first.
+    fn set_posix_interval(&mut self) {
+        if matches!(self.pacer, Pacer::Perf(_)) {
+            self.skipped_ns[1] += self.take_weight_ns();
+        }
         self.posix.set_interval(self.posix_interval_ns());
     }
 
     /// For a tick of the POSIX timer.
     fn has_come_in_kernel(&mut self) -> bool {
-        let Some(before_ns) = self.ticked_user_ns else { return self.perf_mapping.is_some() };
-        *self.ticked_user_ns.insert(self.read_ns(CpuClock::UserTicks)) == before_ns
-    }
-
-    fn stop_perf(&mut self) {
-        if let Some(mapping) = self.perf_mapping.take() {
-            // SAFETY: it came from `perf::start`, and has just been taken out.
-            unsafe { perf::stop(mapping) };
+        match &mut self.pacer {
+            Pacer::Tick { user_ns } => {
+                let now_ns = read_ns(self.thread.clock(CpuClock::UserTicks)).unwrap_or(0);
+                std::mem::replace(user_ns, now_ns) == now_ns
+            }
+            Pacer::Perf(_) => true,
+            Pacer::Posix => false,
         }
     }
 
@@ -224,8 +239,7 @@ impl Ticker {
         let tick = |weight_ns| Tick { weight_ns, registers, is_in_kernel, context };
         match (self.phase, (handlers.control)()) {
             (_, Control::Off) if (handlers.after_end)(&tick(0)) => {
-                self.stop_perf();
-                self.phase = Phase::Ending;
+                (self.pacer, self.phase) = (Pacer::Posix, Phase::Ending);
                 self.posix.set_interval(SHORTEST_INTERVAL_NS);
             }
             (Phase::Dozing, Control::On) => {
@@ -235,16 +249,20 @@ impl Ticker {
                 }
             }
             (Phase::Obeying(Control::On), Control::On) => {
+                let interval_ns = self.posix_interval_ns();
                 if let Some(weight_ns) = self.weigh(source, is_in_kernel) {
                     self.sample(|| (handlers.tick)(&tick(weight_ns)));
                     // The perf clock fires in the kernel too, and costs as much there.
                     let count = (weight_ns / self.period_ns).max(1) as u32;
                     pace::count_samples(count);
                     self.samples = self.samples.saturating_add(count);
-                    self.until_review_ns = self.until_review_ns.saturating_sub(weight_ns);
-                    if !is_in_kernel || self.ticked_user_ns.is_some() {
+                    self.habits.count(weight_ns);
+                    if !is_in_kernel || self.is_paced_by_ticks() {
                         self.keep_pace();
                     }
+                }
+                if source == Source::Posix && self.posix_interval_ns() != interval_ns {
+                    self.set_posix_interval();
                 }
             }
             (Phase::Obeying(Control::Paused), Control::Paused) => {}
@@ -265,7 +283,7 @@ impl Ticker {
             Source::Perf if is_stale => 0,
             Source::Perf => self.period_ns,
         };
-        let comes_at_each_tick = is_in_kernel || self.ticked_user_ns.is_some();
+        let comes_at_each_tick = is_in_kernel || self.is_paced_by_ticks();
         let skipped_ns = &mut self.skipped_ns[usize::from(is_in_kernel)];
         *skipped_ns += weight_ns;
         let is_due = weight_ns > 0 && (!comes_at_each_tick || *skipped_ns >= self.period_ns);
@@ -283,11 +301,5 @@ impl Ticker {
             self.rest_until_ns = end_ns + (2 * took_ns).min(LONGEST_REST_NS);
             self.next_is_stale = signal::is_pending();
         }
-    }
-}
-
-impl Drop for Ticker {
-    fn drop(&mut self) {
-        self.stop_perf();
     }
 }
