@@ -54,7 +54,7 @@ pub fn luacheck(bench: &Bench) -> Result<()> {
 
 pub fn short(bench: &Bench) -> Result<()> {
     let case = ("a short program on dkjson and Penlight", LuaJit::upstream(), Work::Short, 0);
-    sampling(bench, [case].into_iter(), 10)
+    sampling(bench, [case].into_iter(), 30)
 }
 
 fn sampling(bench: &Bench, cases: impl Iterator<Item = Case>, repeats: usize) -> Result<()> {

@@ -11,7 +11,7 @@ local function order(id)
 end
 
 local total = 0
-for round = 1, 30 do
+for round = 1, 50 do
   local orders = json.decode(json.encode(List.range(round, round + 99):map(order)))
   local words = List()
   for _, it in ipairs(tablex.deepcopy(orders)) do
