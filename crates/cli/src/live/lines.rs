@@ -1,13 +1,18 @@
 //! Styled lines of text, and rows of a table.
 
-use crossterm::style::{StyledContent, Stylize};
+use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-pub type Span = StyledContent<String>;
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = PLAIN.bold();
+pub const DIM: Style = PLAIN.dimmed();
+pub const ALERT: Style = AnsiColor::Yellow.on_default();
+
+pub type Span = (Style, String);
 pub type Line = Vec<Span>;
 
 pub fn plain(text: impl Into<String>) -> Line {
-    vec![text.into().stylize()]
+    vec![(PLAIN, text.into())]
 }
 
 pub fn right_aligned(text: &str, width: usize) -> Line {
@@ -17,13 +22,13 @@ pub fn right_aligned(text: &str, width: usize) -> Line {
 /// Cuts or pads it to so many columns.
 pub fn fit(line: Line, width: usize) -> Line {
     let mut room = width;
-    let mut cut = |span: Span| {
+    let mut cut = |(style, text): Span| {
         let mut fits =
             |it: &char| room.checked_sub(it.width().unwrap_or(0)).map(|left| room = left).is_some();
-        StyledContent::new(*span.style(), span.content().chars().take_while(&mut fits).collect())
+        (style, text.chars().take_while(&mut fits).collect())
     };
     let mut line: Line = line.into_iter().map(&mut cut).collect();
-    line.push(" ".repeat(room).stylize());
+    line.push((PLAIN, " ".repeat(room)));
     line
 }
 
@@ -33,5 +38,5 @@ pub fn row(cells: impl IntoIterator<Item = Line>, widths: &[usize]) -> Line {
 }
 
 pub fn reversed(line: Line) -> Line {
-    line.into_iter().map(Stylize::reverse).collect()
+    line.into_iter().map(|(style, text)| (style.invert(), text)).collect()
 }

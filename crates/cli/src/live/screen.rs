@@ -3,12 +3,16 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 
-use crossterm::{cursor, execute, queue, terminal};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex};
+use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
 
 use super::lines::fit;
 use super::view::View;
+use crate::reading::has_colour;
+
+/// Switches to the alternate screen, hides the cursor and clears.
+const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[2J";
+const LEAVE: &str = "\x1b[?1049l\x1b[?25h";
 
 /// Not standard output, which the user may have redirected for the program.
 pub fn open() -> io::Result<File> {
@@ -29,28 +33,37 @@ pub enum Key {
 pub struct Screen {
     device: BufWriter<File>,
     size: (u16, u16),
+    modes_before: Termios,
+}
+
+fn dimensions(device: &File) -> io::Result<(u16, u16)> {
+    Ok(termios::tcgetwinsize(device).map(|size| (size.ws_col, size.ws_row))?)
 }
 
 impl Screen {
     pub fn enter(device: File) -> io::Result<Self> {
-        let buffered = BufWriter::with_capacity(1 << 16, device.try_clone()?);
-        let mut screen = Self { device: buffered, size: terminal::size()? };
-        terminal::enable_raw_mode()?;
+        let (size, mut modes) = (dimensions(&device)?, termios::tcgetattr(&device)?);
+        let device = BufWriter::with_capacity(1 << 16, device);
+        let mut screen = Self { device, size, modes_before: modes.clone() };
+        modes.make_raw();
         // Ctrl-C stays a signal to the whole job. Ctrl-Z would leave the shell in this mode.
-        let mut modes = termios::tcgetattr(&device)?;
         modes.local_modes.insert(LocalModes::ISIG);
         modes.special_codes[SpecialCodeIndex::VSUSP] = 0;
-        termios::tcsetattr(&device, OptionalActions::Now, &modes)?;
-        let clear = terminal::Clear(terminal::ClearType::All);
-        execute!(screen.device, terminal::EnterAlternateScreen, cursor::Hide, clear)?;
+        termios::tcsetattr(screen.device.get_ref(), OptionalActions::Now, &modes)?;
+        screen.send(ENTER)?;
         Ok(screen)
     }
 
-    /// Never waits. crossterm's reader would spin for ever on a terminal that has closed.
+    fn send(&mut self, commands: &str) -> io::Result<()> {
+        self.device.write_all(commands.as_bytes())?;
+        self.device.flush()
+    }
+
+    /// Never waits.
     pub fn key(&mut self) -> io::Result<Option<Key>> {
         let mut device = self.device.get_ref();
         if poll(&mut [PollFd::new(device, PollFlags::IN)], Some(&Timespec::default())) != Ok(1) {
-            let size = terminal::size()?;
+            let size = dimensions(device)?;
             return Ok((std::mem::replace(&mut self.size, size) != size).then_some(Key::Redraw));
         }
         let mut typed = [0];
@@ -66,10 +79,14 @@ impl Screen {
     }
 
     pub fn draw(&mut self, view: View<'_>) -> io::Result<()> {
-        let (width, height) = terminal::size()?;
-        for (row, line) in (0..height).zip(view.lines(width.into(), height.into())) {
-            queue!(self.device, cursor::MoveTo(0, row))?;
-            fit(line, width.into()).iter().try_for_each(|span| write!(self.device, "{span}"))?;
+        let device = self.device.get_ref();
+        let ((width, height), has_colour) = (dimensions(device)?, has_colour(device));
+        for (row, line) in (1..=height).zip(view.lines(width.into(), height.into())) {
+            write!(self.device, "\x1b[{row};1H")?;
+            for (style, text) in fit(line, width.into()) {
+                let style = if has_colour { style } else { style.fg_color(None) };
+                write!(self.device, "{style}{text}{style:#}")?;
+            }
         }
         self.device.flush()
     }
@@ -77,7 +94,7 @@ impl Screen {
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        let _ = execute!(self.device, terminal::LeaveAlternateScreen, cursor::Show);
-        let _ = terminal::disable_raw_mode();
+        let _ = self.send(LEAVE);
+        let _ = termios::tcsetattr(self.device.get_ref(), OptionalActions::Now, &self.modes_before);
     }
 }

@@ -1,9 +1,8 @@
 //! Draws the view of a node's processes.
 
-use crossterm::style::Stylize;
 use vmscope_report::text::{printable, units};
 
-use super::lines::{self, Line, plain, right_aligned};
+use super::lines::{self, DIM, Line, PLAIN, plain, right_aligned};
 use super::sums::Sums;
 use super::threads::{self, Censuses, Order};
 
@@ -45,8 +44,8 @@ fn cells(row: threads::Row, duration_ns: u64, with_vm: bool) -> impl Iterator<It
     let details: Vec<_> =
         [thread.label, kind, with_vm.then_some(vm)].into_iter().flatten().collect();
     let process = vec![
-        printable(&thread.name).stylize(),
-        format!("  {}", printable(&details.join("  "))).dim(),
+        (PLAIN, printable(&thread.name)),
+        (DIM, format!("  {}", printable(&details.join("  ")))),
     ];
     let words = [plain(printable(&thread.application.unwrap_or_default())), process];
     figures.zip(FIGURES).map(|(text, (_, width))| right_aligned(&text, width)).chain(words)

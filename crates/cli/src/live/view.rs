@@ -1,11 +1,11 @@
 //! Draws the live view.
 
-use crossterm::style::{Color, Stylize};
-use vmscope_model::State;
+use anstyle::{AnsiColor, Style};
+use vmscope_model::{State, distinct};
 use vmscope_report::text::{activity_parts, printable, shortened, units};
 
 use super::history::{History, RECENT_NS, path_end};
-use super::lines::{self, Line, plain, right_aligned};
+use super::lines::{self, ALERT, BOLD, DIM, Line, PLAIN, plain, right_aligned};
 use super::sums::{StateTimes, Sums};
 use super::thread_table;
 use super::threads::Order;
@@ -47,9 +47,7 @@ impl View<'_> {
 
     fn header(&self, sums: &Sums) -> Vec<Line> {
         let History { command, runtimes, warning, whole_run, .. } = self.history;
-        let mut kinds: Vec<&str> = runtimes.iter().map(String::as_str).collect();
-        kinds.sort_unstable();
-        kinds.dedup();
+        let kinds = distinct(runtimes.iter().map(String::as_str).collect());
         let subject = match runtimes.len() {
             0 => "waiting for a VM".into(),
             1 => kinds.concat(),
@@ -72,24 +70,24 @@ impl View<'_> {
             figures += &format!("; traces {traces}, aborts {aborts}, flushes {flushes}");
         }
         let states = sums.states.shares().into_iter().map(|(state, share)| {
-            format!("{} {}  ", units::whole_percent(share), state.name()).with(colour(state))
+            (colour(state), format!("{} {}  ", units::whole_percent(share), state.name()))
         });
         let mut lines = vec![
-            vec![String::from("vmscope").bold(), title.stylize(), printable(command).dim()],
+            vec![(BOLD, String::from("vmscope")), (PLAIN, title), (DIM, printable(command))],
             plain(figures),
             Line::from_iter(states),
         ];
-        lines.extend(warning.iter().map(|warning| vec![printable(warning).dark_yellow()]));
+        lines.extend(warning.iter().map(|warning| vec![(ALERT, printable(warning))]));
         lines
     }
 
     fn events(&self) -> Vec<Line> {
         let lines = self.history.events.iter().map(|event| {
             vec![
-                format!("{:>7.1} s ", event.at_ns as f64 / 1e9).dim(),
-                format!("{:>7}× ", units::count(event.count)).stylize(),
-                format!("{:<12}", event.kind).dark_yellow(),
-                printable(&event.text).stylize(),
+                (DIM, format!("{:>7.1} s ", event.at_ns as f64 / 1e9)),
+                (PLAIN, format!("{:>7}× ", units::count(event.count))),
+                (ALERT, format!("{:<12}", event.kind)),
+                (PLAIN, printable(&event.text)),
             ]
         });
         lines.collect()
@@ -108,7 +106,9 @@ impl View<'_> {
         };
         let keys = keys.iter().chain(more);
         Line::from_iter(
-            keys.flat_map(|&(key, action)| [key.to_owned().bold(), format!(" {action}   ").dim()]),
+            keys.flat_map(|&(key, action)| {
+                [(BOLD, key.to_owned()), (DIM, format!(" {action}   "))]
+            }),
         )
     }
 }
@@ -118,7 +118,7 @@ fn functions(sums: &Sums, width: usize, height: usize) -> Vec<Line> {
     let text_width = width.saturating_sub(FIGURES_WIDTH).max(4) / 2;
     let row = |cells: [Line; 5]| lines::row(cells, &[6, 6, 16, text_width, text_width]);
     let share = |ns: f64| right_aligned(&units::percent(ns / sums.states.sum_ns().max(1.0)), 6);
-    let faint = |text: &str| vec![shortened(text, text_width).dim()];
+    let faint = |text: &str| vec![(DIM, shortened(text, text_width))];
     let mut rows =
         vec![lines::reversed(row(
             ["  Self", " Total", "State", "Function", "Defined at"].map(plain)
@@ -148,7 +148,7 @@ fn functions(sums: &Sums, width: usize, height: usize) -> Vec<Line> {
 fn main_state(times: StateTimes) -> Line {
     let main = times.shares().into_iter().take(1);
     main.map(|(state, share)| {
-        format!("{:>4} {}", units::whole_percent(share), state.name()).with(colour(state))
+        (colour(state), format!("{:>4} {}", units::whole_percent(share), state.name()))
     })
     .collect()
 }
@@ -156,21 +156,22 @@ fn main_state(times: StateTimes) -> Line {
 /// Shows the last lines that fit, and takes no room while there are none.
 fn pane(title: &str, mut lines: Vec<Line>, width: usize, height: usize) -> Vec<Line> {
     lines.drain(..lines.len().saturating_sub(height.saturating_sub(1)));
-    let heading = vec![format!("{title} ").bold(), "─".repeat(width).stylize()];
+    let heading = vec![(BOLD, format!("{title} ")), (PLAIN, "─".repeat(width))];
     (!lines.is_empty()).then_some(heading).into_iter().chain(lines).collect()
 }
 
-fn colour(state: State) -> Color {
-    match state {
-        State::Compiled => Color::DarkGreen,
-        State::Interpreted => Color::DarkYellow,
-        State::Native => Color::DarkBlue,
-        State::Gc => Color::DarkRed,
-        State::Compiling => Color::DarkMagenta,
-        State::Waiting => Color::DarkCyan,
-        State::Runnable => Color::DarkYellow,
-        State::Unknown => Color::Reset,
-    }
+fn colour(state: State) -> Style {
+    let colour = match state {
+        State::Compiled => AnsiColor::Green,
+        State::Interpreted => AnsiColor::Yellow,
+        State::Native => AnsiColor::Blue,
+        State::Gc => AnsiColor::Red,
+        State::Compiling => AnsiColor::Magenta,
+        State::Waiting => AnsiColor::Cyan,
+        State::Runnable => AnsiColor::Yellow,
+        State::Unknown => return PLAIN,
+    };
+    colour.on_default()
 }
 
 #[test]
@@ -207,8 +208,7 @@ fn a_functions_activities_add_up_over_intervals_and_stand_under_it() {
     let mut sums = interval("kernel", 1e6);
     sums.add(&interval("f\x1b in a.so", 5e6).since(&interval("f\x1b in a.so", 2e6)));
 
-    let text =
-        String::from_iter(functions(&sums, 100, 4).concat().iter().map(|it| it.content().as_str()));
+    let text = String::from_iter(functions(&sums, 100, 4).concat().iter().map(|it| it.1.as_str()));
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(words.ends_with(r"[host] 75% f\u{1b} in a.so 25% kernel"), "{words}");
 }
