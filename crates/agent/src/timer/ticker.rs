@@ -80,7 +80,7 @@ pub struct Ticker {
     phase: Phase,
     weighed_ns: u64,
     rest_until_ns: u64,
-    /// The weight of the ticks since the last sample, outside the kernel and in it.
+    /// The weight of the ticks since the last sample. Beside a perf clock, system time is the second.
     skipped_ns: [u64; 2],
     /// The next tick was raised while the handler ran, and stands for none of the program's time.
     next_is_stale: bool,
@@ -172,6 +172,10 @@ impl Ticker {
             Pacer::Perf(_) if posix::counts_system_time() => {
                 self.period_ns.saturating_sub(self.skipped_ns[1])
             }
+            // To tell where a tick has come, the one before it must be seen too.
+            Pacer::Tick { .. } if self.skipped_ns[0] == 0 => {
+                self.period_ns.saturating_sub(1_000_000_000 / u64::from(USUAL_TICK_HZ))
+            }
             Pacer::Perf(_) | Pacer::Tick { .. } => 0,
             Pacer::Posix => self.period_ns,
         };
@@ -197,6 +201,7 @@ impl Ticker {
             Pacer::Tick { .. } if wants_ticks => {}
             _ if wants_ticks => {
                 self.pacer = Pacer::Tick { user_ns: self.read_ns(CpuClock::UserTicks) };
+                self.skipped_ns = [self.skipped_ns.iter().sum(), 0];
             }
             Pacer::Posix => {}
             _ => match self.start_perf(period_ns) {
@@ -283,10 +288,13 @@ impl Ticker {
             Source::Perf if is_stale => 0,
             Source::Perf => self.period_ns,
         };
-        let comes_at_each_tick = is_in_kernel || self.is_paced_by_ticks();
-        let skipped_ns = &mut self.skipped_ns[usize::from(is_in_kernel)];
+        let (is_ticked, has_seen_last) =
+            (self.is_paced_by_ticks(), self.posix_interval_ns() == SHORTEST_INTERVAL_NS);
+        let skipped_ns = &mut self.skipped_ns[usize::from(is_in_kernel && !is_ticked)];
         *skipped_ns += weight_ns;
-        let is_due = weight_ns > 0 && (!comes_at_each_tick || *skipped_ns >= self.period_ns);
+        let is_whole = *skipped_ns >= self.period_ns;
+        let is_due = weight_ns > 0
+            && if is_ticked { is_whole && has_seen_last } else { is_whole || !is_in_kernel };
         (is_due && now_ns() >= self.rest_until_ns).then(|| std::mem::take(skipped_ns))
     }
 
