@@ -142,7 +142,8 @@ impl<'a> Survey<'a> {
         dialect: &'a dyn Dialect,
         metric: Option<MetricId>,
     ) -> Self {
-        let (hot, lines) = (Hot::new(profile, metric), OwnLines::new(profile, &[dialect]));
+        let (hot, dialects) = (Hot::new(profile, metric), [dialect]);
+        let lines = OwnLines::new(profile, &dialects);
         let (mut positions, mut spots) = (FxHashMap::default(), Vec::<Spot>::new());
         for sample in hot.samples() {
             let context = sample.context;
