@@ -63,13 +63,12 @@ unsafe fn original(index: usize) -> Dispatch {
     unsafe { std::mem::transmute::<usize, Dispatch>(ORIGINALS[index].load(Relaxed)) }
 }
 
+/// Each replacement looks first, in a function of its own, and so ends in a jump. A return through
+/// us would be mispredicted after the compiler's system calls.
 unsafe extern "C-unwind" fn instruction(lua: usize, pc: usize) -> usize {
     // SAFETY: the interpreter has called us in the original's place, on this thread.
     unsafe {
-        if let Some(state) = Running::on(lua as Lua) {
-            stack_limit::inspect(state);
-            steps::take(state, pc);
-        }
+        before_step(lua as Lua, Some(pc));
         original(0)(lua, pc)
     }
 }
@@ -77,14 +76,8 @@ unsafe extern "C-unwind" fn instruction(lua: usize, pc: usize) -> usize {
 unsafe extern "C-unwind" fn call(lua: usize, pc: usize) -> usize {
     // SAFETY: as above.
     unsafe {
-        let dispatch = || original(1)(lua, pc);
-        let Some(state) = Running::on(lua as Lua) else { return dispatch() };
-        stack_limit::inspect(state);
-        (pc & HOT_CALL == 0).then(|| steps::take(state, pc));
-        match state.agent.build.aborts_need_lua_frame {
-            true => abort_guard::around(state, &dispatch),
-            false => dispatch(),
-        }
+        let needs_guard = before_step(lua as Lua, Some(pc).filter(|pc| pc & HOT_CALL == 0));
+        if needs_guard { guarded_call(lua, pc) } else { original(1)(lua, pc) }
     }
 }
 
@@ -92,16 +85,46 @@ unsafe extern "C-unwind" fn call(lua: usize, pc: usize) -> usize {
 unsafe extern "C-unwind" fn enter<const INDEX: usize>(compiler: usize, argument: usize) -> usize {
     // SAFETY: as above.
     unsafe {
-        let running = || {
-            let (jit, memory) =
-                (Agent::get()?.layout().jit.as_ref()?, Heap::new(Memory::trusted()));
-            let global = Global { address: compiler - jit.current_trace, memory };
-            Running::on(global.compiling_thread(jit)? as Lua)
-        };
-        if let Some(state) = running() {
-            stack_limit::inspect(state);
-            (INDEX == EXIT).then(|| exits::take(state));
-        }
+        before_entry(compiler, INDEX == EXIT);
         original(INDEX)(compiler, argument)
     }
+}
+
+/// Whether this build needs [`abort_guard`].
+///
+/// # Safety
+/// The caller runs this thread.
+#[inline(never)]
+unsafe fn before_step(lua: Lua, pc: Option<usize>) -> bool {
+    // SAFETY: by this function's contract.
+    let Some(state) = (unsafe { Running::on(lua) }) else { return false };
+    stack_limit::inspect(state);
+    pc.and_then(|pc| steps::take(state, pc));
+    state.agent.build.aborts_need_lua_frame
+}
+
+/// # Safety
+/// As for [`call`].
+#[inline(never)]
+unsafe extern "C-unwind" fn guarded_call(lua: usize, pc: usize) -> usize {
+    // SAFETY: by this function's contract.
+    unsafe {
+        let dispatch = || original(1)(lua, pc);
+        Running::on(lua as Lua).map_or_else(dispatch, |state| abort_guard::around(state, &dispatch))
+    }
+}
+
+/// # Safety
+/// The caller runs the thread that the compiler's state names.
+#[inline(never)]
+unsafe fn before_entry(compiler: usize, is_exit: bool) -> Option<()> {
+    let jit = Agent::get()?.layout().jit.as_ref()?;
+    // SAFETY: by this function's contract.
+    let state = unsafe {
+        let memory = Heap::new(Memory::trusted());
+        let global = Global { address: compiler - jit.current_trace, memory };
+        Running::on(global.compiling_thread(jit)? as Lua)
+    }?;
+    stack_limit::inspect(state);
+    is_exit.then(|| exits::take(state))?
 }

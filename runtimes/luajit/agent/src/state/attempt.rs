@@ -51,7 +51,7 @@ impl Attempt {
         (self.steps.capacity() - self.steps.len() >= WORDS_PER_STEP).then_some(())?;
         if !step.shares_heading_with(self.heading) {
             (*self.slot(step.function) == step.function).then_some(())?;
-            self.steps.extend_from_slice(&step.heading());
+            step.heading().into_iter().for_each(|word| self.steps.push(word));
             self.heading = step;
         }
         self.steps.push(step.to_bytes());

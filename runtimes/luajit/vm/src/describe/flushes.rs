@@ -33,8 +33,13 @@ impl Churn {
         self.flushed_ns.store(at_ns, Relaxed);
     }
 
+    /// Whether the latest flush was one of a loop.
+    fn was_loop(&self) -> bool {
+        self.wasted_traces.load(Relaxed) >= MANY_TRACES
+    }
+
     pub fn is_loop(&self, at_ns: u64) -> bool {
-        self.wasted_traces.load(Relaxed) >= MANY_TRACES && self.is_quick(at_ns)
+        self.was_loop() && self.is_quick(at_ns)
     }
 }
 
@@ -66,8 +71,7 @@ impl Describer<'_> {
             let code = self.find_trace(*number).and_then(Trace::machine_code);
             code.is_some_and(|code| addresses.iter().any(|address| code.contains(address)))
         };
-        let has_outlines = self.state.churn.wasted_traces.load(Relaxed) >= MANY_TRACES;
-        (has_outlines && !has_one(&named)).then_some(())?;
+        (self.state.churn.was_loop() && !has_one(&named)).then_some(())?;
         self.older_trace((1..=self.highest()).find(has_one)?)
     }
 
@@ -85,7 +89,7 @@ impl Describer<'_> {
     pub fn check_for_missed_flush(&self) -> Option<()> {
         let known = self.state.highest_trace.load(Relaxed);
         (known != 0 && self.state.misses_events.load(Relaxed)).then_some(())?;
-        let found = self.global().trace(self.layout.jit.as_ref()?, (known >> NUMBER_SHIFT) as u16);
+        let found = self.find_trace(self.highest());
         (found.and_then(identity) != Some(known)).then_some(())?;
         self.outlet.emit_held_counts(self.state);
         self.outlet.emit(kind::FORGET_TRACES, &|out| out.u32(self.state.id).end())?;

@@ -86,15 +86,17 @@ impl<'a> Describer<'a> {
         self.global().trace(self.layout.jit.as_ref()?, number)
     }
 
+    fn key_of(&self, number: u16) -> Option<u64> {
+        self.trace_key(self.find_trace(number)?)
+    }
+
     /// Also true if there is no such trace.
     pub fn has_sent(&self, number: u16) -> bool {
-        let key = self.find_trace(number).and_then(|trace| self.trace_key(trace));
-        key.is_none_or(|key| self.sent.traces.contains(key))
+        self.key_of(number).is_none_or(|key| self.sent.traces.contains(key))
     }
 
     pub(super) fn has_outline(&self, number: u16) -> bool {
-        let key = self.find_trace(number).and_then(|trace| self.trace_key(trace));
-        key.is_some_and(|key| self.sent.traces.contains(key ^ OUTLINE))
+        self.key_of(number).is_some_and(|key| self.sent.traces.contains(key ^ OUTLINE))
     }
 
     pub fn fresh_trace(&self, trace: Trace<'_>, fresh: &Fresh<'_>) -> Option<()> {
@@ -115,9 +117,8 @@ impl<'a> Describer<'a> {
     /// Makes sure that the decoder knows a trace that an event has named.
     #[inline]
     pub fn trace(&self, number: u16) -> Option<()> {
-        let key = self.find_trace(number).and_then(|trace| self.trace_key(trace));
         let has = |key| self.sent.traces.contains(key);
-        match key.is_none_or(|key| has(key ^ OUTLINE) || has(key)) {
+        match self.key_of(number).is_none_or(|key| has(key ^ OUTLINE) || has(key)) {
             true => Some(()),
             false => self.with_checks().older_trace(number),
         }
