@@ -40,8 +40,12 @@ pub struct Options {
     #[arg(long)]
     pub count_exits: bool,
 
+    /// Keep the listings of traces without a sample, even of thousands in a second
+    #[arg(long)]
+    pub all_traces: bool,
+
     /// Take samples only, and put no listener into the JIT: no aborts, flushes or exits
-    #[arg(long, conflicts_with = "count_exits")]
+    #[arg(long, conflicts_with_all = ["count_exits", "all_traces"])]
     pub no_jit_log: bool,
 
     /// Leave the program's source text out of the recording

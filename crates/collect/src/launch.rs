@@ -21,6 +21,7 @@ pub struct Request {
     pub heap: bool,
     pub native: bool,
     pub count_exits: bool,
+    pub all_traces: bool,
     pub no_jit_log: bool,
     /// False with `--no-source`.
     pub keep_source: bool,

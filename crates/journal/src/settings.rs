@@ -26,6 +26,7 @@ pub struct Settings {
     /// Off only to measure their cost.
     pub activities: bool,
     pub count_exits: bool,
+    pub all_traces: bool,
     /// False with `--no-jit-log`.
     pub jit_log: bool,
     pub keep_source: bool,
@@ -48,6 +49,7 @@ impl Default for Settings {
             native: false,
             activities: true,
             count_exits: false,
+            all_traces: false,
             jit_log: true,
             keep_source: true,
             capture: None,
@@ -88,7 +90,7 @@ impl Settings {
     /// Words of the form `key=value`, with spaces between them.
     pub fn encode(&self) -> String {
         let mut text = format!(
-            "exact={} rate={} least={} wall={} alloc={} heap={} native={} activities={} exits={} log={} source={} paused={}",
+            "exact={} rate={} least={} wall={} alloc={} heap={} native={} activities={} exits={} traces={} log={} source={} paused={}",
             self.exact,
             self.rate_hz,
             self.least_rate_hz,
@@ -98,6 +100,7 @@ impl Settings {
             self.native,
             self.activities,
             self.count_exits,
+            self.all_traces,
             self.jit_log,
             self.keep_source,
             self.paused
@@ -133,6 +136,7 @@ impl Settings {
             native: value(text, "native").unwrap_or(false),
             activities: value(text, "activities").unwrap_or(true),
             count_exits: value(text, "exits")?,
+            all_traces: value(text, "traces").unwrap_or(false),
             jit_log: value(text, "log")?,
             keep_source: value(text, "source")?,
             capture: value(text, "capture"),

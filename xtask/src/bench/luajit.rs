@@ -49,7 +49,7 @@ pub fn steady(bench: &Bench) -> Result<()> {
 }
 
 pub fn luacheck(bench: &Bench) -> Result<()> {
-    sampling(bench, cases().into_iter().skip(2), 1)
+    sampling(bench, cases().into_iter().skip(2), 8)
 }
 
 pub fn short(bench: &Bench) -> Result<()> {

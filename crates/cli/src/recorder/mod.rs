@@ -37,6 +37,7 @@ pub fn record(args: &Options) -> anyhow::Result<ExitCode> {
         alloc: args.alloc,
         heap: args.heap,
         count_exits: args.count_exits,
+        all_traces: args.all_traces,
         no_jit_log: args.no_jit_log,
         keep_source: !args.no_source,
         paused: args.paused,

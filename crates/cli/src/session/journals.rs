@@ -47,6 +47,7 @@ impl Journals {
             native: request.native,
             activities: std::env::var_os("VMSCOPE_ACTIVITIES").is_none_or(|it| it != "off"),
             count_exits: request.count_exits,
+            all_traces: request.all_traces,
             jit_log: !request.no_jit_log,
             keep_source: request.keep_source,
             capture: sampled_capture.map(|capture| capture.function.clone()),

@@ -35,6 +35,7 @@ impl Processes {
             ("--alloc", request.alloc),
             ("--capture", request.capture.is_some()),
             ("--count-exits", request.count_exits),
+            ("--all-traces", request.all_traces),
         ];
         if let Some((option, _)) = needs_agent.iter().find(|(_, is_set)| *is_set) {
             return fail(

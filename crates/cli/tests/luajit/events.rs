@@ -85,6 +85,24 @@ fn an_exit_with_a_side_trace_is_counted_only_on_request() {
 }
 
 #[test]
+fn in_a_storm_of_traces_only_those_that_ran_have_listings_unless_all_are_asked_for() {
+    on_every_build(&["--rate", "1"], "events/storm.lua", |run| {
+        let traces = run.traces();
+        let busy = traces.iter().find(|it| it.exits.iter().any(|exit| exit.count >= 3000)).unwrap();
+        assert!(busy.number >= 1500 && !busy.body.as_ref().unwrap().steps.is_empty());
+        assert!(traces[..1000].iter().all(|trace| trace.body.is_some()));
+        let bare = traces.iter().filter(|trace| trace.body.is_none()).count();
+        // An emulator compiles too slowly for a storm.
+        let is_quick = busy.at_ns - traces[0].at_ns < 1_000_000_000;
+        assert!(!is_quick || bare >= 490, "{bare}");
+        assert_eq!(bare > 0, run.warns("trace-detail-capped"));
+    });
+    on_every_build(&["--all-traces"], "events/storm.lua", |run| {
+        assert!(run.traces().len() >= 1500 && run.traces().iter().all(|it| it.body.is_some()));
+    });
+}
+
+#[test]
 fn a_flush_separates_two_traces_with_one_number() {
     on_every_build(&[], "events/flush.lua", |run| {
         let ([first, second], [flush]) = (&run.traces()[..], &run.profile.flushes[..]) else {

@@ -7,11 +7,12 @@ use crate::support::*;
 
 #[test]
 fn luacheck_is_unchanged_and_all_its_events_are_recorded() {
-    for luajit in LuaJit::all() {
+    let kinds = |luajit: LuaJit| [(luajit.clone(), &[][..]), (luajit, &["--all-traces"])];
+    for (luajit, options) in LuaJit::all().into_iter().flat_map(kinds) {
         let plain = luajit.luacheck().arg("--no-color").output().unwrap();
         let mut command = luajit.command();
         command.arg("-jv=events.txt").args(vmscope_testkit::luacheck_arguments()).arg("--no-color");
-        let run = record(&[], &command);
+        let run = record(options, &command);
         assert_eq!((run.status, run.stdout.as_bytes()), (plain.status.code(), &plain.stdout[..]));
 
         // The VM's own log of the same run is the independent count.
@@ -29,7 +30,7 @@ fn luacheck_is_unchanged_and_all_its_events_are_recorded() {
             luajit.name
         );
         let detailed = run.traces().iter().filter(|trace| trace.body.is_some()).count();
-        assert!(detailed > 500 && (flushes > 0 || detailed == traces));
+        assert!(detailed > 500 && (flushes > 0 || options.is_empty() || detailed == traces));
         assert_eq!(detailed < traces, run.warns("trace-detail-capped"));
         let has_body = |id: TraceId| run.profile.traces[id].body.is_some();
         let parent = |id: &TraceId| run.profile.traces[*id].origin.parent();
@@ -40,6 +41,7 @@ fn luacheck_is_unchanged_and_all_its_events_are_recorded() {
         }
         let last_flush_ns = run.profile.flushes.last().map_or(0, |flush| flush.at_ns);
         let latest = run.profile.traces.values().filter(|it| it.at_ns > last_flush_ns);
+        let latest = latest.filter(|trace| trace.number <= 1000 || !options.is_empty());
         let (listed, bare): (Vec<_>, Vec<_>) = latest.partition(|trace| trace.body.is_some());
         // The collector has freed a few, with the code that they start in.
         assert!(bare.len() <= 5 + listed.len() / 20, "{} for {}", bare.len(), listed.len());

@@ -59,7 +59,8 @@ impl Source for ReadablePages {
     fn read_into(&self, address: usize, into: &mut [u8]) -> usize {
         let is_known = |page: usize| {
             let known = &self.0[page % self.0.len()];
-            if known.get() != page && is_readable(page * PAGE_BYTES) {
+            // The word that is asked about comes into the cache, so let it be one that is wanted.
+            if known.get() != page && is_readable((page * PAGE_BYTES).max(address & !7)) {
                 known.set(page);
             }
             known.get() == page

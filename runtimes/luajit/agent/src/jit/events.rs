@@ -103,11 +103,11 @@ impl Event<'_> {
     }
 
     fn stop(&self, attempt: &mut Attempt, substitutions: &[u8]) -> Option<()> {
-        attempt.takes_steps = false;
+        let has_all_steps = std::mem::take(&mut attempt.takes_steps);
         let (start, steps) = (attempt.start, attempt.steps.as_flattened());
         let trace = self.describer.find_trace(self.integer(1)? as u16)?;
         self.state.exits.report_before(self.state.tracked.id, trace.number()?);
-        if steps.is_empty() {
+        if !has_all_steps {
             self.describer.snapshot_functions(trace);
         }
         let count = || {
@@ -118,8 +118,14 @@ impl Event<'_> {
         };
         let counts_exits = settings().count_exits && output::has_recorder();
         let is_counted = counts_exits && start.exit != Start::STITCH && count().is_some();
-        let fresh =
-            Fresh { start, steps, last_function: self.function(2), substitutions, is_counted };
+        let fresh = Fresh {
+            start,
+            steps,
+            has_all_steps,
+            last_function: self.function(2),
+            substitutions,
+            is_counted,
+        };
         self.describer.fresh_trace(trace, &fresh)
     }
 

@@ -17,8 +17,10 @@ pub fn take(state: Running<'_>) -> Option<()> {
     let is_heard = state.is_joined.load(Relaxed) && !state.listeners.is_muted.load(Relaxed);
     let is_reported = global.hook_mask()? & (hook::EVENT | hook::PROFILE) == 0;
     (agent.sees_exits && is_heard && is_reported).then_some(())?;
-    let taken: [u32; 2] = global.memory.read(global.address + agent.build.taken_exit?)?;
-    let [mut number, mut exit] = taken.map(|number| number as u16);
+    // The VM has just stored each alone, and one load of both would wait for that.
+    let taken = global.address + agent.build.taken_exit?;
+    let (mut number, mut exit): (u16, u16) =
+        (global.memory.read(taken)?, global.memory.read(taken + 4)?);
     // There, a side trace's check of the stack has an exit of its own, which is its parent's.
     if cfg!(target_arch = "aarch64") {
         let trace = global.trace(agent.layout().jit.as_ref()?, number)?;
@@ -41,6 +43,7 @@ pub fn count(state: Running<'_>, number: u16, exit: u16) -> Option<()> {
     sampling::runs(&state);
     describer.check_for_missed_flush();
     describer.trace(number)?;
-    state.exits.count(state.tracked.id, number, exit);
-    Some(())
+    // A trace that is left so often has run, even without a sample.
+    let is_busy = state.exits.count(state.tracked.id, number, exit);
+    is_busy.then(|| describer.with_checks().older_trace(number))?
 }

@@ -9,8 +9,8 @@ use vmscope_luajit_vm::protocol::kind;
 
 /// Up to here each exit is sent at once, so that a kill loses none: of one exit, and of all.
 const SENT_SINGLY: u32 = 100;
-const ALL_SENT_SINGLY: u32 = 10_000;
-const BATCH: u32 = 4096;
+const ALL_SENT_SINGLY: u32 = 2000;
+const BATCH: u32 = 1000;
 /// A flush loop has about a thousand exits that are on their way to a side trace.
 const ENTRIES: usize = 1021;
 const WORD_BITS: usize = u64::BITS as usize;
@@ -76,7 +76,8 @@ impl ExitCounts {
         is_held
     }
 
-    pub fn count(&self, state: u32, trace: u16, exit: u16) {
+    /// True when it has filled a batch.
+    pub fn count(&self, state: u32, trace: u16, exit: u16) -> bool {
         let key = key(trace, exit);
         let entry = &self.entries[key as usize % ENTRIES];
         if entry.key.load(Relaxed) != key {
@@ -94,6 +95,7 @@ impl ExitCounts {
         } else if held_back == 0 {
             self.hold(key);
         }
+        held_back >= BATCH
     }
 
     /// For a new trace, whose number may be that of a collected one.

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
-use vmscope_agent::{loader, output};
+use vmscope_agent::{loader, output, settings};
 use vmscope_journal::{Fill, Measure};
 use vmscope_luajit_vm::describe::{Describer, Outlet, Sampler, Sent, Tracked};
 use vmscope_luajit_vm::protocol::kind;
@@ -143,7 +143,7 @@ impl Outlet for Journals {
     }
 
     fn may_outline(&self) -> bool {
-        !output::has_had_drop_in()
+        !output::has_had_drop_in() && !settings().all_traces
     }
 
     fn emit_held_counts(&self, state: &Tracked) {

@@ -87,7 +87,8 @@ impl Scene<'_> {
         if !stored {
             let message = "the program compiled so much that later traces keep their bytecode, IR \
                            and machine code only if they had a sample, or in some cases lasted to the end";
-            self.functions.out.warn("trace-detail-capped", message);
+            let cure = if is_outline { "; --all-traces keeps more" } else { "" };
+            self.functions.out.warn("trace-detail-capped", &[message, cure].concat());
         }
         let place = self.functions.place(start.function, start.pc);
         let trace = Trace {

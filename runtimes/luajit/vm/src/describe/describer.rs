@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use vmscope_journal::{Fill, Measure, Priority, Writer};
 use vmscope_target::clock::now_ns;
 
-use super::flushes::Churn;
 use super::sent::{Sent, hash};
+use super::storm::Storm;
 use crate::protocol::kind;
 use crate::structures::{Global, Heap, Layout, Table, Text};
 
@@ -32,7 +32,7 @@ pub trait Outlet {
         false
     }
 
-    /// Whether no reader wants the listings of a flush loop's traces that have no sample.
+    /// Whether no reader wants the listings of a storm's traces that have no sample.
     fn may_outline(&self) -> bool {
         false
     }
@@ -82,7 +82,7 @@ pub struct Tracked {
     pub(super) flushes: AtomicU32,
     /// The number of the highest trace that was sent, above a hash of it. Zero for none.
     pub(super) highest_trace: AtomicU64,
-    pub(super) churn: Churn,
+    pub(super) storm: Storm,
     sent_parameters: AtomicU64,
     /// Of the matched texts that were sent lately. Samples pay it off.
     pub(super) owed_text_bytes: AtomicUsize,

@@ -9,6 +9,7 @@ mod flushes;
 mod natives;
 mod sample;
 mod sent;
+mod storm;
 mod subject;
 mod trace;
 

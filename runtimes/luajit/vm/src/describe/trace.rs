@@ -1,5 +1,5 @@
-//! Sends a trace as it is finished, or an older one that the decoder may lack. In a flush loop few
-//! traces get a sample, so each has only an outline until it does.
+//! Sends a trace as it is finished, or an older one that the decoder may lack. In a storm of
+//! traces few get a sample, so each has only an outline until it does.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -19,6 +19,8 @@ use crate::structures::{Function, Prototype, Shape, Text, Trace};
 pub struct Fresh<'a> {
     pub start: Start,
     pub steps: &'a [u8],
+    /// Even with none, as where an exit only leads back to the interpreter.
+    pub has_all_steps: bool,
     pub last_function: FunctionWord,
     pub substitutions: &'a [u8],
     /// The jumps that lead to it are counted.
@@ -105,7 +107,7 @@ impl<'a> Describer<'a> {
         }
         let at = now_ns();
         let may_wait =
-            !fresh.steps.is_empty() && self.state.churn.is_loop(at) && self.outlet.may_outline();
+            fresh.has_all_steps && self.outlet.may_outline() && self.state.storm.admits(at);
         let form = if may_wait { Form::Outline } else { Form::Fresh };
         // A side trace is read beside its parent, and its samples will not ask for that.
         if form == Form::Fresh && self.has_outline(fresh.start.parent) {

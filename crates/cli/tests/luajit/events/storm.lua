@@ -1,0 +1,12 @@
+-- 1,500 loops are compiled at once. The last is then left 3,000 times, by an exit without a side trace.
+jit.opt.start("maxtrace=4000", "maxmcode=8192", "hotexit=255", "tryside=0", "maxside=0")
+jit.off(true)
+local loops = {}
+for number = 1, 1500 do
+  loops[number] = loadstring("local sum = 0 for i = 1, 100 do sum = sum + " .. number .. " end return sum")
+  loops[number]()
+end
+jit.opt.start("hotloop=1000000")
+for _ = 1, 3000 do
+  loops[1500]()
+end
