@@ -191,7 +191,8 @@ fn defined_name(line: &str) -> Option<&str> {
 #[test]
 fn words_are_found_in_code_only() {
     let text = "%% receive\n-export([receive_all/0]).\nf() ->\n    do_receive(),\n    receive ok -> ok end.";
-    assert_eq!(Vec::from_iter(lines_with(text, &["receive"])), [5]);
+    let found = |among| Vec::from_iter(lines_with(text, among, &["receive"]));
+    assert_eq!([1..=u32::MAX, 5..=5, 0..=4, 6..=9].map(found), [&[5][..], &[5], &[], &[]]);
 }
 
 #[test]

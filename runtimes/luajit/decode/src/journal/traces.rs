@@ -86,9 +86,9 @@ impl Scene<'_> {
         };
         if !stored {
             let message = "the program compiled so much that later traces keep their bytecode, IR \
-                           and machine code only if they had a sample, or in some cases lasted to the end";
-            let cure = if is_outline { "; --all-traces keeps more" } else { "" };
-            self.functions.out.warn("trace-detail-capped", &[message, cure].concat());
+                           and machine code only if they had a sample, or in some cases lasted to the end; \
+                           see --all-traces";
+            self.functions.out.warn("trace-detail-capped", message);
         }
         let place = self.functions.place(start.function, start.pc);
         let trace = Trace {
