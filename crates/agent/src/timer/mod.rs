@@ -11,6 +11,7 @@ mod perf;
 mod posix;
 mod signal;
 mod signal_stack;
+mod split;
 mod ticker;
 
 use std::cell::UnsafeCell;

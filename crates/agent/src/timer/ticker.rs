@@ -4,10 +4,11 @@ use std::io;
 
 use vmscope_journal::Control;
 use vmscope_target::arch::Registers;
-use vmscope_target::clock::{CpuClock, Tid, now_ns, read_ns};
+use vmscope_target::clock::{Tid, now_ns};
 
 use super::habits::Habits;
 use super::posix::{self, PosixTimer};
+use super::split::{Split, ticked_ns};
 use super::{pace, perf, signal};
 
 /// The POSIX timer's interval, which the kernel rounds up to its tick.
@@ -58,9 +59,7 @@ enum Phase {
 enum Pacer {
     Perf(#[expect(dead_code, reason = "it runs until it is dropped")] perf::Running),
     /// The kernel's tick stands in for a perf clock that would cost too much.
-    Tick {
-        user_ns: u64,
-    },
+    Tick(Split),
     /// The POSIX timer alone, which cannot tell user time from system time.
     Posix,
 }
@@ -80,7 +79,7 @@ pub struct Ticker {
     phase: Phase,
     weighed_ns: u64,
     rest_until_ns: u64,
-    /// The weight of the ticks since the last sample. Beside a perf clock, system time is the second.
+    /// The time that no sample has weighed yet, outside the kernel and in it.
     skipped_ns: [u64; 2],
     /// The next tick was raised while the handler ran, and stands for none of the program's time.
     next_is_stale: bool,
@@ -125,16 +124,11 @@ impl Ticker {
         !self.wants_perf
     }
 
-    fn read_ns(&self, clock: CpuClock) -> u64 {
-        read_ns(self.thread.clock(clock)).unwrap_or(0)
-    }
-
     /// The CPU time that the POSIX timer answers for, since the last call.
     fn take_weight_ns(&mut self) -> u64 {
-        let read = |clock| self.read_ns(clock);
         // On a busy core the ticks can miss much of a thread's time, but only they know its parts.
         let all_ns = match self.pacer {
-            Pacer::Perf(_) => read(CpuClock::Ticks).saturating_sub(read(CpuClock::UserTicks)),
+            Pacer::Perf(_) => ticked_ns(self.thread)[1],
             _ => self.thread.cpu_ns().unwrap_or(0),
         };
         let weight_ns = all_ns.saturating_sub(self.weighed_ns);
@@ -142,12 +136,26 @@ impl Ticker {
         weight_ns
     }
 
+    /// Adds that time to what has been skipped. Tells whether the POSIX timer has fired in the kernel,
+    /// if that can be known.
+    fn catch_up(&mut self) -> Option<bool> {
+        let (interval_ns, weight_ns) = (self.posix_interval_ns(), self.take_weight_ns());
+        let (kernel_ns, is_in_kernel) = match &mut self.pacer {
+            Pacer::Perf(_) => (weight_ns, Some(true)),
+            Pacer::Tick(split) => split.take(ticked_ns(self.thread), weight_ns, interval_ns),
+            Pacer::Posix => (0, Some(false)),
+        };
+        self.skipped_ns[0] += weight_ns - kernel_ns;
+        self.skipped_ns[1] += kernel_ns;
+        is_in_kernel.filter(|_| weight_ns > 0)
+    }
+
     fn start_perf(&self, period_ns: u64) -> Option<Pacer> {
         perf::start(self.thread, period_ns, signal::number()).map(Pacer::Perf)
     }
 
     fn is_paced_by_ticks(&self) -> bool {
-        matches!(self.pacer, Pacer::Tick { .. })
+        matches!(self.pacer, Pacer::Tick(_))
     }
 
     pub fn obey(&mut self, control: Control) {
@@ -165,18 +173,14 @@ impl Ticker {
         });
     }
 
-    /// System time is known only by the kernel's tick, and belongs where that tick came. Beside a perf
-    /// clock, no tick is of interest before the first that could complete a period of it.
+    /// System time is known only by the kernel's tick, and belongs where that tick came. No tick is
+    /// of interest before the first that could complete a period.
     fn posix_interval_ns(&self) -> u64 {
+        let [user_ns, kernel_ns] = self.skipped_ns;
         let wanted_ns = match self.pacer {
-            Pacer::Perf(_) if posix::counts_system_time() => {
-                self.period_ns.saturating_sub(self.skipped_ns[1])
-            }
-            // To tell where a tick has come, the one before it must be seen too.
-            Pacer::Tick { .. } if self.skipped_ns[0] == 0 => {
-                self.period_ns.saturating_sub(1_000_000_000 / u64::from(USUAL_TICK_HZ))
-            }
-            Pacer::Perf(_) | Pacer::Tick { .. } => 0,
+            Pacer::Perf(_) if !posix::counts_system_time() => 0,
+            Pacer::Perf(_) => self.period_ns.saturating_sub(kernel_ns),
+            Pacer::Tick(_) => self.period_ns.saturating_sub(user_ns.max(kernel_ns)),
             Pacer::Posix => self.period_ns,
         };
         wanted_ns.max(SHORTEST_INTERVAL_NS)
@@ -197,17 +201,18 @@ impl Ticker {
         if (period_ns, wants_ticks) == (self.period_ns, had_ticks) || !self.may_slow_down {
             return;
         }
+        self.catch_up();
         match self.pacer {
-            Pacer::Tick { .. } if wants_ticks => {}
-            _ if wants_ticks => {
-                self.pacer = Pacer::Tick { user_ns: self.read_ns(CpuClock::UserTicks) };
-                self.skipped_ns = [self.skipped_ns.iter().sum(), 0];
-            }
+            Pacer::Tick(_) if wants_ticks => {}
+            _ if wants_ticks => self.pacer = Pacer::Tick(Split::new(ticked_ns(self.thread))),
             Pacer::Posix => {}
             _ => match self.start_perf(period_ns) {
                 Some(perf) => self.pacer = perf,
                 // The next review asks again for a clock in the place of ticks.
-                None => return self.may_slow_down = had_ticks,
+                None => {
+                    self.may_slow_down = had_ticks;
+                    return;
+                }
             },
         }
         if wants_ticks != had_ticks {
@@ -215,33 +220,12 @@ impl Ticker {
             self.take_weight_ns();
         }
         self.period_ns = period_ns;
-        self.set_posix_interval();
-    }
-
-    /// The interval counts from now, so the system time up to now is taken in first.
-    fn set_posix_interval(&mut self) {
-        if matches!(self.pacer, Pacer::Perf(_)) {
-            self.skipped_ns[1] += self.take_weight_ns();
-        }
         self.posix.set_interval(self.posix_interval_ns());
     }
 
-    /// For a tick of the POSIX timer.
-    fn has_come_in_kernel(&mut self) -> bool {
-        match &mut self.pacer {
-            Pacer::Tick { user_ns } => {
-                let now_ns = read_ns(self.thread.clock(CpuClock::UserTicks)).unwrap_or(0);
-                std::mem::replace(user_ns, now_ns) == now_ns
-            }
-            Pacer::Perf(_) => true,
-            Pacer::Posix => false,
-        }
-    }
-
     pub fn on_tick(&mut self, handlers: &Handlers, source: Source, registers: &Registers) {
-        let (context, is_in_kernel) =
-            (self.context, source == Source::Posix && self.has_come_in_kernel());
-        let tick = |weight_ns| Tick { weight_ns, registers, is_in_kernel, context };
+        let context = self.context;
+        let tick = |weight_ns| Tick { weight_ns, registers, is_in_kernel: false, context };
         match (self.phase, (handlers.control)()) {
             (_, Control::Off) if (handlers.after_end)(&tick(0)) => {
                 (self.pacer, self.phase) = (Pacer::Posix, Phase::Ending);
@@ -255,8 +239,8 @@ impl Ticker {
             }
             (Phase::Obeying(Control::On), Control::On) => {
                 let interval_ns = self.posix_interval_ns();
-                if let Some(weight_ns) = self.weigh(source, is_in_kernel) {
-                    self.sample(|| (handlers.tick)(&tick(weight_ns)));
+                if let Some((weight_ns, is_in_kernel)) = self.weigh(source) {
+                    self.sample(|| (handlers.tick)(&Tick { is_in_kernel, ..tick(weight_ns) }));
                     // The perf clock fires in the kernel too, and costs as much there.
                     let count = (weight_ns / self.period_ns).max(1) as u32;
                     pace::count_samples(count);
@@ -267,7 +251,7 @@ impl Ticker {
                     }
                 }
                 if source == Source::Posix && self.posix_interval_ns() != interval_ns {
-                    self.set_posix_interval();
+                    self.posix.set_interval(self.posix_interval_ns());
                 }
             }
             (Phase::Obeying(Control::Paused), Control::Paused) => {}
@@ -279,23 +263,23 @@ impl Ticker {
         }
     }
 
-    /// `None` for a tick that takes no sample.
-    fn weigh(&mut self, source: Source, is_in_kernel: bool) -> Option<u64> {
+    /// A sample's weight, and whether it is in the kernel. `None` for a tick that takes none.
+    fn weigh(&mut self, source: Source) -> Option<(u64, bool)> {
         let is_stale = self.next_is_stale;
         self.next_is_stale = is_stale && signal::is_pending();
-        let weight_ns = match source {
-            Source::Posix => self.take_weight_ns(),
-            Source::Perf if is_stale => 0,
-            Source::Perf => self.period_ns,
+        let is_in_kernel = match source {
+            Source::Posix => self.catch_up()?,
+            Source::Perf if is_stale => return None,
+            Source::Perf => {
+                self.skipped_ns[0] += self.period_ns;
+                false
+            }
         };
-        let (is_ticked, has_seen_last) =
-            (self.is_paced_by_ticks(), self.posix_interval_ns() == SHORTEST_INTERVAL_NS);
-        let skipped_ns = &mut self.skipped_ns[usize::from(is_in_kernel && !is_ticked)];
-        *skipped_ns += weight_ns;
-        let is_whole = *skipped_ns >= self.period_ns;
-        let is_due = weight_ns > 0
-            && if is_ticked { is_whole && has_seen_last } else { is_whole || !is_in_kernel };
-        (is_due && now_ns() >= self.rest_until_ns).then(|| std::mem::take(skipped_ns))
+        let may_be_early = is_in_kernel || self.is_paced_by_ticks();
+        let skipped_ns = &mut self.skipped_ns[usize::from(is_in_kernel)];
+        let is_due = !may_be_early || *skipped_ns >= self.period_ns;
+        (is_due && now_ns() >= self.rest_until_ns)
+            .then(|| (std::mem::take(skipped_ns), is_in_kernel))
     }
 
     /// The handler's own time advances the clock. If one that is slower than the period did not

@@ -53,16 +53,22 @@ fn phases_have_their_shares() {
     sampled_on_every_build(&["--rate", "1000"], "programs/phases.lua", |run| check_phases(&run));
 }
 
-/// Gives the part of its CPU time that was sampled, and how often it was without a perf clock.
-fn check_restless(run: &Recorded) -> (f64, f64) {
-    let [works @ .., ("total", total), ("clockless", clockless)] = &run.figures()[..] else {
+/// Two works have the shares that they have timed. Gives the part of the CPU time that was sampled.
+fn check_works(run: &Recorded, figures: &[(&str, f64)], tolerance: f64) -> f64 {
+    let [one, other, ("total", total), ..] = figures else {
         panic!("{}{}", run.stdout, run.stderr)
     };
     let [first, second] =
-        [0, 1].map(|at| time_share(&run.profile, |_, names| names.contains(&works[at].0)));
-    let (share, true_share) = (first / (first + second), works[0].1 / (works[0].1 + works[1].1));
-    assert!((share - true_share).abs() < 0.07, "{share} for {true_share}");
-    (Hot::time(&run.profile).total().amount / (total * 1e9), *clockless)
+        [one, other].map(|work| time_share(&run.profile, |_, names| names.contains(&work.0)));
+    let (share, true_share) = (first / (first + second), one.1 / (one.1 + other.1));
+    assert!((share - true_share).abs() < tolerance, "{share} for {true_share}");
+    Hot::time(&run.profile).total().amount / (total * 1e9)
+}
+
+/// Gives the part of its CPU time that was sampled, and how often it was without a perf clock.
+fn check_restless(run: &Recorded) -> (f64, f64) {
+    let figures = run.figures();
+    (check_works(run, &figures, 0.07), figures[3].1)
 }
 
 #[test]
@@ -86,6 +92,15 @@ fn a_thread_that_sleeps_all_the_time_loses_its_perf_clock_and_keeps_its_shares()
     );
     // The kernel's tick would meet this one always in the same place, or never.
     sampled(|| run(&[], "punctually"), |run| _ = check_restless(&run));
+}
+
+#[test]
+fn a_long_system_call_keeps_its_time_also_when_the_rate_has_fallen() {
+    let run = || record(&[], LuaJit::upstream().command().arg(file("programs/long_calls.lua")));
+    sampled(run, |run| {
+        let ratio = check_works(&run, &run.figures(), 0.04);
+        assert!((0.9..1.1).contains(&ratio), "{ratio}");
+    });
 }
 
 /// As a container does, the program forbids the system call and then runs the real one.
