@@ -52,6 +52,7 @@ pub struct JournalOrigin {
     pub epoch_ns: u64,
     /// False with `--no-source`.
     pub keep_source: bool,
+    pub all_traces: bool,
     /// For a VM that samples the calls, and so leaves it to the decoder which are recorded.
     pub capture: Option<Capture>,
 }

@@ -29,7 +29,15 @@ impl<D: Decoder, W: Write> Transcript<D, W> {
         let (pid, command, epoch_ns) = (std::process::id(), run.command.clone(), now_ns());
         decoder.open(
             Self::JOURNAL,
-            JournalOrigin { host, pid, command, epoch_ns, keep_source: true, capture: None },
+            JournalOrigin {
+                host,
+                pid,
+                command,
+                epoch_ns,
+                keep_source: true,
+                all_traces: false,
+                capture: None,
+            },
         );
         let builder = Builder::new(Run { started_unix_ns, ..run });
         Ok(Self { decoder, builder, writer: Writer::new(output)?, epoch_ns })

@@ -49,6 +49,9 @@ pub struct Function {
 }
 
 impl Function {
+    /// The mark of one that is in a trace whose bytecode was not kept.
+    pub const TRACED: &str = "traced";
+
     pub fn named(name: impl Into<String>, kind: FunctionKind) -> Self {
         Self { name: name.into(), kind, ..Self::default() }
     }

@@ -85,6 +85,8 @@ fn judge<'a>(
         let mut steps = trace.body.iter().flat_map(|body| &body.steps);
         is_ours(trace.start) || steps.any(|step| is_ours(step.place))
     };
+    let is_marked =
+        |id: &FunctionId| profile.functions[*id].marks.contains(&Function::TRACED.into());
     let both: Tally = [compiled, interpreted].into_iter().sum();
     let verdict = match interpreted.share_of(both) {
         share if both.count >= FEWEST_SAMPLES && share > MOST_INTERPRETED => {
@@ -92,7 +94,9 @@ fn judge<'a>(
         }
         share if both.count >= FEWEST_SAMPLES => Verdict::Compiled(Some(share)),
         _ if blacklisting.is_some() => Verdict::Blacklisted,
-        _ if profile.traces.values().any(has_it) => Verdict::Compiled(None),
+        _ if ids.iter().any(is_marked) || profile.traces.values().any(has_it) => {
+            Verdict::Compiled(None)
+        }
         _ => Verdict::InNoTrace,
     };
     (verdict, abort)

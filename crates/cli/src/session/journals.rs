@@ -56,6 +56,7 @@ impl Journals {
         let origin = JournalOrigin {
             host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             epoch_ns: clock::now_ns(),
+            all_traces: request.all_traces,
             keep_source: request.keep_source,
             capture: sampled_capture.cloned(),
             ..JournalOrigin::default()

@@ -30,7 +30,7 @@ fn luacheck_is_unchanged_and_all_its_events_are_recorded() {
             luajit.name
         );
         let detailed = run.traces().iter().filter(|trace| trace.body.is_some()).count();
-        assert!(detailed > 500 && (flushes > 0 || options.is_empty() || detailed == traces));
+        assert!(detailed > 500 && (options.is_empty() || detailed == traces));
         assert_eq!(detailed < traces, run.warns("trace-detail-capped"));
         let has_body = |id: TraceId| run.profile.traces[id].body.is_some();
         let parent = |id: &TraceId| run.profile.traces[*id].origin.parent();

@@ -100,7 +100,14 @@ impl Attached {
                 let (command, keep_source) = (vec![node], self.keep_source);
                 self.decoder.open(
                     own(journal),
-                    JournalOrigin { host, pid, command, epoch_ns, keep_source, capture: None },
+                    JournalOrigin {
+                        host,
+                        pid,
+                        command,
+                        epoch_ns,
+                        keep_source,
+                        ..Default::default()
+                    },
                 );
                 self.open.push(own(journal));
             }

@@ -32,6 +32,7 @@ pub struct LuaFunction {
     /// It still has no better name than `anonymous`.
     nameless: AtomicBool,
     marked_jit_off: AtomicBool,
+    marked_traced: AtomicBool,
 }
 
 #[derive(Default)]
@@ -72,9 +73,16 @@ impl Library {
             let known = self.functions.entry(hasher.finish()).or_default();
             let function = known.upgrade().unwrap_or_else(|| {
                 let (id, chunk) = (OnceLock::new(), chunk.clone());
-                let [nameless, marked_jit_off] = [false; 2].map(AtomicBool::new);
-                let function =
-                    Arc::new(LuaFunction { prototype, chunk, name, id, nameless, marked_jit_off });
+                let [nameless, marked_jit_off, marked_traced] = [false; 3].map(AtomicBool::new);
+                let function = Arc::new(LuaFunction {
+                    prototype,
+                    chunk,
+                    name,
+                    id,
+                    nameless,
+                    marked_jit_off,
+                    marked_traced,
+                });
                 *known = Arc::downgrade(&function);
                 self.recent[0].push(function.clone());
                 function
@@ -231,6 +239,12 @@ impl LuaFunction {
     pub fn mark_jit_off(&self, out: &mut Builder) {
         if let Some(id) = self.id.get().filter(|_| !self.marked_jit_off.swap(true, Relaxed)) {
             out.push(Fact::Mark(*id, "jit-off".into()));
+        }
+    }
+
+    pub fn mark_traced(&self, out: &mut Builder) {
+        if let Some(id) = self.id.get().filter(|_| !self.marked_traced.swap(true, Relaxed)) {
+            out.push(Fact::Mark(*id, Function::TRACED.into()));
         }
     }
 }

@@ -164,6 +164,13 @@ impl Resolver<'_> {
         }
     }
 
+    pub fn mark_traced(&mut self, function: FunctionWord) {
+        if let Some(lua) = self.known.prototypes.get(&function.0) {
+            self.library.id(lua, &self.known.vocabulary.bytecode, self.out);
+            lua.mark_traced(self.out);
+        }
+    }
+
     fn define(&mut self, function: FunctionWord) -> FunctionId {
         let known = &mut *self.known;
         let mut other = |name: String, vm_name: String, kind| {

@@ -79,16 +79,18 @@ impl Scene<'_> {
         let loops = kind != "stitch" && kind != "return" && kind != "interpreter" && link == 0;
         let linked =
             if loops { Some(id) } else { self.state.traces.get(&link).map(|trace| trace.id) };
-        let stored = match self.state.has_hit_limit {
+        let stored = match self.state.has_hit_limit && !self.process.origin.all_traces {
             _ if is_outline => false,
             true => self.budget.spend_after_flush(at_ns, record.0.len()),
             false => self.budget.spend(at_ns, record.0.len()),
         };
         if !stored {
             let message = "the program compiled so much that later traces keep their bytecode, IR \
-                           and machine code only if they had a sample, or in some cases lasted to the end; \
-                           see --all-traces";
+                           and machine code only if they had a sample, or in some cases lasted to the end";
             self.functions.out.warn("trace-detail-capped", message);
+            for steps in raw.steps.chunk_by(|one, next| one.function == next.function) {
+                self.functions.mark_traced(steps[0].function);
+            }
         }
         let place = self.functions.place(start.function, start.pc);
         let trace = Trace {
