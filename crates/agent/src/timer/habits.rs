@@ -8,7 +8,8 @@ use vmscope_target::clock::{CpuClock, Tid, now_ns, read_ns};
 
 use super::perf;
 
-/// The least CPU time between two verdicts.
+/// The CPU time before the first verdict, and the least between two.
+const FIRST_REVIEW_NS: u64 = 40_000_000;
 const REVIEW_NS: u64 = 100_000_000;
 const PERIODS_PER_REVIEW: u64 = 32;
 const MANY_SWITCHES_PER_SECOND: f64 = 2000.0;
@@ -44,7 +45,10 @@ impl Habits {
     /// Whether ticks suit the calling thread, if a verdict is due.
     pub fn review(&mut self, thread: Tid, period_ns: u64) -> Option<bool> {
         (self.until_review_ns == 0).then_some(())?;
-        self.until_review_ns = REVIEW_NS.max(PERIODS_PER_REVIEW * period_ns);
+        self.until_review_ns = match self.last {
+            Some(_) => REVIEW_NS.max(PERIODS_PER_REVIEW * period_ns),
+            None => FIRST_REVIEW_NS,
+        };
         Some(self.suit_ticks(Counts {
             at_ns: now_ns(),
             process_cpu_ns: read_ns(libc::CLOCK_PROCESS_CPUTIME_ID)?,

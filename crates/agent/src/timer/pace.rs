@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The rate halves after so many samples, and again each time that their number has doubled.
-const FIRST_SAMPLES: u32 = 125;
+const FIRST_SAMPLES: u32 = 100;
 /// What a thread has run since its last sample is lost when it ends. So a new one starts at the first
 /// rate, and halves it after each so many of its own samples, until it has the process's.
 const OWN_SAMPLES: u32 = 8;
@@ -52,7 +52,7 @@ pub fn slowed_hz(first_hz: u32, least_hz: u32, samples: u32) -> u32 {
 
 #[test]
 fn the_rate_halves_down_to_its_floor() {
-    let rates = |least_hz| [124, 125, 250, 999, u32::MAX].map(|it| slowed_hz(1000, least_hz, it));
+    let rates = |least_hz| [99, 100, 200, 799, u32::MAX].map(|it| slowed_hz(1000, least_hz, it));
     assert_eq!(rates(32), [1000, 500, 250, 125, 32]);
     assert_eq!(rates(u32::MAX), [1000; 5]);
 }
