@@ -87,8 +87,14 @@ pub(crate) struct Stored {
 }
 
 impl Stored {
-    pub fn decompress(&self) -> Result<Vec<u8>, Damage> {
-        zstd::bulk::decompress(&self.bytes, self.chunk_bytes).map_err(|_| Damage::Malformed)
+    /// Made apart from [`Stored::decompress`], so that another thread can fill this thread's memory.
+    pub fn room(&self) -> Vec<u8> {
+        Vec::with_capacity(self.chunk_bytes)
+    }
+
+    pub fn decompress(&self, mut room: Vec<u8>) -> Result<Vec<u8>, Damage> {
+        zstd::zstd_safe::decompress(&mut room, &self.bytes).map_err(|_| Damage::Malformed)?;
+        Ok(room)
     }
 }
 

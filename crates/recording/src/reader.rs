@@ -89,13 +89,16 @@ impl<'scope> Opening<'scope> {
     fn begin(stored: Stored, scope: &'scope Scope<'scope, '_>) -> Self {
         let stored = Arc::new(stored);
         let large = Some(stored.clone()).filter(|it| it.chunk_bytes >= LARGE_CHUNK_BYTES);
-        let help = |it: Arc<Stored>| Builder::new().spawn_scoped(scope, move || it.decompress());
+        let help = |it: Arc<Stored>| {
+            let room = it.room();
+            Builder::new().spawn_scoped(scope, move || it.decompress(room))
+        };
         Self { stored, helper: large.and_then(|it| help(it).ok()) }
     }
 
     fn finish(self) -> Result<Vec<u8>, Damage> {
         let helped = self.helper.and_then(|helper| helper.join().ok());
-        helped.unwrap_or_else(|| self.stored.decompress())
+        helped.unwrap_or_else(|| self.stored.decompress(self.stored.room()))
     }
 }
 

@@ -9,7 +9,6 @@ pub fn prefer_for_heap() {
         const BYTES: libc::c_int = 64 << 20;
         const HUGE_PAGE_BYTES: usize = 2 << 20;
         const USUAL_PAD_BYTES: libc::c_int = 128 << 10;
-        libc::mallopt(libc::M_ARENA_MAX, 1);
         libc::mallopt(libc::M_MMAP_THRESHOLD, BYTES / 8);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * BYTES);
         libc::mallopt(libc::M_TOP_PAD, BYTES);

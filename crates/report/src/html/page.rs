@@ -16,7 +16,7 @@ pub struct Block(String);
 
 impl Block {
     pub fn new(name: &str, value: &impl Serialize) -> io::Result<Self> {
-        let compressor = ZlibEncoder::new(Vec::new(), Compression::new(3));
+        let compressor = ZlibEncoder::new(Vec::new(), Compression::new(2));
         let mut json = BufWriter::with_capacity(1 << 16, compressor);
         serde_json::to_writer(&mut json, value)?;
         let mut element = format!("<script type=\"text/plain\" id=\"{name}\">");
