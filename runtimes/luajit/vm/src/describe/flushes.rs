@@ -17,7 +17,7 @@ fn identity(trace: Trace<'_>) -> Option<u64> {
 }
 
 impl Tracked {
-    pub(super) fn highest(&self) -> u16 {
+    fn highest(&self) -> u16 {
         (self.highest_trace.load(Relaxed) >> NUMBER_SHIFT) as u16
     }
 

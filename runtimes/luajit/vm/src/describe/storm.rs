@@ -1,5 +1,7 @@
 //! Notices when traces come by the thousand, as in a flush loop, and completes their outlines later.
 
+use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
 
@@ -15,8 +17,14 @@ pub struct Storm {
     second_start_ns: AtomicU64,
     traces: AtomicU16,
     goes_on: AtomicBool,
-    has_been: AtomicBool,
+    outlined: [OnceLock<Box<[Extent]>>; BLOCKS],
 }
+
+/// Where the code lay of the last outline with some number: the low half of its address, below its length.
+/// Reading the VM's own traces would take a system call for each.
+type Extent = AtomicU64;
+const BLOCKS: usize = 32;
+const BLOCK_TRACES: usize = (1 << u16::BITS) / BLOCKS;
 
 impl Storm {
     /// Counts a new trace, and tells whether it is one of a storm.
@@ -29,8 +37,25 @@ impl Storm {
             traces = 0;
         }
         self.traces.store(traces.saturating_add(1), Relaxed);
-        let is_storm = traces >= MANY_TRACES || self.goes_on.load(Relaxed);
-        is_storm.then(|| self.has_been.store(true, Relaxed)).is_some()
+        traces >= MANY_TRACES || self.goes_on.load(Relaxed)
+    }
+
+    pub fn note_outline(&self, number: u16, code: Range<usize>) {
+        let new = || (0..BLOCK_TRACES).map(|_| Extent::new(0)).collect();
+        let block = self.outlined[usize::from(number) / BLOCK_TRACES].get_or_init(new);
+        let extent = (code.len() as u64) << 32 | u64::from(code.start as u32);
+        block[usize::from(number) % BLOCK_TRACES].store(extent, Relaxed);
+    }
+
+    /// The numbers of the outlines whose start and length fit. A flush may have taken them since.
+    fn outlines(&self, fits: impl Fn(u32, u32) -> bool) -> impl Iterator<Item = u16> {
+        let blocks = self.outlined.iter().zip((0..).step_by(BLOCK_TRACES));
+        let extents =
+            blocks.filter_map(|(block, first)| Some(block.get()?.iter().zip(first..))).flatten();
+        extents.filter_map(move |(extent, number): (_, usize)| {
+            let extent = extent.load(Relaxed);
+            (extent != 0 && fits(extent as u32, (extent >> 32) as u32)).then_some(number as u16)
+        })
     }
 }
 
@@ -38,25 +63,19 @@ impl Describer<'_> {
     /// Sends the rest of the trace that has one of the addresses, if that may have only an outline.
     /// The VM names none while it collects, and in a trace's first instructions the one before.
     pub(super) fn trace_at(&self, named: u16, addresses: [usize; 2]) -> Option<()> {
-        const STRIDE: usize = 32;
-        let code = |number| self.find_trace(number).and_then(Trace::machine_code);
         let has_one = |number: &u16| {
-            code(*number).is_some_and(|code| addresses.iter().any(|address| code.contains(address)))
+            let code = self.find_trace(*number).and_then(Trace::machine_code);
+            code.is_some_and(|code| addresses.iter().any(|address| code.contains(address)))
         };
-        (self.state.storm.has_been.load(Relaxed) && !has_one(&named)).then_some(())?;
-        // Each trace's code usually lies just below that of the one before.
-        let distance = |number: &u16| {
-            let end = code(*number).map_or(0, |code| code.end);
-            addresses.map(|address| end.wrapping_sub(address)).into_iter().min()
-        };
-        let highest = self.state.highest();
-        let nearest = (1..=highest).step_by(STRIDE).min_by_key(distance)?;
-        self.older_trace((nearest..=highest).chain(1..nearest).find(has_one)?)
+        let may_have_one =
+            |start, length| addresses.iter().any(|it| (*it as u32).wrapping_sub(start) < length);
+        (!has_one(&named)).then_some(())?;
+        self.older_trace(self.state.storm.outlines(may_have_one).find(has_one)?)
     }
 
     /// Sends the rest of the first traces that no flush has taken.
     pub fn survivors(&self) {
-        let first = 1..=self.state.highest().min(MANY_TRACES);
+        let first = self.state.storm.outlines(|_, _| true).take_while(|it| *it <= MANY_TRACES);
         let outlined = first.filter(|number| self.has_outline(*number));
         outlined.for_each(|number| _ = self.older_trace(number));
     }
@@ -70,4 +89,17 @@ fn a_storm_starts_after_many_traces_and_ends_with_a_calm_second() {
     };
     let seconds = [(5, 1000), (6, 1500), (7, 70_000), (8, 900), (9, 900), (10, 1001), (12, 5)];
     assert_eq!(seconds.map(outlined), [0, 500, 70_000, 900, 0, 1, 0]);
+}
+
+#[test]
+fn an_outline_is_found_by_its_code_until_its_number_is_used_again() {
+    let storm = Storm::default();
+    let at = |address: u32| {
+        Vec::from_iter(storm.outlines(|start, length| address.wrapping_sub(start) < length))
+    };
+    storm.note_outline(u16::MAX, 0x1_ffff_fff0..0x2_0000_0010);
+    storm.note_outline(7, 0x100..0x200);
+    assert_eq!([8, 0x10, 0x1ff].map(at), [&[u16::MAX][..], &[], &[7]]);
+    storm.note_outline(7, 0x300..0x400);
+    assert_eq!([0x1ff, 0x300].map(at), [&[][..], &[7]]);
 }

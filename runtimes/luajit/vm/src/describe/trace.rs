@@ -109,6 +109,9 @@ impl<'a> Describer<'a> {
         let may_wait =
             fresh.has_all_steps && self.outlet.may_outline() && self.state.storm.admits(at);
         let form = if may_wait { Form::Outline } else { Form::Fresh };
+        if may_wait {
+            self.state.storm.note_outline(trace.number()?, trace.machine_code()?);
+        }
         // A side trace is read beside its parent, and its samples will not ask for that.
         if form == Form::Fresh && self.has_outline(fresh.start.parent) {
             self.with_checks().older_trace(fresh.start.parent);
