@@ -73,16 +73,15 @@ struct Column<'a> {
 
 /// With the names that Go gives them, which is how other tools know them.
 fn columns<'a>(profile: &'a Profile, metrics: &[MetricId]) -> Vec<Column<'a>> {
-    let mut columns = Vec::new();
+    let mut columns = Vec::<Column<'_>>::new();
     for &metric in metrics {
         let Metric { name, unit, .. } = &profile.metrics[metric];
+        let has_in_use = columns.iter().any(|column| column.name == proto::IN_USE);
         let name = match (name.as_str(), profile.run.clock) {
             (Metric::TIME, Clock::Cpu) => "cpu",
             (Metric::TIME, Clock::Wall) => "wall",
             (Metric::ALLOCATED, _) => proto::ALLOCATED,
-            (Metric::LIVE | Metric::RETAINED, _) if !has_column(&columns, proto::IN_USE) => {
-                proto::IN_USE
-            }
+            (Metric::LIVE | Metric::RETAINED, _) if !has_in_use => proto::IN_USE,
             (name, _) => name,
         };
         let scale = Scale::of(profile, metric);
@@ -97,10 +96,6 @@ fn columns<'a>(profile: &'a Profile, metrics: &[MetricId]) -> Vec<Column<'a>> {
         }
     }
     columns
-}
-
-fn has_column(columns: &[Column<'_>], name: &str) -> bool {
-    columns.iter().any(|column| column.name == name)
 }
 
 struct Row {

@@ -235,14 +235,8 @@ impl Reader {
                 profile.stacks.insert(id, Stack { caller: stack_of(node.parent), frame });
             }
             if node.own > 0.0 {
-                let context = Context::new(thread, stack, State::Unknown);
-                profile.samples.push(Sample {
-                    at_ns: 0,
-                    context,
-                    metric,
-                    count: 0,
-                    amount: node.own,
-                });
+                let (context, amount) = (Context::new(thread, stack, State::Unknown), node.own);
+                profile.samples.push(Sample { at_ns: 0, context, metric, count: 0, amount });
             }
         }
         profile

@@ -12,9 +12,13 @@ use crate::proto;
 /// No file system has longer names, and each of a library's functions gets a copy.
 const LONGEST_FILE_NAME: usize = 255;
 
-pub fn text(tables: &proto::Profile, index: i64) -> Result<Cow<'_, str>, ImportError> {
+fn bytes(tables: &proto::Profile, index: i64) -> Result<&Vec<u8>, ImportError> {
     let bytes = usize::try_from(index).ok().and_then(|index| tables.string_table.get(index));
-    Ok(String::from_utf8_lossy(bytes.ok_or_else(|| damaged(format!("string {index} is missing")))?))
+    bytes.ok_or_else(|| damaged(format!("string {index} is missing")))
+}
+
+pub fn text(tables: &proto::Profile, index: i64) -> Result<Cow<'_, str>, ImportError> {
+    Ok(String::from_utf8_lossy(bytes(tables, index)?))
 }
 
 /// The frames of each location, outermost first.
@@ -82,10 +86,7 @@ pub fn locations(
 fn libraries(tables: &proto::Profile) -> Result<FxHashMap<u64, String>, ImportError> {
     let mut libraries = FxHashMap::default();
     for mapping in tables.mapping.iter().filter(|mapping| mapping.memory_limit > 0) {
-        let path =
-            usize::try_from(mapping.filename).ok().and_then(|at| tables.string_table.get(at));
-        let path =
-            path.ok_or_else(|| damaged(format!("string {} is missing", mapping.filename)))?;
+        let path = bytes(tables, mapping.filename)?;
         let end = &path[path.len().saturating_sub(LONGEST_FILE_NAME)..];
         let name = end.rsplit(|byte| b"/\\".contains(byte)).next().unwrap_or_default();
         if !name.is_empty() {

@@ -38,11 +38,8 @@ pub fn read(input: &mut dyn Read, name: &str) -> Result<Profile, ImportError> {
     survey::check(&bytes)?;
     let tables = read_tables(&bytes)?;
     let mut reader = Reader::new(&tables, name)?;
-    let mut rest = bytes.as_slice();
-    while let Some(field) = next_field(&mut rest) {
-        if field.tag == proto::SAMPLE_TAG {
-            reader.sample(&proto::Sample::decode(field.content).map_err(damaged)?)?;
-        }
+    for sample in survey::entries(&bytes, proto::SAMPLE_TAG) {
+        reader.sample(&sample?)?;
     }
     Ok(reader.imported.builder.finish())
 }
@@ -99,11 +96,8 @@ fn columns(tables: &proto::Profile) -> Result<(Vec<Column>, Clock), ImportError>
         let name = if is_taken(known) { format!("{known}-{position}") } else { known.into() };
         let unit = if factor.is_some() { "ns".into() } else { unit.into() };
         let method = if name == Metric::CALLS { Method::Counted } else { Method::Sampled };
-        columns.push(Column {
-            position,
-            metric: Metric { name, unit, method },
-            factor: factor.unwrap_or(1.0),
-        });
+        let metric = Metric { name, unit, method };
+        columns.push(Column { position, metric, factor: factor.unwrap_or(1.0) });
     }
     Ok((columns, clock))
 }
@@ -180,14 +174,6 @@ impl<'a> Reader<'a> {
             }
             None => None,
         };
-        Ok(Context {
-            thread,
-            stack: None,
-            state: state.unwrap_or(State::Unknown),
-            site: None,
-            activity,
-            span: None,
-            size: None,
-        })
+        Ok(Context { activity, ..Context::new(thread, None, state.unwrap_or(State::Unknown)) })
     }
 }

@@ -30,7 +30,7 @@ pub fn check(bytes: &[u8]) -> Result<(), ImportError> {
 }
 
 /// The entries with this tag.
-fn entries<M: Message + Default>(
+pub fn entries<M: Message + Default>(
     mut rest: &[u8],
     tag: u64,
 ) -> impl Iterator<Item = Result<M, ImportError>> {

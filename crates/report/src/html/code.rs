@@ -5,9 +5,9 @@ use std::io;
 
 use vmscope_model::{Function, Order, SourceId};
 
+use super::Subject;
 use super::page::{Block, Page};
 use super::shape::index;
-use super::{Limits, Subject};
 
 /// What one block covers. Functions that have no source share the last one.
 struct Unit<'a> {
@@ -33,11 +33,7 @@ fn units<'a>(subject: &Subject<'a>) -> Vec<Unit<'a>> {
     subject.ranking.sources.iter().copied().map(Some).chain([None]).map(unit).collect()
 }
 
-pub fn write_listings(
-    page: &mut Page<'_>,
-    subject: &Subject<'_>,
-    limits: &Limits,
-) -> io::Result<()> {
+pub fn write_listings(page: &mut Page<'_>, subject: &Subject<'_>) -> io::Result<()> {
     let mut omitted = 0;
     for unit in units(subject) {
         let code = |function: &'_ Function| {
@@ -54,7 +50,7 @@ pub fn write_listings(
             unit.functions.iter().map(|(position, function)| (position, code(function))).collect();
         let listing = object! { text: unit.text, functions: functions };
         let block = Block::new(&format!("code-{}", unit.name), &listing)?;
-        if !page.add_within(limits.code_until, block)? {
+        if !page.add_within(subject.limits.code_until, block)? {
             omitted += 1;
         }
     }
@@ -65,12 +61,7 @@ pub fn write_listings(
 }
 
 /// Links each instruction to where the first `detailed` traces recorded it.
-pub fn write_links(
-    page: &mut Page<'_>,
-    subject: &Subject<'_>,
-    detailed: usize,
-    limits: &Limits,
-) -> io::Result<()> {
+pub fn write_links(page: &mut Page<'_>, subject: &Subject<'_>, detailed: usize) -> io::Result<()> {
     let profile = subject.profile;
     let mut recorded = vec![Vec::new(); profile.functions.len()];
     for (rank, id) in subject.ranking.traces.iter().take(detailed).enumerate() {
@@ -99,7 +90,7 @@ pub fn write_links(
             }
         }
         let block = || Block::new(&format!("links-{}", unit.name), &functions);
-        if !functions.is_empty() && !page.add_within(limits.links_until, block()?)? {
+        if !functions.is_empty() && !page.add_within(subject.limits.links_until, block()?)? {
             omitted += 1;
         }
     }

@@ -73,14 +73,14 @@ pub fn write_diff(out: &mut dyn Write, diff: &Diff<'_>, files: [&str; 2]) -> io:
 fn write_within(out: &mut dyn Write, report: &Report<'_>, limits: &Limits) -> io::Result<()> {
     let Report { profile, findings, dialects, .. } = *report;
     let ranking = Ranking::new(profile, findings, limits);
-    let subject = Subject { profile, findings, dialects, ranking };
+    let subject = Subject { profile, findings, dialects, ranking, limits };
     let mut page = Page::start(out)?;
-    overview::write(&mut page, &subject, report, limits)?;
+    overview::write(&mut page, &subject, report)?;
     instructions::write(&mut page, profile, limits)?;
-    code::write_listings(&mut page, &subject, limits)?;
-    traces::write_aborts(&mut page, &subject, limits)?;
-    let detailed = traces::write_traces(&mut page, &subject, limits)?;
-    code::write_links(&mut page, &subject, detailed, limits)?;
+    code::write_listings(&mut page, &subject)?;
+    traces::write_aborts(&mut page, &subject)?;
+    let detailed = traces::write_traces(&mut page, &subject)?;
+    code::write_links(&mut page, &subject, detailed)?;
     page.finish()
 }
 
@@ -90,6 +90,7 @@ struct Subject<'a> {
     findings: &'a [Finding],
     dialects: &'a [&'a dyn Dialect],
     ranking: Ranking,
+    limits: &'a Limits,
 }
 
 impl<'a> Subject<'a> {

@@ -15,18 +15,13 @@ use super::page::Page;
 use super::samples::Samples;
 use super::shape::{index, line, lower_case};
 use super::stacks::CallTree;
-use super::{Limits, Subject, groups, levels, spans};
+use super::{Subject, groups, levels, spans};
 use crate::{Report, Sort};
 
 const GAP_FRAME: &str = "(rare callers)";
 
-pub fn write(
-    page: &mut Page<'_>,
-    subject: &Subject<'_>,
-    report: &Report<'_>,
-    limits: &Limits,
-) -> io::Result<()> {
-    let Subject { profile, ranking, .. } = subject;
+pub fn write(page: &mut Page<'_>, subject: &Subject<'_>, report: &Report<'_>) -> io::Result<()> {
+    let Subject { profile, ranking, limits, .. } = subject;
     let tree = CallTree::new(profile, &ranking.stack_heat, limits.stack_rows);
     let lines = report.own_lines();
     let mut contexts = Contexts::new(subject, &tree, &lines);

@@ -5,9 +5,9 @@ use std::{io, thread};
 use serde::Serialize;
 use vmscope_model::{IrRow, MachineRow, Numbering, Profile, Step, TraceBody, TraceId};
 
+use super::Subject;
 use super::page::{Block, Page};
 use super::shape::index;
-use super::{Limits, Subject};
 
 /// The viewer finds a trace's block by this number.
 const PER_BLOCK: usize = 64;
@@ -18,12 +18,8 @@ const REFERENCE: char = '\u{fffc}';
 type Words = Numbering<String>;
 
 /// Returns how many of the hottest traces are in the page.
-pub fn write_traces(
-    page: &mut Page<'_>,
-    subject: &Subject<'_>,
-    limits: &Limits,
-) -> io::Result<usize> {
-    let traces = &subject.ranking.traces;
+pub fn write_traces(page: &mut Page<'_>, subject: &Subject<'_>) -> io::Result<usize> {
+    let (traces, limits) = (&subject.ranking.traces, subject.limits);
     let cold_until = limits.traces_until.min(page.bytes() + limits.cold_trace_bytes);
     let limit = |first| match first < subject.ranking.warm_traces {
         true => limits.traces_until,
@@ -43,8 +39,8 @@ pub fn write_traces(
     Ok(written)
 }
 
-pub fn write_aborts(page: &mut Page<'_>, subject: &Subject<'_>, limits: &Limits) -> io::Result<()> {
-    let Subject { profile, ranking, .. } = subject;
+pub fn write_aborts(page: &mut Page<'_>, subject: &Subject<'_>) -> io::Result<()> {
+    let Subject { profile, ranking, limits, .. } = subject;
     let written = write_blocks(
         page,
         "aborts",

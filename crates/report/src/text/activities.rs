@@ -5,7 +5,7 @@ use vmscope_analysis::{Callers, Grouping, Tally, notable_activities};
 use vmscope_model::Name;
 
 use super::page::{Column, Page, Table, shortened};
-use super::{Scale, callers, shown_of, units};
+use super::{Scale, callers, units};
 use crate::Report;
 
 /// A C++ symbol can fill a screen.
@@ -39,11 +39,9 @@ pub fn write(page: &mut Page, report: &Report<'_>, callers: &Callers<'_>, scale:
             payers.entry(row.activity).or_default().extend(row.payer);
         }
     }
-    let shown = shown_of(report.rows(), activities.len());
-    let note = format!("{shown}{}; what the VM or native code did for your lines", scale.label());
-    page.heading("Activities", &note);
-    let mut table =
-        Table::new([Column::figure("self"), Column::figure(""), Column::text("activity")]);
+    let note = format!("{}; what the VM or native code did for your lines", scale.label());
+    page.list_heading("Activities", report.rows(), activities.len(), &note);
+    let mut table = Table::new(&["self", ""], [Column::text("activity")]);
     for (activity, amount) in activities.into_iter().take(report.rows()) {
         let tally = Tally::new(amount, 0);
         table.row([scale.share(tally), scale.amount(tally), shortened(&activity, WIDTH)]);

@@ -50,7 +50,7 @@ pub fn write_paths(page: &mut Page, report: &Report<'_>, callers: &Callers<'_>, 
     }
     let note = format!("{}; each with its nearest callers outside libraries", scale.label());
     page.heading("Hottest call paths", &note);
-    let mut table = Table::new([Column::figure("self"), Column::figure(""), Column::text("path")]);
+    let mut table = Table::new(&["self", ""], [Column::text("path")]);
     for path in paths {
         let mut lines: Vec<String> = Vec::new();
         for function in path.functions {

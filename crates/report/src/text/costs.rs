@@ -5,7 +5,7 @@ use vmscope_analysis::*;
 use vmscope_model::*;
 
 use super::page::{Column, Page, Table, shortened};
-use super::{Scale, activities, callers, shown_of, units};
+use super::{Scale, activities, callers, units};
 use crate::{Report, Sort};
 
 const BAR_WIDTH: f64 = 30.0;
@@ -55,24 +55,15 @@ fn meaning(state: State) -> &'static str {
 
 fn write_states(page: &mut Page, report: &Report<'_>, states: &ByState, scale: Scale<'_>) {
     page.heading("States of the VM", &scale.label());
-    let mut table = Table::new(
-        [Column::figure, Column::figure, Column::text, Column::text, Column::text]
-            .map(|column| column("")),
-    );
+    let mut table = Table::new(&["", ""], ["", "", ""].map(Column::text));
     for (state, tally) in states.ranked() {
         let bar = "█".repeat((tally.share_of(scale.whole) * BAR_WIDTH).round() as usize);
-        table.row([
-            scale.share(tally),
-            scale.amount(tally),
-            state.name().into(),
-            bar,
-            meaning(state).into(),
-        ]);
+        let (share, amount) = (scale.share(tally), scale.amount(tally));
+        table.row([share, amount, state.name().into(), bar, meaning(state).into()]);
         if state == State::Runnable {
-            throttling(report.profile)
-                .into_iter()
-                .take(report.rows())
-                .for_each(|it| table.note(it.into()));
+            for sentence in throttling(report.profile).into_iter().take(report.rows()) {
+                table.note(sentence.into());
+            }
         }
     }
     for (reason, states) in report.hot().unknown_reasons() {
@@ -110,26 +101,21 @@ fn write_functions(
         .filter(|(_, costs)| !costs.is_empty())
         .take(OTHER_METRICS)
         .collect();
-    let shown = shown_of(report.rows(), functions.len());
     let grouping = Grouping::of(profile);
     let order = if report.sort == Sort::Total { "by total, which" } else { "total" };
-    let note = format!("{shown}{}; {order} includes what it calls", scale.label());
-    page.heading(&format!("Hottest {}", grouping.plural()), &note);
+    let note = format!("{}; {order} includes what it calls", scale.label());
+    let title = format!("Hottest {}", grouping.plural());
+    page.list_heading(&title, report.rows(), functions.len(), &note);
     let figures = ["self", "", "total"].into_iter().chain(others.iter().map(|it| &*it.0.name));
     let words = [Column::text("state"), Column::text(grouping.noun()), Column::place("")];
-    let mut table = Table::new(figures.map(Column::figure).chain(words));
+    let mut table = Table::new(&Vec::from_iter(figures), words);
     let (payers, activities) = (callers.payers(), report.hot().function_activities());
     for (id, Cost { own, total }) in functions.iter().take(report.rows()) {
         let others = others.iter().map(|(metric, costs)| {
-            match costs.get(id).map_or(0.0, |cost| cost.own.sum().amount) {
-                calls
-                    if metric.name == Metric::CALLS
-                        && crate::is_uncounted(&profile.functions[*id], calls) =>
-                {
-                    String::new()
-                }
-                amount => units::amount(metric, amount),
-            }
+            let amount = costs.get(id).map_or(0.0, |cost| cost.own.sum().amount);
+            let is_uncounted = metric.name == Metric::CALLS
+                && crate::is_uncounted(&profile.functions[*id], amount);
+            if is_uncounted { String::new() } else { units::amount(metric, amount) }
         });
         let state = if shows_state { main_state(own) } else { String::new() };
         let place = defined_at(profile, *id);
@@ -165,15 +151,14 @@ pub fn write_lines(
     if rows.is_empty() {
         return;
     }
-    let mut note = format!("{}{}", shown_of(report.rows(), rows.len()), scale.label());
+    let (all, mut note) = (rows.len(), scale.label());
     rows.truncate(report.rows());
     if rows.iter().any(|(key, _)| key.lines.first < key.lines.last) {
         note += "; a range is compiled code that cannot be told apart";
     }
-    page.heading(title, &note);
-    let figures = ["self", ""].map(Column::figure).into_iter();
+    page.list_heading(title, report.rows(), all, &note);
     let words = [Column::text("state"), Column::place("line"), Column::text("")];
-    let mut table = Table::new(figures.chain(words));
+    let mut table = Table::new(&["self", ""], words);
     let place = |SourceLines { source, lines: Lines { first, last } }| {
         let end = if first < last { format!("-{last}") } else { String::new() };
         format!("{}:{first}{end}", profile.sources[source].name)

@@ -2,7 +2,7 @@ use vmscope_analysis::*;
 use vmscope_model::{Finding, Metric, Order, Profile, State};
 
 use super::page::{ALERT, BOLD, Column, DIM, PLAIN, Page, Table};
-use super::{DEFAULT_ROWS, findings, jit, overview, shown_of, units};
+use super::{DEFAULT_ROWS, findings, jit, overview, units};
 
 /// `files` are the names of the old and the new profile.
 pub fn diff(diff: &Diff<'_>, files: [&str; 2], top: Option<usize>, colour: bool) -> String {
@@ -22,14 +22,8 @@ pub fn diff(diff: &Diff<'_>, files: [&str; 2], top: Option<usize>, colour: bool)
     write_aborts(&mut page, diff, rows);
     let functions = diff.functions.iter().take(rows).map(|function| function.own);
     let activities = diff.activities.iter().take(rows).map(|(_, change)| *change);
-    if diff
-        .states
-        .iter()
-        .map(|(_, change)| *change)
-        .chain(functions)
-        .chain(activities)
-        .any(Change::is_noise)
-    {
+    let states = diff.states.iter().map(|(_, change)| *change);
+    if states.chain(functions).chain(activities).any(Change::is_noise) {
         page.blank_line();
         page.line(&[(DIM, "~ marks a difference that is within sampling noise.")]);
     }
@@ -56,13 +50,8 @@ fn write_overview(page: &mut Page, diff: &Diff<'_>, files: [&str; 2]) {
     for (metric, change) in metrics {
         let style = if Some(metric) == diff.metric() { BOLD } else { PLAIN };
         let method = format!("  {}", metric.method.name());
-        let line = format!(
-            "{}{}: {}{}",
-            metric.name,
-            per(diff),
-            old_to_new(&metric.unit, change),
-            verdict(metric, change)
-        );
+        let (amounts, verdict) = (old_to_new(&metric.unit, change), verdict(metric, change));
+        let line = format!("{}{}: {amounts}{verdict}", metric.name, per(diff));
         page.line(&[(style, &line), (DIM, &method)]);
     }
     for (side, profile, _) in sides {
@@ -107,17 +96,15 @@ fn relative(change: Change) -> String {
 }
 
 fn change_table(words: impl IntoIterator<Item = Column>) -> Table {
-    Table::new(["old", "new", "change", "", ""].map(Column::figure).into_iter().chain(words))
+    Table::new(&["old", "new", "change", "", ""], words)
 }
 
 fn figures(unit: &str, change: Change) -> impl Iterator<Item = String> {
     let amount = |amount| units::in_unit(unit, amount);
-    let sign = if change.delta() < 0.0 {
-        "-"
-    } else if change.delta() > 0.0 {
-        "+"
-    } else {
-        ""
+    let sign = match change.delta() {
+        ..0.0 => "-",
+        delta if delta > 0.0 => "+",
+        _ => "",
     };
     let delta = format!("{sign}{}", amount(change.delta().abs()));
     let noise = if change.is_noise() { "~" } else { "" };
@@ -129,22 +116,16 @@ fn write_findings(page: &mut Page, diff: &Diff<'_>, rows: usize) {
     if diff.findings.is_empty() {
         return;
     }
-    let shown = shown_of(rows, diff.findings.len());
     let stakes = findings::stakes(diff.findings.iter().map(|pair| diff.latest(*pair).1));
-    page.heading("Findings", &format!("{shown}each with its share of that run's {stakes}"));
-    let figures = ["", "old", "new"].map(Column::figure).into_iter();
-    let mut table = Table::new(figures.chain([Column::place("at"), Column::text("")]));
+    let note = format!("each with its share of that run's {stakes}");
+    page.list_heading("Findings", rows, diff.findings.len(), &note);
+    let mut table = Table::new(&["", "old", "new"], [Column::place("at"), Column::text("")]);
     let share = |it: Option<&Finding>| it.map_or("-".into(), |it| units::whole_percent(it.share));
     for &pair in diff.findings.iter().take(rows) {
         let (profile, finding): (&Profile, _) = diff.latest(pair);
         let place = Position::of_finding(profile, finding).to_string();
-        table.row([
-            pair.status().into(),
-            share(pair.before()),
-            share(pair.after()),
-            place,
-            finding.title.clone(),
-        ]);
+        let [old, new] = [pair.before(), pair.after()].map(share);
+        table.row([pair.status().into(), old, new, place, finding.title.clone()]);
     }
     page.table(table);
 }
@@ -153,15 +134,13 @@ fn write_spans(page: &mut Page, diff: &Diff<'_>, rows: usize) {
     if diff.spans.is_empty() {
         return;
     }
-    page.heading("Spans", &format!("{}the mean duration of one", shown_of(rows, diff.spans.len())));
+    page.list_heading("Spans", rows, diff.spans.len(), "the mean duration of one");
     let mut table = change_table([Column::text("span")]);
     for span in diff.spans.iter().take(rows) {
         table.row(figures("ns", span.of(SpanRow::mean_ns)).chain([span.name.to_string()]));
         let count = old_to_new("", span.of(|row| row.count() as f64));
-        table.note(format!(
-            "count {count}; p99 {}",
-            old_to_new("ns", span.of(|row| row.percentile_ns(99.0)))
-        ));
+        let p99 = old_to_new("ns", span.of(|row| row.percentile_ns(99.0)));
+        table.note(format!("count {count}; p99 {p99}"));
     }
     page.table(table);
 }
@@ -170,8 +149,7 @@ fn write_holders(page: &mut Page, diff: &Diff<'_>, metric: &Metric, rows: usize)
     if diff.holders.is_empty() {
         return page.heading("Holders", "none stands out");
     }
-    let shown = shown_of(rows, diff.holders.len());
-    page.heading("Holders", &format!("{shown}each without what other rows have"));
+    page.list_heading("Holders", rows, diff.holders.len(), "each without what other rows have");
     let mut table = change_table([Column::text("path")]);
     for (path, change) in diff.holders.iter().take(rows) {
         table.row(figures(&metric.unit, *change).chain([path.clone()]));
@@ -199,8 +177,8 @@ fn write_functions(page: &mut Page, diff: &Diff<'_>, metric: &Metric, rows: usiz
     if changed.is_empty() {
         return page.heading(&title, "none has changed");
     }
-    let shown = shown_of(rows, changed.len());
-    page.heading(&title, &format!("{shown}their own {}, without what they call", metric.name));
+    let note = format!("their own {}, without what they call", metric.name);
+    page.list_heading(&title, rows, changed.len(), &note);
     let mut table = change_table([Column::text(noun), Column::place("")]);
     for function in changed.into_iter().take(rows) {
         let (name, _) = diff.describe(function);
@@ -216,7 +194,7 @@ fn write_activities(page: &mut Page, diff: &Diff<'_>, metric: &Metric, rows: usi
     if changed.is_empty() {
         return;
     }
-    page.heading("Activities", &format!("{}{}", shown_of(rows, changed.len()), metric.name));
+    page.list_heading("Activities", rows, changed.len(), &metric.name);
     let mut table = change_table([Column::text("activity")]);
     for (activity, change) in changed.into_iter().take(rows) {
         table.row(figures(&metric.unit, *change).chain([activity.to_string()]));
@@ -226,8 +204,8 @@ fn write_activities(page: &mut Page, diff: &Diff<'_>, metric: &Metric, rows: usi
 
 fn write_opcodes(page: &mut Page, changes: &OpcodeChanges<'_>, rows: usize) {
     let changed: Vec<_> = changes.opcodes.iter().filter(|(_, it)| it.delta() != 0.0).collect();
-    let (shown, total) = (shown_of(rows, changed.len()), old_to_new("", changes.total));
-    page.heading(&format!("Opcodes: {}", changes.measure), &format!("{shown}counted; {total}"));
+    let note = format!("counted; {}", old_to_new("", changes.total));
+    page.list_heading(&format!("Opcodes: {}", changes.measure), rows, changed.len(), &note);
     let mut table = change_table([Column::text("opcode")]);
     for (opcode, change) in changed.into_iter().take(rows) {
         table.row(figures("", *change).chain([opcode.to_string()]));
@@ -245,12 +223,10 @@ fn write_aborts(page: &mut Page, diff: &Diff<'_>, rows: usize) {
         return;
     }
     let stayed = units::count((diff.aborts.len() - news.len()) as u64);
-    let shown = shown_of(rows, news.len());
-    let note = format!("{shown}those that came or went, added up by function; {stayed} stayed");
-    page.heading("Aborts", &note);
-    let figures = ["", "old", "new"].map(Column::figure).into_iter();
-    let mut table =
-        Table::new(figures.chain([Column::text("reason"), Column::place("most often at")]));
+    let note = format!("those that came or went, added up by function; {stayed} stayed");
+    page.list_heading("Aborts", rows, news.len(), &note);
+    let words = [Column::text("reason"), Column::place("most often at")];
+    let mut table = Table::new(&["", "old", "new"], words);
     let count = |row: Option<AbortRow<'_>>| match row {
         Some(row) if row.blacklisted => format!("{}, blacklisted", units::count(row.count)),
         Some(row) => units::count(row.count),

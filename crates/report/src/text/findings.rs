@@ -2,7 +2,7 @@ use vmscope_analysis::{Position, line_text};
 use vmscope_model::{Finding, Profile, distinct};
 
 use super::page::{ALERT, BOLD, DIM, PLACE, PLAIN, Page, shortened};
-use super::{shown_of, units};
+use super::units;
 use crate::Report;
 
 const INDENT: &str = "        ";
@@ -17,11 +17,8 @@ pub fn write(page: &mut Page, report: &Report<'_>) {
         }
         return;
     }
-    let shown = shown_of(report.rows(), report.findings.len());
-    page.heading(
-        "Findings",
-        &format!("{shown}each with the share of {} at stake", stakes(report.findings)),
-    );
+    let note = format!("each with the share of {} at stake", stakes(report.findings));
+    page.list_heading("Findings", report.rows(), report.findings.len(), &note);
     for (position, finding) in report.findings.iter().take(report.rows()).enumerate() {
         if position > 0 {
             page.blank_line();
@@ -44,11 +41,8 @@ fn write_finding(page: &mut Page, profile: &Profile, finding: &Finding) {
         let function = &profile.functions[place.function];
         // A line that was found in the source may be in a function that has no sample.
         let is_inside = function.lines.zip(place.line).is_none_or(|(it, at)| it.contains(at));
-        let name = if is_inside {
-            format!(" in {}", shortened(&function.name, 80))
-        } else {
-            String::new()
-        };
+        let name = is_inside.then(|| format!(" in {}", shortened(&function.name, 80)));
+        let name = name.unwrap_or_default();
         page.line(&[(PLAIN, INDENT), (PLACE, &position.to_string()), (PLAIN, &name)]);
         let text =
             function.source.zip(position.line).and_then(|(it, at)| line_text(profile, it, at));

@@ -78,15 +78,11 @@ impl<'a> Outcome<'a> {
 
     /// A failure is `file:line: message`. One that has no place is put at the `recording`.
     pub fn line(&self, recording: &str) -> String {
-        let Position { file, line } = self.position;
-        printable(&match self.passed {
-            true => format!("ok: {}", self.message),
-            false => format!(
-                "{}:{}: {}",
-                file.unwrap_or(recording),
-                line.unwrap_or(1).max(1),
-                self.message
-            ),
+        let Self { passed, position, message } = self;
+        let (file, line) = (position.file.unwrap_or(recording), position.line.unwrap_or(1).max(1));
+        printable(&match passed {
+            true => format!("ok: {message}"),
+            false => format!("{file}:{line}: {message}"),
         })
     }
 }

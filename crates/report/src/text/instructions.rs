@@ -1,11 +1,11 @@
 //! The tables that come from counted instructions.
 
 use vmscope_analysis::Position;
-use vmscope_analysis::instructions::{InstructionRow, Instructions};
+use vmscope_analysis::instructions::{InstructionRow, Instructions, LoopRow};
 use vmscope_model::{FunctionId, Method, MetricId, Order, Profile, distinct};
 
 use super::page::{Column, PLAIN, Page, Table, shortened};
-use super::{shown_of, units};
+use super::units;
 use crate::Report;
 
 const BAR_WIDTH: f64 = 20.0;
@@ -75,15 +75,14 @@ impl Tables<'_> {
         &self,
         page: &mut Page,
         (title, note): (&str, &str),
-        columns: impl IntoIterator<Item = Column>,
+        mut table: Table,
         rows: &[Row],
         cells: impl Fn(&Row) -> Vec<String>,
     ) {
         if rows.is_empty() {
             return;
         }
-        page.heading(title, &format!("{}{note}", shown_of(self.rows, rows.len())));
-        let mut table = Table::new(columns);
+        page.list_heading(title, self.rows, rows.len(), note);
         rows.iter().take(self.rows).for_each(|row| table.row(cells(row)));
         page.table(table);
     }
@@ -106,9 +105,9 @@ impl Tables<'_> {
     }
 
     /// These figures, and then one for each of the VM's costs.
-    fn figures<const N: usize>(&self, titles: [&str; N]) -> impl Iterator<Item = Column> {
+    fn with_costs<'t>(&'t self, titles: &[&'t str]) -> Vec<&'t str> {
         let costs = self.costs.iter().map(|metric| self.profile.metrics[*metric].name.as_str());
-        titles.into_iter().chain(costs).map(Column::figure).collect::<Vec<_>>().into_iter()
+        titles.iter().copied().chain(costs).collect()
     }
 
     fn cost(&self, costs: &[(MetricId, f64)], metric: MetricId) -> String {
@@ -132,9 +131,7 @@ impl Tables<'_> {
         rows: &[&InstructionRow],
         figures: impl Fn(&InstructionRow) -> Vec<String>,
     ) {
-        let columns = titles.iter().copied().map(Column::figure);
-        let columns = columns.chain([Column::text("instruction")]).chain(place_columns());
-        self.table(page, heading, columns, rows, |row| {
+        self.table(page, heading, Table::new(titles, place_columns("instruction")), rows, |row| {
             let listed = self.profile.functions[row.function].instruction(row.pc);
             let words = listed.into_iter().flat_map(|it| [&*it.operands, &*it.comment]);
             let words: Vec<_> = words.flat_map(str::split_whitespace).collect();
@@ -145,11 +142,11 @@ impl Tables<'_> {
     }
 
     fn opcodes(&self, page: &mut Page) {
-        let columns = self.figures(["", "count", "time", "mean"]);
-        let columns = columns.chain([Column::text("opcode"), Column::text("")]);
+        let titles = self.with_costs(&["", "count", "time", "mean"]);
+        let table = Table::new(&titles, ["opcode", ""].map(Column::text));
         let note = format!("by count{}", self.time_note());
         let most = self.found.opcodes.first().map_or(1, |row| row.count) as f64;
-        self.table(page, ("Opcodes", &note), columns, &self.found.opcodes, |row| {
+        self.table(page, ("Opcodes", &note), table, &self.found.opcodes, |row| {
             let figures = vec![
                 units::percent(self.share(row.count)),
                 units::count(row.count),
@@ -162,10 +159,9 @@ impl Tables<'_> {
     }
 
     fn pairs(&self, page: &mut Page) {
-        let columns = ["", "count"].map(Column::figure).into_iter();
-        let columns = columns.chain(["first", "second"].map(Column::text));
+        let table = Table::new(&["", "count"], ["first", "second"].map(Column::text));
         let heading = ("Opcode pairs", "one straight after the other");
-        self.table(page, heading, columns, &self.found.pairs, |pair| {
+        self.table(page, heading, table, &self.found.pairs, |pair| {
             let share = units::percent(self.share(pair.count));
             vec![share, units::count(pair.count), pair.first.to_string(), pair.second.to_string()]
         });
@@ -176,12 +172,9 @@ impl Tables<'_> {
         let titles = ["", "count", "reads", "writes"];
         self.instruction_table(page, ("Hottest instructions", "by count"), &titles, &rows, |row| {
             let accesses = |count: Option<u64>| count.filter(|count| *count > 0).map(units::count);
-            vec![
-                units::percent(self.share(row.count)),
-                units::count(row.count),
-                accesses(row.reads).unwrap_or_default(),
-                accesses(row.writes).unwrap_or_default(),
-            ]
+            let [reads, writes] =
+                [row.reads, row.writes].map(|it| accesses(it).unwrap_or_default());
+            vec![units::percent(self.share(row.count)), units::count(row.count), reads, writes]
         });
     }
 
@@ -223,8 +216,8 @@ impl Tables<'_> {
     }
 
     fn loops(&self, page: &mut Page) {
-        let columns = self.figures(["time", "each", "iterations", "entries"]);
-        let columns = columns.chain([Column::text("inside")]).chain(place_columns());
+        let titles = self.with_costs(&["time", "each", "iterations", "entries"]);
+        let table = Table::new(&titles, place_columns("inside"));
         let has_costs = self.found.loops.iter().any(|row| !row.total_costs.is_empty());
         let note = match (self.found.summary.time_method, has_costs) {
             (Some(_), true) => {
@@ -235,10 +228,8 @@ impl Tables<'_> {
             (None, false) => "by iterations".into(),
         };
         let loops = &self.found.loops;
-        let pcs = |at: usize| format!("{}-{}", loops[at].start_pc, loops[at].end_pc);
-        let positions: Vec<usize> = (0..loops.len()).collect();
-        self.table(page, ("Loops", &note), columns, &positions, |at| {
-            let row = &loops[*at];
+        let pcs = |row: &LoopRow| format!("{}-{}", row.start_pc, row.end_pc);
+        self.table(page, ("Loops", &note), table, loops, |row| {
             let each = row.total_ns.filter(|_| row.iterations > 0);
             let figures = vec![
                 total(row.total_ns),
@@ -246,13 +237,14 @@ impl Tables<'_> {
                 units::count(row.iterations),
                 units::count(row.entries),
             ];
-            let outer = vec![row.parent.map(pcs).unwrap_or_default()];
-            let place = self.place_cells(row.function, pcs(*at), row.line);
+            let outer = vec![row.parent.map(|at| pcs(&loops[at])).unwrap_or_default()];
+            let place = self.place_cells(row.function, pcs(row), row.line);
             [figures, self.cost_cells(&row.total_costs), outer, place].concat()
         });
     }
 }
 
-fn place_columns() -> [Column; 3] {
-    [Column::text("function"), Column::text("pc"), Column::place("")]
+/// A column of text, and then those of a place.
+fn place_columns(first: &str) -> [Column; 4] {
+    [Column::text(first), Column::text("function"), Column::text("pc"), Column::place("")]
 }

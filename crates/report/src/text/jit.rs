@@ -7,7 +7,7 @@ use vmscope_analysis::{Position, abort_rows};
 use vmscope_model::*;
 
 use super::page::{Column, DIM, PLAIN, Page, Table};
-use super::{Scale, shown_of, units};
+use super::{Scale, pid, units};
 use crate::Report;
 
 /// How many of a trace's exits are listed, unless the user asks for more rows than usual.
@@ -46,17 +46,20 @@ fn write_traces(page: &mut Page, report: &Report<'_>, scale: Option<Scale<'_>>) 
     traces.order_by(|a, b| cost(b.0).amount.total_cmp(&cost(a.0).amount));
     traces.extend(unsampled);
 
-    let shown = shown_of(report.rows(), traces.len());
     let label = scale.map(|scale| scale.label() + "; ").unwrap_or_default();
     let reused = if profile.flushes.is_empty() { "" } else { "; a flush restarts the numbers" };
-    page.heading("Traces", &format!("{shown}{label}exits are counted{reused}"));
-    let figures = ["self", "", "pid", "trace"].map(Column::figure).into_iter();
+    page.list_heading(
+        "Traces",
+        report.rows(),
+        traces.len(),
+        &format!("{label}exits are counted{reused}"),
+    );
     let words = [Column::text("begins as"), Column::text("then"), Column::place("at")];
-    let mut table = Table::new(figures.chain(words));
+    let mut table = Table::new(&["self", "", "pid", "trace"], words);
     for (id, trace) in traces.into_iter().take(report.rows()) {
         let figures = scale.map(|scale| [scale.share(cost(id)), scale.amount(cost(id))]);
         table.row(figures.unwrap_or_default().into_iter().chain([
-            pid(profile, trace.thread),
+            pid(profile, profile.process_of(trace.thread)),
             trace.number.to_string(),
             beginning(profile, trace.origin),
             ending(profile, id),
@@ -72,12 +75,6 @@ fn write_traces(page: &mut Page, report: &Report<'_>, scale: Option<Scale<'_>>) 
         }
     }
     page.table(table);
-}
-
-/// Empty where there is only one process.
-fn pid(profile: &Profile, thread: ThreadId) -> String {
-    let pid = profile.process_of(thread).pid.filter(|_| profile.processes.len() > 1);
-    pid.map(|pid| pid.to_string()).unwrap_or_default()
 }
 
 fn beginning(profile: &Profile, origin: Origin) -> String {
@@ -123,14 +120,10 @@ fn write_stitches(page: &mut Page, report: &Report<'_>) {
     }
     let mut callees: Vec<_> = callees.into_iter().collect();
     callees.order_by_key(|(name, (count, _))| (Reverse(*count), *name));
-    let shown = shown_of(report.rows(), callees.len());
-    page.heading(
-        "Stitches",
-        &format!("{shown}calls that end a trace, since they are not compiled"),
-    );
-    let columns =
-        [Column::figure("traces"), Column::text("callee"), Column::place("first trace at")];
-    let mut table = Table::new(columns);
+    let note = "calls that end a trace, since they are not compiled";
+    page.list_heading("Stitches", report.rows(), callees.len(), note);
+    let mut table =
+        Table::new(&["traces"], [Column::text("callee"), Column::place("first trace at")]);
     for (name, (count, first)) in callees.into_iter().take(report.rows()) {
         let place = Position::of_place(profile, first.start).to_string();
         table.row([units::count(count), name.into(), place]);
@@ -144,14 +137,10 @@ fn write_aborts(page: &mut Page, report: &Report<'_>) {
     if rows.is_empty() {
         return;
     }
-    let shown = shown_of(report.rows(), rows.len());
+    let note = "attempts to compile that failed; a count is not a cost";
+    page.list_heading("Aborts", report.rows(), rows.len(), note);
     rows.truncate(report.rows());
-    page.heading(
-        "Aborts",
-        &format!("{shown}attempts to compile that failed; a count is not a cost"),
-    );
-    let mut table =
-        Table::new([Column::figure("count"), Column::text("reason"), Column::place("at")]);
+    let mut table = Table::new(&["count"], [Column::text("reason"), Column::place("at")]);
     for row in &rows {
         table.row([units::count(row.count), row.first.reason.clone(), row.place.to_string()]);
         match (row.start != row.place, row.blacklisted) {
@@ -178,15 +167,14 @@ fn write_blacklistings(page: &mut Page, report: &Report<'_>) {
     if events.is_empty() {
         return;
     }
-    let shown = shown_of(report.rows(), events.len());
-    page.heading("Blacklistings", &format!("{shown}inferred; the VM will not try these again"));
-    let figures = ["time", "pid"].map(Column::figure).into_iter();
-    let mut table = Table::new(figures.chain([Column::place("at"), Column::text("last abort")]));
+    let note = "inferred; the VM will not try these again";
+    page.list_heading("Blacklistings", report.rows(), events.len(), note);
+    let mut table = Table::new(&["time", "pid"], [Column::place("at"), Column::text("last abort")]);
     for event in events.iter().take(report.rows()) {
         let abort = &profile.aborts[event.abort];
         table.row([
             units::time(event.at_ns as f64),
-            pid(profile, abort.thread),
+            pid(profile, profile.process_of(abort.thread)),
             Position::of_place(profile, event.place).to_string(),
             format!("{}, at {}", abort.reason, Position::of_place(profile, abort.place)),
         ]);
@@ -199,19 +187,15 @@ fn write_flushes(page: &mut Page, report: &Report<'_>) {
     if profile.flushes.is_empty() {
         return;
     }
-    let shown = shown_of(report.rows(), profile.flushes.len());
-    page.heading(
-        "Flushes",
-        &format!("{shown}the VM threw away all its traces; causes are inferred"),
-    );
-    let figures = ["time", "pid", "traces", "machine code"].map(Column::figure).into_iter();
-    let mut table = Table::new(figures.chain([Column::text("cause")]));
+    let note = "the VM threw away all its traces; causes are inferred";
+    page.list_heading("Flushes", report.rows(), profile.flushes.len(), note);
+    let mut table = Table::new(&["time", "pid", "traces", "machine code"], [Column::text("cause")]);
     let mut flushes: Vec<_> = profile.flushes.iter().collect();
     flushes.order_by_key(|flush| flush.at_ns);
     for flush in flushes.into_iter().take(report.rows()) {
         table.row([
             units::time(flush.at_ns as f64),
-            pid(profile, flush.thread),
+            pid(profile, profile.process_of(flush.thread)),
             units::count(flush.traces.into()),
             units::bytes(flush.machine_bytes as f64),
             flush.reason.clone(),

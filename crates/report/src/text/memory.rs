@@ -5,7 +5,7 @@ use vmscope_model::{Gauge, MetricId, Profile};
 
 use super::page::{Column, Page, Table};
 use super::sparkline::sparkline;
-use super::{Scale, costs, places, shown_of, units};
+use super::{Scale, costs, pid, places, units};
 use crate::Report;
 
 /// A tree needs more rows than a list does.
@@ -39,15 +39,13 @@ fn write_sizes(page: &mut Page, report: &Report<'_>) {
     if heaps.is_empty() {
         return;
     }
-    let shown = shown_of(report.rows(), heaps.len());
-    page.heading("Memory", &format!("{shown}the VM's own figure for its heap, garbage included"));
-    let figures = ["first", "most", "last", "pid"].map(Column::figure);
-    let mut table = Table::new(figures.into_iter().chain([Column::text("over the run")]));
+    let note = "the VM's own figure for its heap, garbage included";
+    page.list_heading("Memory", report.rows(), heaps.len(), note);
+    let mut table = Table::new(&["first", "most", "last", "pid"], [Column::text("over the run")]);
     for series in heaps.iter().take(report.rows()) {
         let sizes =
             [series.first(), series.peak(), series.last()].map(|it| units::bytes(it as f64));
-        let pid = profile.processes[series.process].pid.filter(|_| profile.processes.len() > 1);
-        let pid = pid.map(|pid| pid.to_string()).unwrap_or_default();
+        let pid = pid(profile, &profile.processes[series.process]);
         table.row(sizes.into_iter().chain([pid, over_time(&series.points)]));
     }
     page.table(table);
@@ -76,19 +74,13 @@ fn write_growth(page: &mut Page, report: &Report<'_>, rows: &[Growth], metric: M
         row.is_steady || report.top.is_some() || row.bytes() >= LEAST_GROWTH * whole
     };
     let shown: Vec<_> = rows.iter().filter(is_shown).take(most).collect();
-    let note =
-        format!("{}{label}; from the first reading to the last", shown_of(shown.len(), rows.len()));
-    page.heading("What grew", &note);
-    let words = ["", "", ""].map(Column::text);
-    let mut table = Table::new(["by", "to"].map(Column::figure).into_iter().chain(words));
+    let note = format!("{label}; from the first reading to the last");
+    page.list_heading("What grew", shown.len(), rows.len(), &note);
+    let mut table = Table::new(&["by", "to"], ["", "", ""].map(Column::text));
     for row in shown {
-        let sizes = [row.bytes(), row.last.amount].map(units::bytes);
+        let [by, to] = [row.bytes(), row.last.amount].map(units::bytes);
         let trend = if row.is_steady { "keeps rising" } else { "" };
-        table.row(sizes.into_iter().chain([
-            over_time(&row.points),
-            trend.into(),
-            holder(profile, row.holder),
-        ]));
+        table.row([by, to, over_time(&row.points), trend.into(), holder(profile, row.holder)]);
     }
     page.table(table);
 }
@@ -96,8 +88,7 @@ fn write_growth(page: &mut Page, report: &Report<'_>, rows: &[Growth], metric: M
 fn write_holders(page: &mut Page, report: &Report<'_>, metric: MetricId, scale: Scale<'_>) {
     let note = format!("{}; a row includes those indented below it", scale.label());
     page.heading("Who holds the memory", &note);
-    let figures = ["held", "", "count"].map(Column::figure);
-    let mut table = Table::new(figures.into_iter().chain([Column::text("path")]));
+    let mut table = Table::new(&["held", "", "count"], [Column::text("path")]);
     for HolderRow { depth, steps, tally, .. } in
         holder_tree(report.profile, metric, report.top.unwrap_or(HOLDERS))
     {

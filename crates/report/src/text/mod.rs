@@ -22,7 +22,7 @@ mod waits;
 
 pub use vmscope_analysis::units;
 use vmscope_analysis::{Hot, Tally};
-use vmscope_model::{Metric, Profile};
+use vmscope_model::{Metric, Process, Profile};
 
 pub use self::activities::activity_parts;
 pub use self::diff::diff;
@@ -71,9 +71,13 @@ impl Report<'_> {
     }
 }
 
-/// `10 of 230; `, or nothing if that is all of them.
-fn shown_of(shown: usize, all: usize) -> String {
-    if shown < all { format!("{shown} of {}; ", units::count(all as u64)) } else { String::new() }
+/// Empty where there is only one process.
+fn pid(profile: &Profile, process: &Process) -> String {
+    process
+        .pid
+        .filter(|_| profile.processes.len() > 1)
+        .map(|pid| pid.to_string())
+        .unwrap_or_default()
 }
 
 /// The metric that rows are ranked by, and the whole that their shares are of.

@@ -3,6 +3,8 @@
 use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use super::units;
+
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -96,6 +98,16 @@ impl Page {
         self.line(&[(BOLD, title), (PLAIN, "  "), (DIM, note)]);
     }
 
+    /// The heading of a list of `all` rows. If fewer are shown, the note starts with `10 of 230; `.
+    pub fn list_heading(&mut self, title: &str, shown: usize, all: usize, note: &str) {
+        match shown < all {
+            true => {
+                self.heading(title, &format!("{shown} of {}; {note}", units::count(all as u64)))
+            }
+            false => self.heading(title, note),
+        }
+    }
+
     /// Wraps the text. Its first line starts with `lead`, and the others are indented as far.
     pub fn paragraph(&mut self, lead: (Style, &str), style: Style, text: &str) {
         let indent = " ".repeat(lead.1.width());
@@ -186,8 +198,10 @@ struct Row {
 }
 
 impl Table {
-    pub fn new(columns: impl IntoIterator<Item = Column>) -> Self {
-        Self { columns: columns.into_iter().collect(), rows: Vec::new() }
+    /// The columns of figures, by their titles, come before the other columns.
+    pub fn new(figures: &[&str], others: impl IntoIterator<Item = Column>) -> Self {
+        let figures = figures.iter().copied().map(Column::figure);
+        Self { columns: figures.chain(others).collect(), rows: Vec::new() }
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {

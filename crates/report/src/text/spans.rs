@@ -4,7 +4,7 @@ use vmscope_analysis::{Cause, Doing, OwnLines, Slow, SpanRow, Tally, Waits, span
 use vmscope_model::{Clock, Order, Profile, SourcePlace};
 
 use super::page::{BOLD, Column, PLAIN, Page, Table, shortened};
-use super::{places, shown_of, units};
+use super::{places, units};
 use crate::Report;
 
 /// Of a span's time. The largest part is named whatever its size.
@@ -28,10 +28,10 @@ pub fn write<'a>(page: &mut Page, report: &Report<'a>, lines: &OwnLines<'a>) {
     if rows.is_empty() {
         return;
     }
-    let shown = shown_of(rows.len(), all);
-    page.heading("Spans", &format!("{shown}slowest first; CPU and waiting are those of the mean"));
+    let note = "slowest first; CPU and waiting are those of the mean";
+    page.list_heading("Spans", rows.len(), all, note);
     let figures = ["mean", "p50", "p99", "max", "count", "CPU", "waiting"].map(Column::figure);
-    let mut table = Table::new([Column::text("span")].into_iter().chain(figures));
+    let mut table = Table::new(&[], [Column::text("span")].into_iter().chain(figures));
     let knows_waiting =
         profile.run.clock == Clock::Wall || rows.iter().any(|it| !it.waited().is_empty());
     for row in &rows {
@@ -92,28 +92,21 @@ pub fn with_slow_ones<'r, 'a>(
 }
 
 fn write_slow(page: &mut Page, profile: &Profile, row: &SpanRow<'_>, slow: &Slow<'_>) {
-    let [above, median, longest, start] = [
-        slow.above_ns,
-        row.percentile_ns(50.0),
-        row.kept[0].total_ns as f64,
-        row.kept[0].at_ns as f64,
-    ]
-    .map(units::time);
+    let [above, median] = [slow.above_ns, row.percentile_ns(50.0)].map(units::time);
+    let [longest, start] =
+        [row.kept[0].total_ns, row.kept[0].at_ns].map(|ns| units::time(ns as f64));
     let kept = units::counted(slow.count as u64, "kept span");
     let facts = format!(
         ": {kept} took over {above}; the median is {median}, the slowest {longest} at {start}"
     );
     page.line(&[(PLAIN, "  "), (BOLD, &shortened(&row.name, 80)), (PLAIN, &facts)]);
-    let figures = ["spans", "each", "others"].map(Column::figure);
-    let mut table = Table::new(figures.into_iter().chain([Column::text("")]));
+    let mut table = Table::new(&["spans", "each", "others"], [Column::text("")]);
     for cause in &slow.causes {
         let [mean, others] = [cause.mean_ns, cause.others_mean_ns.round()].map(units::time);
         table.row([units::count(cause.spans as u64), mean, others, doing(profile, cause)]);
-        cause
-            .place
-            .and_then(|it| places::quoted(profile, it))
-            .into_iter()
-            .for_each(|it| table.note(it));
+        if let Some(text) = cause.place.and_then(|it| places::quoted(profile, it)) {
+            table.note(text);
+        }
         if let Some((place, share)) = cause.hottest {
             let path = path(profile, [place].iter().chain(&cause.through));
             table.note(format!("{} of it at {path}", units::whole_percent(share)));

@@ -69,8 +69,8 @@ fn write_trials(page: &mut Page, trials: &[Trial<Vec<String>>]) {
         units::bytes(plain.peak_bytes)
     );
     page.heading("Trials", &note);
-    let figures = ["speedup", "interval", "CPU", "memory", "runs"].map(Column::figure);
-    let mut table = Table::new(figures.into_iter().chain([Column::text("settings")]));
+    let figures = ["speedup", "interval", "CPU", "memory", "runs"];
+    let mut table = Table::new(&figures, [Column::text("settings")]);
     for (trial, gain) in measured {
         let [plain, own] = trial.usage();
         let more = own.peak_bytes - plain.peak_bytes;

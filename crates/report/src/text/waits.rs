@@ -7,7 +7,7 @@ use vmscope_model::{Gauge, Order, Profile};
 
 use super::page::{Column, DIM, Page, Table, shortened};
 use super::sparkline::sparkline;
-use super::{places, shown_of, units};
+use super::{places, units};
 use crate::Report;
 
 /// Of all waiting, unless the user asks for a number of rows.
@@ -32,29 +32,20 @@ pub fn write<'a>(page: &mut Page, report: &Report<'a>, lines: &OwnLines<'a>) {
         let shown: Vec<_> = rows.iter().filter(is_shown).take(report.rows()).collect();
         let note = match rows.len() {
             0 => "none".into(),
-            all => format!(
-                "{}{} in all, added up over all who waited",
-                shown_of(shown.len(), all),
-                units::time(whole.amount)
-            ),
+            _ => format!("{} in all, added up over all who waited", units::time(whole.amount)),
         };
-        page.heading("Waits", &note);
+        page.list_heading("Waits", shown.len(), rows.len(), &note);
         let words = [Column::text("on"), Column::place("at"), Column::text("")];
-        let mut table = Table::new(["waited", ""].map(Column::figure).into_iter().chain(words));
+        let mut table = Table::new(&["waited", ""], words);
         let mut chain = Chain { profile, servers: waits.servers(), mailboxes: &mailboxes };
         for wait in shown {
-            let figures =
-                [units::percent(wait.tally.share_of(whole)), units::time(wait.tally.amount)];
+            let share = units::percent(wait.tally.share_of(whole));
+            let (time, place) = (units::time(wait.tally.amount), wait.position.to_string());
             let function = wait.place.map(|it| places::function(profile, it)).unwrap_or_default();
-            table.row(figures.into_iter().chain([
-                wait.on.into(),
-                wait.position.to_string(),
-                function,
-            ]));
-            wait.place
-                .and_then(|it| places::quoted(profile, it))
-                .into_iter()
-                .for_each(|it| table.note(it));
+            table.row([share, time, wait.on.into(), place, function]);
+            if let Some(text) = wait.place.and_then(|it| places::quoted(profile, it)) {
+                table.note(text);
+            }
             chain.follow(&mut table, wait.on, 0);
         }
         page.table(table);
@@ -82,10 +73,8 @@ impl Chain<'_, '_> {
         let mut states = server_states(&server);
         let is_own = |it: &&Series| it.thread.is_some_and(|id| server.threads.contains(&id));
         if let Some(mailbox) = self.mailboxes.iter().find(is_own) {
-            states.push(format!(
-                "up to {} in its mailbox",
-                units::counted(mailbox.peak(), "message")
-            ));
+            let peak = units::counted(mailbox.peak(), "message");
+            states.push(format!("up to {peak} in its mailbox"));
         }
         if states.is_empty() {
             return;
@@ -124,10 +113,7 @@ pub fn server_states(server: &Server<'_>) -> Vec<String> {
     let mut states = Vec::from(states.map(|(tally, word)| (tally.share_of(server.whole()), word)));
     states.retain(|(share, _)| *share >= 0.005);
     states.order_by(|a, b| b.0.total_cmp(&a.0));
-    states
-        .into_iter()
-        .map(|(share, word)| format!("{} {word}", units::whole_percent(share)))
-        .collect()
+    states.iter().map(|(share, word)| format!("{} {word}", units::whole_percent(*share))).collect()
 }
 
 fn write_mailboxes(page: &mut Page, report: &Report<'_>, mailboxes: &[Series]) {
@@ -135,9 +121,9 @@ fn write_mailboxes(page: &mut Page, report: &Report<'_>, mailboxes: &[Series]) {
         return;
     }
     let (profile, most) = (report.profile, report.top.unwrap_or(MAILBOXES));
-    page.heading("Mailboxes", &format!("{}messages that wait", shown_of(most, mailboxes.len())));
-    let words = ["over the run", "thread", "label"].map(Column::text);
-    let mut table = Table::new(["most", "last"].map(Column::figure).into_iter().chain(words));
+    page.list_heading("Mailboxes", most, mailboxes.len(), "messages that wait");
+    let mut table =
+        Table::new(&["most", "last"], ["over the run", "thread", "label"].map(Column::text));
     for series in mailboxes.iter().take(most) {
         let thread = series.thread.map(|id| &profile.threads[id]);
         let name = thread.map(|it| it.name.clone()).unwrap_or_default();
