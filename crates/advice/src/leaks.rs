@@ -65,16 +65,5 @@ fn finding(profile: &Profile, metric: MetricId, growth: &Growth) -> Finding {
     let share = growth.bytes() / Hot::new(profile, metric).total().amount.max(heap);
     let advice =
         format!("{advice} A cache that is still filling looks the same: a longer recording tells.");
-    let (related, traces) = Default::default();
-    Finding {
-        rule: Finding::LEAK,
-        title,
-        evidence,
-        advice,
-        share,
-        place,
-        related,
-        traces,
-        settings: Vec::new(),
-    }
+    Finding { rule: Finding::LEAK, title, evidence, advice, share, place, ..Finding::default() }
 }

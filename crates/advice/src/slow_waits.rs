@@ -69,9 +69,8 @@ impl<'a> Slow<'a> {
         let least = (MOSTLY * sum(span.samples.iter().copied()).max(span.timing.total_ns))
             .max(LEAST_EACH_NS * span.count() as f64)
             .max(LEAST_NS);
-        let (samples, waited_ns) = (by_line.into_values())
-            .map(|samples| (sum(samples.iter().copied()), samples))
-            .find_map(|(waited_ns, samples)| (waited_ns > least).then_some((samples, waited_ns)))?;
+        let samples = by_line.into_values().find(|it| sum(it.iter().copied()) > least)?;
+        let waited_ns = sum(samples.iter().copied());
         let wait = *waits.among(samples.iter().copied()).first()?;
         let threads = samples.iter().map(|sample| sample.context.thread).collect();
         Some(Self { profile, span, wait, samples, waited_ns, threads })
@@ -147,10 +146,8 @@ impl<'a> Slow<'a> {
         let mut places = sharper.iter().flat_map(|finding| {
             finding.place.into_iter().chain(finding.related.iter().map(|(place, _)| *place))
         });
-        if places
-            .clone()
-            .any(|place| Position::of_source(self.profile, place) == self.wait.position)
-        {
+        let is_here = |place| Position::of_source(self.profile, place) == self.wait.position;
+        if places.clone().any(is_here) {
             return true;
         }
         let servers = Waits::new(lines).servers();

@@ -117,6 +117,15 @@ pub fn group<'a, K: Copy + Eq + Hash>(
     groups.into_iter().map(|(_, key, stake)| (key, stake)).collect()
 }
 
+/// Applies a rule to the stake of each of the user's lines, costliest first.
+pub fn per_line<'a>(
+    spots: impl Iterator<Item = &'a Spot>,
+    rule: &dyn Fn(SourcePlace, Stake<'a>) -> Option<Finding>,
+) -> Vec<Finding> {
+    let stakes = group(spots, |spot| spot.line).into_iter();
+    stakes.filter_map(|(place, stake)| rule(place, stake)).collect()
+}
+
 pub struct Survey<'a> {
     pub profile: &'a Profile,
     dialect: &'a dyn Dialect,
@@ -227,6 +236,18 @@ impl<'a> Survey<'a> {
         })
     }
 
+    /// As [`Self::explain`], for a rule that knows its place. The stake keeps what was claimed.
+    pub fn explain_at(
+        &self,
+        place: SourcePlace,
+        stake: &mut Stake<'_>,
+        least_share: f64,
+    ) -> Option<Finding> {
+        let share = self.claim(stake, least_share)?;
+        let (evidence, traces) = (vec![self.breakdown(stake)], stake.traces());
+        Some(Finding { evidence, share, place: Some(place), traces, ..Finding::default() })
+    }
+
     /// Innermost first.
     pub fn frames(&self, spot: &Spot) -> impl Iterator<Item = Frame> + use<'a> {
         self.profile.frames(spot.context.stack)
@@ -252,10 +273,6 @@ impl<'a> Survey<'a> {
 
     pub fn name(&self, function: FunctionId) -> &'a str {
         &self.profile.functions[function].name
-    }
-
-    pub fn source(&self, place: Place) -> SourcePlace {
-        SourcePlace { function: place.function, line: self.profile.line(place) }
     }
 }
 

@@ -65,10 +65,10 @@ impl Filter {
         }
 
         let left = Hot::new(&profile, metric).total().share_of(whole) * 100.0;
-        let mut message = match metric.map(|metric| &profile.metrics[metric].name) {
-            _ if profile.samples.is_empty() => "The filters leave no sample.".into(),
-            name => {
-                let name = name.map_or("", String::as_str);
+        let name = metric.map_or("", |metric| &profile.metrics[metric].name);
+        let mut message = match profile.samples.is_empty() {
+            true => "The filters leave no sample.".into(),
+            false => {
                 format!("The filters leave {left:.1}% of the {name}. Shares are of that part.")
             }
         };

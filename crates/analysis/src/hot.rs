@@ -105,7 +105,8 @@ impl<'a> Hot<'a> {
         self,
         key: impl Fn(FunctionId) -> K,
     ) -> Vec<(K, Cost)> {
-        self.costs(&self.keys(|stack| Some(key(stack.frame.function))))
+        let keys = self.profile.stacks.values().map(|stack| Some(key(stack.frame.function)));
+        self.costs(&Vec::from_iter(keys))
     }
 
     /// A line's own amount includes the built-ins and the native code that it calls.
@@ -113,20 +114,13 @@ impl<'a> Hot<'a> {
         self.costs(&self.line_keys())
     }
 
+    /// A key for each stack, by its position.
     pub(crate) fn line_keys(self) -> Vec<Option<SourceLines>> {
-        self.keys_through_builtins(|frame| {
+        let key = |frame: Frame| {
             let function = &self.profile.functions[frame.function];
             let source = function.source.filter(|_| !function.is_native_frame())?;
             Some(SourceLines { source, lines: self.profile.lines(frame)? })
-        })
-    }
-
-    /// A key for each stack, by its position.
-    fn keys<K>(self, key: impl Fn(&Stack) -> Option<K>) -> Vec<Option<K>> {
-        self.profile.stacks.values().map(key).collect()
-    }
-
-    fn keys_through_builtins<K: Copy>(self, key: impl Fn(Frame) -> Option<K>) -> Vec<Option<K>> {
+        };
         let [mut keys, mut nearest] =
             [(); 2].map(|()| Vec::with_capacity(self.profile.stacks.len()));
         for stack in self.profile.stacks.values() {

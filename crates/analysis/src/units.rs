@@ -14,12 +14,10 @@ pub fn count(count: u64) -> String {
 /// `1 trace`, `2 flushes`
 pub fn counted(number: u64, noun: &str) -> String {
     let hisses = noun.ends_with('s') || noun.ends_with("sh") || noun.ends_with("ch");
-    let ending = if number == 1 {
-        ""
-    } else if hisses {
-        "es"
-    } else {
-        "s"
+    let ending = match number {
+        1 => "",
+        _ if hisses => "es",
+        _ => "s",
     };
     format!("{} {noun}{ending}", count(number))
 }

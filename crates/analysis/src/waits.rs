@@ -159,14 +159,14 @@ impl<'a, 'l> Waits<'a, 'l> {
 
     fn describe(self, server: &mut Server<'a>, samples: &[&Sample]) {
         let profile = self.lines.profile;
-        let (time, mut functions) = (time_metric(profile), FxHashMap::<_, Tally>::default());
+        let mut functions = FxHashMap::<_, Tally>::default();
         for sample @ Sample { context, metric, .. } in samples {
             let tally = Tally::of(sample);
             if is_idle(context) {
                 server.idle += tally;
-            } else if Some(*metric) == time && context.state == State::Runnable {
+            } else if Some(*metric) == self.time && context.state == State::Runnable {
                 server.runnable += tally;
-            } else if Some(*metric) == time && context.state.is_on_cpu() {
+            } else if Some(*metric) == self.time && context.state.is_on_cpu() {
                 server.running += tally;
                 let innermost = || profile.frames(context.stack).next().map(|it| it.function);
                 if let Some(id) =

@@ -8,7 +8,7 @@ mod tests;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use vmscope_model::{Jump, Level, Method, MetricId, Name, Order, Profile};
+use vmscope_model::{Jump, Level, Method, Metric, MetricId, Name, Order, Profile};
 
 pub use self::loops::LoopRow;
 pub use self::rows::InstructionRow;
@@ -61,7 +61,7 @@ impl Instructions {
     /// `None` if no instructions were counted.
     pub fn of(profile: &Profile) -> Option<Self> {
         let level = profile.executions.iter().map(|execution| execution.level).min()?;
-        let times = times_by_stack(profile);
+        let times = amounts_by_stack(profile, profile.metric(Metric::TIME));
         let mut rows = rows::merged(profile, &times);
         let jumps = merged_jumps(profile);
         let loops = loops::find(profile, &rows, &jumps, &times);
@@ -80,10 +80,6 @@ impl Instructions {
 }
 
 type StackTimes = BTreeMap<vmscope_model::StackId, f64>;
-
-fn times_by_stack(profile: &Profile) -> StackTimes {
-    amounts_by_stack(profile, profile.metric(vmscope_model::Metric::TIME))
-}
 
 fn amounts_by_stack(profile: &Profile, metric: Option<MetricId>) -> StackTimes {
     let mut times = StackTimes::new();

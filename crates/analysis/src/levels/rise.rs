@@ -30,8 +30,7 @@ pub struct Point {
 pub fn is_steady(points: &[Point], is_sampled: bool) -> bool {
     let [first, .., last] = points else { return false };
     let rise = last.level.amount - first.level.amount;
-    let variance =
-        |it: Tally| if it.count == 0 { 0.0 } else { it.amount.powi(2) / it.count as f64 };
+    let variance = |it: Tally| Tally::new(it.amount, it.count).variance;
     let noise = NOISE_DEVIATIONS * (variance(first.level) + variance(last.level)).sqrt();
     if rise < LEAST_BYTES || (is_sampled && rise < noise) {
         return false;

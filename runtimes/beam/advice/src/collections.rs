@@ -7,7 +7,7 @@ use vmscope_beam_agent::wire::routine::Routine;
 use vmscope_beam_decode::KERNEL;
 use vmscope_model::{Finding, State};
 
-use crate::node::{Call, Cure, Node, Verdict, threads};
+use crate::node::{Call, Cure, Node, threads};
 use crate::places::Words;
 
 const COLLECT: &str = "garbage_collect(";
@@ -53,52 +53,45 @@ impl Words for OfAnother {
 
 /// A large heap is collected on a dirty scheduler once the call has returned, and another process's
 /// heap by that process. So the call is seldom on the stack of its collection.
-pub fn forced(node: &Node<'_>) -> Vec<Finding> {
+pub fn forced(node: &Node<'_>) -> Option<Finding> {
     const WORDS: &[&str] = &[COLLECT, "hibernate}", "hibernate("];
     let is_asking = |spot: &Spot| node.library_calls(spot).any(is_request);
-    let finding = || {
-        let collecting = node.open_where(|spot| spot.state() == State::Gc);
-        node.weighs(collecting.time(), LARGE).then_some(())?;
-        // Reading the source is too slow for every place at which a heap fills.
-        let places = collecting.ranked(|spot| spot.line).into_iter().map(|(_, stake)| stake);
-        let notable = places.filter(|stake| node.share(stake.time()) >= SLIGHT);
-        let at_call =
-            notable.flat_map(|stake| stake.0).filter(|spot| node.stands_at(spot, &[COLLECT]));
-        let at_call: FxHashSet<_> = at_call.map(|spot| spot.context).collect();
-        let is_forced = |spot: &Spot| {
-            spot.does(Routine::CollectEarly.phrase())
-                || is_asking(spot)
-                || at_call.contains(&spot.context)
-        };
-        let early: Stake<'_> = collecting.0.iter().copied().filter(|it| is_forced(it)).collect();
-        node.weighs(early.time(), LARGE).then_some(())?;
-        let asking = node.open_where(is_asking);
-        let sampled = node.place(&asking, WORDS);
-        // One sample may be of a call that is made once.
-        let place = (sampled.filter(|_| asking.time().count > 1))
-            .or_else(|| node.written_under(&early, WORDS))
-            .or_else(|| node.written_once(WORDS))
-            .or_else(|| node.written_once(&OfAnother));
-        let (place, threads) = (Some(place.or(sampled)?), threads(&early));
-        let stake = node.open_where(|spot| {
-            let pays = spot.state() == State::Gc && threads.contains(&spot.context.thread);
-            is_asking(spot) || pays && (is_forced(spot) || spot.does(KERNEL))
-        });
-        let held = early
-            .size()
-            .map(|it| format!("Each goes through {} or more.", units::bytes(it.least() as f64)));
-        let first = format!(
-            "Collections that no full heap has caused take {} of the time.",
-            node.percent(stake.time())
-        );
-        let evidence = [first].into_iter().chain(held).collect();
-        let title = "Full garbage collections are forced again and again".into();
-        node.finding(
-            stake,
-            Verdict { rule: "forced-collection", title, evidence, cure: &FORCED, place },
-        )
+    let collecting = node.open_where(|spot| spot.state() == State::Gc);
+    node.weighs(collecting.time(), LARGE).then_some(())?;
+    // Reading the source is too slow for every place at which a heap fills.
+    let places = collecting.ranked(|spot| spot.line).into_iter().map(|(_, stake)| stake);
+    let notable = places.filter(|stake| node.share(stake.time()) >= SLIGHT);
+    let at_call = notable.flat_map(|stake| stake.0).filter(|spot| node.stands_at(spot, &[COLLECT]));
+    let at_call: FxHashSet<_> = at_call.map(|spot| spot.context).collect();
+    let is_forced = |spot: &Spot| {
+        spot.does(Routine::CollectEarly.phrase())
+            || is_asking(spot)
+            || at_call.contains(&spot.context)
     };
-    Vec::from_iter(finding())
+    let early: Stake<'_> = collecting.0.iter().copied().filter(|it| is_forced(it)).collect();
+    node.weighs(early.time(), LARGE).then_some(())?;
+    let asking = node.open_where(is_asking);
+    let sampled = node.place(&asking, WORDS);
+    // One sample may be of a call that is made once.
+    let place = (sampled.filter(|_| asking.time().count > 1))
+        .or_else(|| node.written_under(&early, WORDS))
+        .or_else(|| node.written_once(WORDS))
+        .or_else(|| node.written_once(&OfAnother));
+    let (place, threads) = (Some(place.or(sampled)?), threads(&early));
+    let stake = node.open_where(|spot| {
+        let pays = spot.state() == State::Gc && threads.contains(&spot.context.thread);
+        is_asking(spot) || pays && (is_forced(spot) || spot.does(KERNEL))
+    });
+    let held = early
+        .size()
+        .map(|it| format!("Each goes through {} or more.", units::bytes(it.least() as f64)));
+    let first = format!(
+        "Collections that no full heap has caused take {} of the time.",
+        node.percent(stake.time())
+    );
+    let evidence = [first].into_iter().chain(held).collect();
+    let title = "Full garbage collections are forced again and again";
+    node.finding(stake, "forced-collection", title, evidence, &FORCED, place)
 }
 
 pub fn of_process(node: &Node<'_>) -> Vec<Finding> {
@@ -138,7 +131,7 @@ pub fn of_process(node: &Node<'_>) -> Vec<Finding> {
             node.written_once(&["fullsweep_after"]).filter(|&it| !is_crowded && node.has_run(it));
         let place = Some(option.or_else(|| node.sampled_place(&stake))?);
         let evidence = [first].into_iter().chain(size).collect();
-        node.finding(stake, Verdict { rule: "process-collections", title, evidence, cure, place })
+        node.finding(stake, "process-collections", &title, evidence, cure, place)
     };
     let collecting = node.open().filter(|spot| spot.state() == State::Gc && !is_sorting(spot));
     group(collecting, kind).into_iter().filter_map(finding).collect()

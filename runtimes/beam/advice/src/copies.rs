@@ -1,12 +1,12 @@
 //! Large binaries and terms that are copied whole.
 
-use vmscope_advice::{LARGE, NOTABLE, Spot, Stake, group};
+use vmscope_advice::{LARGE, NOTABLE, Spot, Stake, group, per_line};
 use vmscope_analysis::units;
 use vmscope_beam_agent::wire::routine::Routine;
 use vmscope_beam_decode::KERNEL;
 use vmscope_model::{Finding, FunctionId, SourcePlace, State};
 
-use crate::node::{Cure, Node, Verdict, has_size, threads};
+use crate::node::{Cure, Node, has_size, threads};
 use crate::places::{Words, is_in_name};
 use crate::servers;
 
@@ -57,11 +57,8 @@ impl Words for Append {
 }
 
 pub fn binary(node: &Node<'_>) -> Vec<Finding> {
-    let sites =
-        group(node.open().filter(|it| it.callee.is_none() && it.state() == State::Native), |it| {
-            it.line
-        });
-    sites.into_iter().filter_map(|(_, stake)| binary_at(node, stake)).collect()
+    let in_routines = node.open().filter(|it| it.callee.is_none() && it.state() == State::Native);
+    per_line(in_routines, &|_, stake| binary_at(node, stake))
 }
 
 fn binary_at<'s>(node: &'s Node<'_>, mut stake: Stake<'s>) -> Option<Finding> {
@@ -78,8 +75,8 @@ fn binary_at<'s>(node: &'s Node<'_>, mut stake: Stake<'s>) -> Option<Finding> {
     )];
     let (place, threads) = (node.place(&long, &Append), threads(&stake));
     evidence.extend(node.add_garbage(&mut stake, |spot| threads.contains(&spot.context.thread)));
-    let title = "A long binary is copied at each append".into();
-    node.finding(stake, Verdict { rule: "binary-copy", title, evidence, cure: &BINARY, place })
+    let title = "A long binary is copied at each append";
+    node.finding(stake, "binary-copy", title, evidence, &BINARY, place)
 }
 
 pub fn term(node: &Node<'_>) -> Vec<Finding> {
@@ -126,7 +123,7 @@ fn term_at<'s>(
     )];
     // Whoever gets the copy collects it.
     evidence.extend(node.add_garbage(&mut stake, |_| true));
-    node.finding(stake, Verdict { rule: "term-copy", title: title.into(), evidence, cure, place })
+    node.finding(stake, "term-copy", title, evidence, cure, place)
 }
 
 /// A server's reply is sent when its callback has returned, so no line of the user's is under it.

@@ -26,23 +26,20 @@ pub fn findings(profile: &Profile, dialect: &dyn Dialect) -> Vec<Finding> {
     if profile.run.mode == Mode::Exact {
         return Vec::new();
     }
-    let rules = [
-        shared::persistent_term_update,
-        shared::code_server,
-        mailbox::selective_receive,
-        tables::scan,
-        tables::fold,
-        patterns::regex,
-        patterns::binary,
-        lists::walks,
-        copies::binary,
-        copies::term,
-        collections::forced,
-        servers::bottleneck,
-        collections::of_process,
-    ];
     let node = Node::new(profile, dialect);
-    let mut findings: Vec<_> = rules.into_iter().flat_map(|rule| rule(&node)).collect();
+    let mut findings = Vec::from_iter(shared::persistent_term_update(&node));
+    findings.extend(shared::code_server(&node));
+    findings.extend(mailbox::selective_receive(&node));
+    findings.extend(tables::scan(&node));
+    findings.extend(tables::fold(&node));
+    findings.extend(patterns::regex(&node));
+    findings.extend(patterns::binary(&node));
+    findings.extend(lists::walks(&node));
+    findings.extend(copies::binary(&node));
+    findings.extend(copies::term(&node));
+    findings.extend(collections::forced(&node));
+    findings.extend(servers::bottleneck(&node));
+    findings.extend(collections::of_process(&node));
     findings.order_by(|a, b| b.share.total_cmp(&a.share));
     // Schedulers spin while they wait for the slow part, so they never lead where that is known.
     let does_not_lead = |own: &Finding| findings.first().is_none_or(|it| it.share > own.share);

@@ -6,13 +6,12 @@ use vmscope_beam_agent::wire::lists::Walk;
 use vmscope_beam_agent::wire::routine::Routine;
 use vmscope_model::Finding;
 
-use crate::node::{Cure, Node, Verdict, threads};
+use crate::node::{Cure, Node, threads};
 
 /// Up to here a list is about as quick as what would replace it.
 const LONG: u64 = 64;
 
 struct Kind {
-    rule: &'static str,
     title: &'static str,
     words: &'static [&'static str],
     cure: Cure,
@@ -40,7 +39,8 @@ fn walk(node: &Node<'_>, spot: &Spot) -> Option<Walk> {
 fn finding<'s>(node: &'s Node<'_>, walk: Walk, mut stake: Stake<'s>) -> Option<Finding> {
     let size =
         stake.size().filter(|size| size.least() >= LONG && node.weighs(stake.time(), LARGE))?;
-    let Kind { rule, title, words, cure } = &kind(walk);
+    let rule = if walk == Walk::Append { "list-append" } else { "list-walk" };
+    let Kind { title, words, cure } = &kind(walk);
     let place = node.place(&stake, *words);
     let callee = stake.ranked(|spot| node.innermost(spot)).first()?.0;
     let callee = if walk == Walk::Count { "length/1" } else { node.name(callee) };
@@ -57,13 +57,12 @@ fn finding<'s>(node: &'s Node<'_>, walk: Walk, mut stake: Stake<'s>) -> Option<F
             node.add_garbage(&mut stake, |it| copies && threads.contains(&it.context.thread)),
         );
     }
-    node.finding(stake, Verdict { rule, title: title.to_string(), evidence, cure, place })
+    node.finding(stake, rule, title, evidence, cure, place)
 }
 
 fn kind(walk: Walk) -> Kind {
     match walk {
         Walk::Append => Kind {
-            rule: "list-append",
             title: "`++` copies a long list to add a little to its end",
             words: &["++", "append(", "concat(", "insert_at("],
             cure: Cure {
@@ -76,7 +75,6 @@ fn kind(walk: Walk) -> Kind {
             },
         },
         Walk::Count => Kind {
-            rule: "list-walk",
             title: "A long list is counted again and again",
             words: &["length(", "count(", "len("],
             cure: Cure {
@@ -89,7 +87,6 @@ fn kind(walk: Walk) -> Kind {
             },
         },
         Walk::Search => Kind {
-            rule: "list-walk",
             title: "A long list is searched again and again",
             words: &[
                 "member",
@@ -112,7 +109,6 @@ fn kind(walk: Walk) -> Kind {
             },
         },
         Walk::Index => Kind {
-            rule: "list-walk",
             title: "A long list is used by position",
             words: &[
                 "nth(",
@@ -136,7 +132,6 @@ fn kind(walk: Walk) -> Kind {
             },
         },
         Walk::Last => Kind {
-            rule: "list-walk",
             title: "A long list is walked to its end again and again",
             words: &["last("],
             cure: Cure {
@@ -147,7 +142,6 @@ fn kind(walk: Walk) -> Kind {
             },
         },
         Walk::Update => Kind {
-            rule: "list-walk",
             title: "A long list is rebuilt to change one item",
             words: &[
                 "--",

@@ -1,10 +1,10 @@
 //! A `receive` that passes over a long mailbox.
 
-use vmscope_advice::{NOTABLE, Spot, Stake, group, range};
+use vmscope_advice::{NOTABLE, Spot, Stake, per_line, range};
 use vmscope_beam_agent::wire::routine::Routine;
-use vmscope_model::{Finding, SourcePlace, State};
+use vmscope_model::{Finding, State};
 
-use crate::node::{Cure, Node, Verdict, has_size};
+use crate::node::{Cure, Node, has_size};
 
 const LONG: u64 = 64;
 const CURE: Cure = Cure {
@@ -22,7 +22,7 @@ pub fn selective_receive(node: &Node<'_>) -> Vec<Finding> {
     /// A reference lets a `receive` jump far into a mailbox, and then taking a message costs as much
     /// as finding it.
     const LEAST_PER_TAKING: f64 = 4.0;
-    let finding = |(_, stake): (SourcePlace, Stake<'_>)| {
+    let finding = |_, stake: Stake<'_>| {
         let is_deep = |spot: &&Spot| spot.does(Routine::Mailbox.phrase()) && has_size(spot, LONG);
         let deep: Stake<'_> = stake.0.iter().copied().filter(is_deep).collect();
         let taking = stake.time_where(|spot| spot.does(Routine::Receive.phrase()));
@@ -34,13 +34,10 @@ pub fn selective_receive(node: &Node<'_>) -> Vec<Finding> {
             range(deep.size()?),
         )];
         let place = node.place(&deep, &["receive"]);
-        let title = "A `receive` searches a long mailbox for each message".into();
-        node.finding(
-            stake,
-            Verdict { rule: "selective-receive", title, evidence, cure: &CURE, place },
-        )
+        let title = "A `receive` searches a long mailbox for each message";
+        node.finding(stake, "selective-receive", title, evidence, &CURE, place)
     };
     // Trying the clauses is the function's own code.
     let is_own = |spot: &&Spot| spot.callee.is_none() && spot.state() != State::Gc;
-    group(node.open().filter(is_own), |spot| spot.line).into_iter().filter_map(finding).collect()
+    per_line(node.open().filter(is_own), &finding)
 }

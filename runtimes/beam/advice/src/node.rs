@@ -27,15 +27,6 @@ pub struct Cure {
     pub elixir: &'static str,
 }
 
-/// What a rule says of a stake.
-pub struct Verdict<'a> {
-    pub rule: &'static str,
-    pub title: String,
-    pub evidence: Vec<String>,
-    pub cure: &'a Cure,
-    pub place: Option<SourcePlace>,
-}
-
 impl<'a> Deref for Node<'a> {
     type Target = Survey<'a>;
 
@@ -120,14 +111,21 @@ impl<'a> Node<'a> {
     }
 
     /// Claims the stake.
-    pub fn finding(&self, stake: Stake<'_>, verdict: Verdict<'_>) -> Option<Finding> {
-        let Verdict { rule, title, evidence, cure, place } = verdict;
+    pub fn finding(
+        &self,
+        stake: Stake<'_>,
+        rule: &'static str,
+        title: &str,
+        evidence: Vec<String>,
+        cure: &Cure,
+        place: Option<SourcePlace>,
+    ) -> Option<Finding> {
         let is_elixir = match place {
             Some(place) => self.is_elixir(place.function),
             None => self.all().filter_map(|spot| spot.line).any(|it| self.is_elixir(it.function)),
         };
         let advice = if is_elixir { cure.elixir } else { cure.erlang }.into();
-        let found = self.explain(stake, 0.0)?;
+        let (title, found) = (title.into(), self.explain(stake, 0.0)?);
         Some(Finding { rule, title, evidence, advice, place, related: Vec::new(), ..found })
     }
 

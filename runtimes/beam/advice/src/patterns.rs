@@ -1,10 +1,10 @@
 //! Regular expressions and binary patterns that are compiled for each use.
 
-use vmscope_advice::{LARGE, NOTABLE, Spot, Stake, group};
+use vmscope_advice::{LARGE, NOTABLE, Spot, Stake, per_line};
 use vmscope_beam_agent::wire::routine::Routine;
-use vmscope_model::{Finding, SourcePlace};
+use vmscope_model::Finding;
 
-use crate::node::{Cure, Node, Verdict, has_size};
+use crate::node::{Cure, Node, has_size};
 
 const REGEX: Cure = Cure {
     erlang: "A pattern that is given as text is compiled at each call. Call `re:compile/2` once, with the \
@@ -28,23 +28,17 @@ pub fn regex(node: &Node<'_>) -> Vec<Finding> {
         spot.does(Routine::CompileRegex.phrase())
             || spot.callee.is_some_and(|callee| node.call(callee) == ("re", "compile"))
     };
-    let finding = |(_, stake): (SourcePlace, Stake<'_>)| {
+    let finding = |_, stake: Stake<'_>| {
         node.weighs(stake.time(), 2.0 * NOTABLE).then_some(())?;
         let evidence = vec![format!(
             "Compiling, without any matching, takes {} of the time.",
             node.percent(stake.time())
         )];
         let place = node.place(&stake, &["re:", ":re.", "Regex.", "~r", "=~"]);
-        let title = "A regular expression is compiled for each use".into();
-        node.finding(
-            stake,
-            Verdict { rule: "regex-recompiled", title, evidence, cure: &REGEX, place },
-        )
+        let title = "A regular expression is compiled for each use";
+        node.finding(stake, "regex-recompiled", title, evidence, &REGEX, place)
     };
-    group(node.open().filter(is_compiling), |spot| spot.line)
-        .into_iter()
-        .filter_map(finding)
-        .collect()
+    per_line(node.open().filter(is_compiling), &finding)
 }
 
 pub fn binary(node: &Node<'_>) -> Vec<Finding> {
@@ -56,21 +50,15 @@ pub fn binary(node: &Node<'_>) -> Vec<Finding> {
         Some(("binary", _)) => spot.context.size.is_some() && !has_size(spot, LONG_BYTES),
         _ => false,
     };
-    let finding = |(_, stake): (SourcePlace, Stake<'_>)| {
+    let finding = |_, stake: Stake<'_>| {
         node.weighs(stake.time(), LARGE).then_some(())?;
         let evidence = vec![format!(
             "Compiling patterns, and searching under {LONG_BYTES} bytes with them, takes {} of the time.",
             node.percent(stake.time()),
         )];
         let place = node.place(&stake, &["binary:", ":binary.", "String."]);
-        let title = "A binary pattern is compiled for each use".into();
-        node.finding(
-            stake,
-            Verdict { rule: "pattern-recompiled", title, evidence, cure: &BINARY, place },
-        )
+        let title = "A binary pattern is compiled for each use";
+        node.finding(stake, "pattern-recompiled", title, evidence, &BINARY, place)
     };
-    group(node.open().filter(is_compiling), |spot| spot.line)
-        .into_iter()
-        .filter_map(finding)
-        .collect()
+    per_line(node.open().filter(is_compiling), &finding)
 }

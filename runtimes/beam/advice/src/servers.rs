@@ -4,7 +4,7 @@ use vmscope_advice::{Spot, Stake, counted, group};
 use vmscope_beam_agent::wire::lists::Walk;
 use vmscope_model::{Finding, State, ThreadId};
 
-use crate::node::{Cure, Node, Verdict, has_size, threads};
+use crate::node::{Cure, Node, has_size, threads};
 
 pub const CALL_WORDS: &[&str] = &[":call(", ".call(", "Agent.get", "Agent.update"];
 const RULE: &str = "server-bottleneck";
@@ -49,8 +49,8 @@ pub fn is_serving(node: &Node<'_>, spot: &Spot) -> bool {
     })
 }
 
-pub fn bottleneck(node: &Node<'_>) -> Vec<Finding> {
-    Vec::from_iter(mostly_messages(node).or_else(|| saturated(node)))
+pub fn bottleneck(node: &Node<'_>) -> Option<Finding> {
+    mostly_messages(node).or_else(|| saturated(node))
 }
 
 /// Many processes spend their time in calls, and one server does nearly all the serving.
@@ -76,17 +76,15 @@ fn mostly_messages(node: &Node<'_>) -> Option<Finding> {
     // With `--wall`, callers that have their answer also wait for a scheduler.
     let ready = node.off_cpu().filter(|spot| is_calling(node, spot)).collect();
     let stake = Stake([calls.0, own.0, ready].concat());
-    node.finding(stake, Verdict { rule: RULE, title, evidence, cure: &BYPASS, place })
+    node.finding(stake, RULE, &title, evidence, &BYPASS, place)
 }
 
 /// One server does most of the node's work, and has requests waiting while it does.
 fn saturated(node: &Node<'_>) -> Option<Finding> {
     const LEAST_WORK: f64 = 0.4;
     const LEAST_QUEUED: f64 = 0.7;
-    let (server, own) =
-        group(node.open().filter(|it| it.line.is_some()), |it| Some(it.context.thread))
-            .into_iter()
-            .next()?;
+    let in_own_code = node.open().filter(|it| it.line.is_some());
+    let (server, own) = group(in_own_code, |it| Some(it.context.thread)).into_iter().next()?;
     // Any other sample's size is of something else.
     let tells_mailbox = |spot: &&Spot| {
         let (module, name) = node.calls(spot).next().unwrap_or_default();
@@ -114,7 +112,7 @@ fn saturated(node: &Node<'_>) -> Option<Finding> {
     let asking = node.place(&calls, CALL_WORDS).or_else(|| node.written_once(CALL_WORDS));
     let (title, place) = (title(node, server), asking.or(Some(working)));
     let related = Vec::from_iter(asking.map(|_| (working, "the server's work".into())));
-    let found = node.finding(own, Verdict { rule: RULE, title, evidence, cure: &SPREAD, place })?;
+    let found = node.finding(own, RULE, &title, evidence, &SPREAD, place)?;
     Some(Finding { related, ..found })
 }
 

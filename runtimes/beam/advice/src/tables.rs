@@ -1,11 +1,11 @@
 //! ETS tables that are gone through where a key would do.
 
 use rustc_hash::FxHashSet;
-use vmscope_advice::{LARGE, Spot, Stake, group};
+use vmscope_advice::{LARGE, Spot, Stake, per_line};
 use vmscope_beam_decode::ETS_SCAN;
-use vmscope_model::{Finding, SourcePlace};
+use vmscope_model::Finding;
 
-use crate::node::{Cure, Node, Verdict};
+use crate::node::{Cure, Node};
 
 const RULE: &str = "ets-scan";
 const CURE: Cure = Cure {
@@ -20,7 +20,7 @@ const CURE: Cure = Cure {
 pub fn scan(node: &Node<'_>) -> Vec<Finding> {
     /// A call that binds the key ends long before it would yield.
     const LEAST_AFTER_YIELD: f64 = 0.1;
-    let finding = |(_, stake): (SourcePlace, Stake<'_>)| {
+    let finding = |_, stake: Stake<'_>| {
         let long = stake.time_where(|spot| spot.context.size.is_some()).share_of(stake.time());
         (long >= LEAST_AFTER_YIELD && node.weighs(stake.time(), LARGE)).then_some(())?;
         let evidence = vec![format!(
@@ -29,14 +29,14 @@ pub fn scan(node: &Node<'_>) -> Vec<Finding> {
             100.0 * long,
         )];
         let place = node.place(&stake, &["select", "match", "tab2list"]);
-        let title = "Each call scans an ETS table".into();
-        node.finding(stake, Verdict { rule: RULE, title, evidence, cure: &CURE, place })
+        let title = "Each call scans an ETS table";
+        node.finding(stake, RULE, title, evidence, &CURE, place)
     };
     // By their functions, since what a scan copies or asks of the kernel has another activity.
     let scans: FxHashSet<_> =
         node.all().filter(|spot| spot.does(ETS_SCAN)).filter_map(|spot| spot.callee).collect();
     let scanning = node.open().filter(|spot| spot.callee.is_some_and(|it| scans.contains(&it)));
-    group(scanning, |spot| spot.line).into_iter().filter_map(finding).collect()
+    per_line(scanning, &finding)
 }
 
 pub fn fold(node: &Node<'_>) -> Vec<Finding> {
@@ -45,18 +45,15 @@ pub fn fold(node: &Node<'_>) -> Vec<Finding> {
     let is_folding = |spot: &&Spot| {
         node.library_calls(spot).any(|(module, name)| module == "ets" && name.contains("fold"))
     };
-    let finding = |(_, stake): (SourcePlace, Stake<'_>)| {
+    let finding = |_, stake: Stake<'_>| {
         node.weighs(stake.time(), REPEATED).then_some(())?;
         let evidence = vec![format!(
             "Stepping from object to object takes {} of the time, without the fun that is folded.",
             node.percent(stake.time()),
         )];
         let place = node.place(&stake, &["foldl", "foldr"]);
-        let title = "Each call folds over a whole ETS table".into();
-        node.finding(stake, Verdict { rule: RULE, title, evidence, cure: &CURE, place })
+        let title = "Each call folds over a whole ETS table";
+        node.finding(stake, RULE, title, evidence, &CURE, place)
     };
-    group(node.open().filter(is_folding), |spot| spot.line)
-        .into_iter()
-        .filter_map(finding)
-        .collect()
+    per_line(node.open().filter(is_folding), &finding)
 }

@@ -33,9 +33,8 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
             let is_here = |it| it == allocation.place || survey.loops.region(it) == region;
             spot.state() == State::Gc && spot.trace().is_none() && spot.place().is_some_and(is_here)
         };
-        let mut stake: Stake<'_> =
-            stake.0.drain(..).chain(survey.open().filter(is_after_exit)).collect();
-        let share = survey.claim(&mut stake, LARGE)?;
+        stake.0.extend(survey.open().filter(is_after_exit));
+        let mut found = survey.explain_at(place, &mut stake, LARGE)?;
 
         let instruction = &body.ir[allocation.number as usize - 1];
         let what = match instruction.opcode.as_str() {
@@ -44,8 +43,7 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
             _ => "A table",
         };
         let escape = escape(survey, trace, body, allocation.number);
-        let mut evidence = vec![survey.breakdown(&stake)];
-        evidence.push(format!(
+        found.evidence.push(format!(
             "{} at {:04} of trace {} is not sunk{}.",
             instruction.opcode,
             allocation.number,
@@ -64,17 +62,13 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
                 "{what} is allocated on each pass through `{}`",
                 survey.name(place.function)
             ),
-            evidence,
             advice: format!(
                 "The JIT removes an allocation only if the object never leaves the trace. {change}"
             ),
-            share,
-            place: Some(place),
             related: (escapes_at.into_iter().filter(|it| *it != place))
                 .map(|it| (it, "this use needs the real object".into()))
                 .collect(),
-            traces: stake.traces(),
-            settings: Vec::new(),
+            ..found
         })
     };
     let stakes = group(spots.into_iter(), line).into_iter();

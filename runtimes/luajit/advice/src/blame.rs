@@ -78,7 +78,7 @@ impl<'a> Blame<'a> {
             compiled: starts.into_iter().map(|start| loops.region(start)).collect(),
         };
         let mut given_up = FxHashSet::default();
-        for (root, fallbacks) in families.fallbacks() {
+        for (&root, fallbacks) in &families.fallbacks {
             let is_full = families.is_full(root);
             for fallback in fallbacks.iter().map(|id| &profile.traces[*id]) {
                 given_up.insert(fallback.origin);

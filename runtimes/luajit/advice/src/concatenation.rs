@@ -28,25 +28,21 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
         if copying.share_of(stake.time()) < LEAST_COPYING {
             continue;
         }
-        let Some(share) = survey.claim(&mut stake, NOTABLE) else { continue };
+        let Some(found) = survey.explain_at(survey.source(place), &mut stake, NOTABLE) else {
+            continue;
+        };
         let name = survey.name(place.function);
+        let seen = "The result of `..` replaces one of its own operands.".into();
         findings.push(Finding {
             rule: "string-append",
             title: format!("`{name}` builds a string by repeated concatenation"),
-            evidence: vec![
-                "The result of `..` replaces one of its own operands.".into(),
-                survey.breakdown(&stake),
-            ],
+            evidence: [vec![seen], found.evidence].concat(),
             advice: "Each step copies the whole string so far and leaves the old one as garbage, \
                      so the time grows with the square of the length. Append to a buffer \
                      (`require(\"string.buffer\").new()`, then `:put(piece)` and `:tostring()`), \
                      or gather the pieces in a table and call table.concat once."
                 .into(),
-            share,
-            place: Some(survey.source(place)),
-            related: Vec::new(),
-            traces: stake.traces(),
-            settings: Vec::new(),
+            ..found
         });
     }
     findings

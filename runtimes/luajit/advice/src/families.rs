@@ -10,7 +10,7 @@ pub struct Families<'a> {
     /// By the position of each trace: its root, and for a root the number of its side traces.
     rows: Vec<(TraceId, u64)>,
     /// By root, the side traces that only hand over to the interpreter.
-    fallbacks: FxHashMap<TraceId, Vec<TraceId>>,
+    pub fallbacks: FxHashMap<TraceId, Vec<TraceId>>,
 }
 
 impl<'a> Families<'a> {
@@ -51,12 +51,8 @@ impl<'a> Families<'a> {
 
     /// How many places its side traces start at.
     pub fn branches(&self, root: TraceId) -> u64 {
-        let own = self
-            .survey
-            .profile
-            .traces
-            .iter()
-            .filter(|(id, _)| *id != root && self.root(*id) == root);
+        let traces = self.survey.profile.traces.iter();
+        let own = traces.filter(|(id, _)| *id != root && self.root(*id) == root);
         FxHashSet::from_iter(own.map(|(_, trace)| trace.start)).len() as u64
     }
 
@@ -64,9 +60,5 @@ impl<'a> Families<'a> {
     pub fn is_full(&self, root: TraceId) -> bool {
         let limit = self.survey.parameter(self.survey.profile.traces[root].thread, "maxside");
         limit.is_some_and(|limit| self.side_traces(root) > limit)
-    }
-
-    pub fn fallbacks(&self) -> impl Iterator<Item = (TraceId, &[TraceId])> {
-        self.fallbacks.iter().map(|(root, fallbacks)| (*root, fallbacks.as_slice()))
     }
 }

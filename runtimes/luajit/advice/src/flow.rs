@@ -50,6 +50,7 @@ pub fn origin(code: &[Instruction], mut at: usize) -> Option<usize> {
 }
 
 pub struct Call<'a> {
+    code: &'a [Instruction],
     /// The global, field or upvalue that it calls. Empty for a local.
     pub callee: &'a str,
     /// For each argument, the positions of the instructions that compute it.
@@ -86,12 +87,12 @@ impl<'a> Call<'a> {
         let mut arguments: Vec<_> = arguments.collect::<Option<_>>()?;
         // The last may be all the results of another call.
         arguments.extend((call.opcode.starts_with("CALLM") && start < at).then_some(start..at));
-        Some(Self { callee: loaded_name(&code[load]), arguments })
+        Some(Self { code, callee: loaded_name(&code[load]), arguments })
     }
 
     /// The instruction that makes an argument's value.
-    pub fn argument(&self, code: &'a [Instruction], index: usize) -> Option<&'a Instruction> {
-        Some(&code[origin(code, self.arguments.get(index)?.end - 1)?])
+    pub fn argument(&self, index: usize) -> Option<&'a Instruction> {
+        Some(&self.code[origin(self.code, self.arguments.get(index)?.end - 1)?])
     }
 }
 

@@ -8,7 +8,7 @@ use vmscope_model::*;
 
 use super::blame::{Blame, Trouble};
 use super::builtins::stays_a_call;
-use super::obstacles::{Kind, MOVE_CLOSURE, Obstacle, Remedy};
+use super::obstacles::{Kind, MOVE_CLOSURE, Obstacle, remedy};
 use super::survey::{LARGE, NOTABLE, SLIGHT, Spot, Stake, Survey, group};
 use super::words::counted;
 
@@ -76,19 +76,8 @@ fn finding(
         let note = format!("traces cannot pass through {}", survey.region_name(region));
         related.push((survey.source(region), note));
     }
-    let Remedy { rule, title, advice, settings } = remedy;
     let place = Some(survey.source(obstacle.place));
-    Some(Finding {
-        rule,
-        title,
-        evidence,
-        advice,
-        share,
-        place,
-        related,
-        traces: Vec::new(),
-        settings,
-    })
+    Some(Finding { evidence, share, place, related, ..remedy })
 }
 
 fn failures(survey: &Survey<'_>, blame: &Blame<'_>, abort: &Abort) -> String {
@@ -121,12 +110,9 @@ fn is_stale(
     if !is_candidate {
         return false;
     }
-    let contexts = |spots: &mut dyn Iterator<Item = &Spot>| -> FxHashSet<Context> {
-        spots.map(|spot| spot.context).collect()
-    };
-    let creates = |spot: &&Spot| spot.place() == Some(obstacle.place);
-    let (all, creating) =
-        (contexts(&mut stake.0.iter().copied()), contexts(&mut survey.all().filter(creates)));
+    let creates = survey.all().filter(|spot| spot.place() == Some(obstacle.place));
+    let creating: FxHashSet<_> = creates.map(|spot| spot.context).collect();
+    let all: FxHashSet<_> = stake.0.iter().map(|spot| spot.context).collect();
     let samples = || Hot::time(survey.profile).samples();
     let last_seen = samples().filter(|it| creating.contains(&it.context)).map(|it| it.at_ns).max();
     let later = samples().filter(|it| Some(it.at_ns) > last_seen && all.contains(&it.context));
@@ -143,18 +129,14 @@ fn closes_scope(survey: &Survey<'_>, abort: &Abort) -> bool {
     })
 }
 
-fn stale_blacklist(survey: &Survey<'_>, abort: &Abort) -> Remedy {
+fn stale_blacklist(survey: &Survey<'_>, abort: &Abort) -> Finding {
     let region = survey.region_name(survey.loops.region(abort.start));
-    Remedy {
-        rule: "stale-blacklist",
-        title: format!("A closure that now hardly runs got {region} blacklisted"),
-        advice: "The JIT cannot compile the creation of a closure, and it never tries blacklisted \
-                 code again, not even after jit.flush(). Define the function once, outside the hot \
-                 code. Or put the early phase that creates it between jit.off() and jit.on(), so \
-                 that it does not count against the later one."
-            .into(),
-        ..Remedy::default()
-    }
+    let title = format!("A closure that now hardly runs got {region} blacklisted");
+    let advice = "The JIT cannot compile the creation of a closure, and it never tries blacklisted \
+                  code again, not even after jit.flush(). Define the function once, outside the hot \
+                  code. Or put the early phase that creates it between jit.off() and jit.on(), so \
+                  that it does not count against the later one.";
+    remedy("stale-blacklist", title, advice.into())
 }
 
 /// The whole process runs without its compiler.
@@ -176,9 +158,6 @@ pub fn jit_is_off(survey: &Survey<'_>) -> Option<Finding> {
                  measured to be faster so. Otherwise turn the JIT on, and compare the two runs."
             .into(),
         share,
-        place: None,
-        related: Vec::new(),
-        traces: Vec::new(),
-        settings: Vec::new(),
+        ..Finding::default()
     })
 }

@@ -65,29 +65,25 @@ impl Dialect for LuaJitDialect {
     }
 
     fn findings(&self, profile: &Profile) -> Vec<Finding> {
-        findings(profile)
-    }
-}
+        // Counting instructions forces the JIT off, which says nothing about the program.
+        if profile.run.mode == Mode::Exact {
+            return Vec::new();
+        }
+        let survey = Survey::new(profile);
+        let families = Families::new(&survey);
+        let blame = Blame::new(&survey, &families);
 
-fn findings(profile: &Profile) -> Vec<Finding> {
-    // Counting instructions forces the JIT off, which says nothing about the program.
-    if profile.run.mode == Mode::Exact {
-        return Vec::new();
+        let mut findings = costly::findings(&survey);
+        findings.extend(compiler::findings(&survey));
+        findings.extend(concatenation::findings(&survey));
+        findings.extend(stitch::findings(&survey));
+        findings.extend(interpreted::findings(&survey, &blame));
+        findings.extend(allocation::findings(&survey));
+        findings.extend(type_guards::findings(&survey));
+        findings.extend(side_traces::findings(&survey, &families, &blame));
+        findings.extend(interpreted::jit_is_off(&survey));
+        findings.extend(garbage(&survey, &COLLECTOR));
+        findings.order_by(|a, b| b.share.total_cmp(&a.share));
+        findings
     }
-    let survey = Survey::new(profile);
-    let families = Families::new(&survey);
-    let blame = Blame::new(&survey, &families);
-
-    let mut findings = costly::findings(&survey);
-    findings.extend(compiler::findings(&survey));
-    findings.extend(concatenation::findings(&survey));
-    findings.extend(stitch::findings(&survey));
-    findings.extend(interpreted::findings(&survey, &blame));
-    findings.extend(allocation::findings(&survey));
-    findings.extend(type_guards::findings(&survey));
-    findings.extend(side_traces::findings(&survey, &families, &blame));
-    findings.extend(interpreted::jit_is_off(&survey));
-    findings.extend(garbage(&survey, &COLLECTOR));
-    findings.order_by(|a, b| b.share.total_cmp(&a.share));
-    findings
 }

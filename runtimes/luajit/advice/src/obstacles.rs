@@ -29,12 +29,9 @@ pub enum Kind {
     Abort(Name),
 }
 
-#[derive(Default)]
-pub struct Remedy {
-    pub rule: &'static str,
-    pub title: String,
-    pub advice: String,
-    pub settings: Vec<String>,
+/// A finding without its stake.
+pub fn remedy(rule: &'static str, title: String, advice: String) -> Finding {
+    Finding { rule, title, advice, ..Finding::default() }
 }
 
 impl Obstacle {
@@ -66,11 +63,11 @@ impl Obstacle {
     }
 
     /// `abort` is the first cause's, where that is an abort.
-    pub fn remedy(self, survey: &Survey<'_>, abort: Option<&Abort>) -> Remedy {
+    pub fn remedy(self, survey: &Survey<'_>, abort: Option<&Abort>) -> Finding {
         let name = survey.name(self.place.function);
         match (self.kind, abort) {
             (Kind::Closure, _) => closure(survey, name, abort),
-            (Kind::TailCall(callee), _) => Remedy {
+            (Kind::TailCall(callee), _) => Finding {
                 rule: "tail-call-to-builtin",
                 title: format!(
                     "A tail call to {} keeps `{name}` and its callers interpreted",
@@ -83,10 +80,10 @@ impl Obstacle {
                      put the results in locals and return those.",
                     survey.name(callee)
                 ),
-                ..Remedy::default()
+                ..Finding::default()
             },
             (Kind::Abort(_), Some(abort)) => other(survey, name, abort),
-            _ => Remedy {
+            _ => Finding {
                 rule: "jit-off",
                 title: format!("The JIT is turned off for `{name}`, which is hot"),
                 advice: "jit.off was called for this function or for the chunk around it. No \
@@ -94,7 +91,7 @@ impl Obstacle {
                          Remove that call, or move the part that needs it, such as an FFI call \
                          that calls back into Lua, to a function of its own outside the hot loop."
                     .into(),
-                ..Remedy::default()
+                ..Finding::default()
             },
         }
     }
@@ -117,7 +114,7 @@ fn tail_call(survey: &Survey<'_>, abort: &Abort) -> Option<Obstacle> {
     is_cause.then_some(Obstacle { place: call.place, kind: Kind::TailCall(callee.place.function) })
 }
 
-fn closure(survey: &Survey<'_>, name: &str, abort: Option<&Abort>) -> Remedy {
+fn closure(survey: &Survey<'_>, name: &str, abort: Option<&Abort>) -> Finding {
     let at_scope_end = abort.is_some_and(|abort| survey.opcode(abort.place) == "UCLO");
     let advice = if at_scope_end {
         MOVE_CLOSURE
@@ -127,7 +124,7 @@ fn closure(survey: &Survey<'_>, name: &str, abort: Option<&Abort>) -> Remedy {
          the hot code, and pass it what it captures as arguments, or as the state of an iterator."
     };
     let title = format!("A closure in `{name}` keeps hot code interpreted");
-    Remedy { rule: "closure", title, advice: advice.into(), ..Remedy::default() }
+    remedy("closure", title, advice.into())
 }
 
 /// Empty unless the abort is for a limit that can be set.
@@ -147,23 +144,19 @@ pub fn raised_limits(survey: &Survey<'_>, abort: &Abort) -> Vec<(&'static str, u
     names.iter().filter_map(raised).collect()
 }
 
-fn other(survey: &Survey<'_>, name: &str, abort: &Abort) -> Remedy {
+fn other(survey: &Survey<'_>, name: &str, abort: &Abort) -> Finding {
     let meaning = explain(Term::AbortCode(&abort.code)).unwrap_or_default();
     let raised = raised_limits(survey, abort);
-    let limit = |what: &str, change: String| Remedy {
+    let limit = |what: &str, change: String| Finding {
         rule: "recording-limit",
         title: format!("`{name}` stays interpreted: its trace {what}"),
         advice: format!("{meaning} {change}"),
         settings: settings(&raised),
+        ..Finding::default()
     };
     let split = "Split the work into several loops that each do less";
     let split_or_raise = || format!("{split}, or raise the limit: {}.", setting(&raised));
-    let never_closes = |title: String, advice: String| Remedy {
-        rule: "loop-never-closes",
-        title,
-        advice,
-        ..Remedy::default()
-    };
+
     match abort.code.as_str() {
         "TRACEOV" => limit("is too long (maxrecord, maxirconst)", split_or_raise()),
         "SNAPOV" => limit("has too many exits (maxsnap)", split_or_raise()),
@@ -189,11 +182,13 @@ fn other(survey: &Survey<'_>, name: &str, abort: &Abort) -> Remedy {
                 setting(&raised)
             ),
         ),
-        "TYPEINS" => never_closes(
+        "TYPEINS" => remedy(
+            "loop-never-closes",
             format!("A loop in `{name}` never closes: a variable keeps changing its type"),
             format!("{meaning} Give each variable that lives across iterations one type."),
         ),
-        "LLEAVE" | "LINNER" => never_closes(
+        "LLEAVE" | "LINNER" => remedy(
+            "loop-never-closes",
             format!("A loop in `{name}` never closes, so it stays interpreted"),
             "A loop is compiled when the JIT sees it go round once more. This one ended, or ran \
              into another loop, at each attempt, as one does that runs only once or twice. Handle \
@@ -204,7 +199,7 @@ fn other(survey: &Survey<'_>, name: &str, abort: &Abort) -> Remedy {
     }
 }
 
-fn unsupported(survey: &Survey<'_>, name: &str, abort: &Abort, meaning: &str) -> Remedy {
+fn unsupported(survey: &Survey<'_>, name: &str, abort: &Abort, meaning: &str) -> Finding {
     let last = abort.steps.last().map(|step| step.place.function);
     let builtin =
         last.filter(|it| !is_script(survey.profile, *it)).map_or("", |it| survey.name(it));
@@ -274,10 +269,6 @@ fn unsupported(survey: &Survey<'_>, name: &str, abort: &Abort, meaning: &str) ->
     };
     let is_enough = abort.code == "NYIBC"
         || (!builtin.is_empty() && ["BADTYPE", "BLACKL"].contains(&abort.code.as_str()));
-    Remedy {
-        rule: "not-compiled",
-        title: format!("{what} keeps `{name}` interpreted"),
-        advice: if is_enough { change.into() } else { format!("{meaning} {change}") },
-        ..Remedy::default()
-    }
+    let advice = if is_enough { change.into() } else { format!("{meaning} {change}") };
+    remedy("not-compiled", format!("{what} keeps `{name}` interpreted"), advice)
 }

@@ -77,16 +77,15 @@ fn too_many(
                       that go either way multiply them. Replace those by arithmetic, math.min and \
                       math.max, or a lookup table, or give each a loop of its own."
         .to_owned();
-    if let Some(limit) =
-        survey.parameter(survey.profile.traces[root].thread, "maxside").filter(|_| is_full)
-    {
+    let thread = survey.profile.traces[root].thread;
+    if let Some(limit) = survey.parameter(thread, "maxside").filter(|_| is_full) {
         let further = count - limit;
         evidence.push(format!(
             "After {limit} side traces (maxside), {further} more exits were sent back to the \
              interpreter."
         ));
         let room = count.saturating_mul(4).next_multiple_of(100);
-        let traces = survey.parameter(survey.profile.traces[root].thread, "maxtrace").unwrap_or(0);
+        let traces = survey.parameter(thread, "maxtrace").unwrap_or(0);
         if falls_back {
             raised = vec![("maxside", room), ("maxtrace", traces.saturating_add(room))];
             advice += &format!(" Or raise the limit: {}.", setting(&raised));
@@ -155,10 +154,11 @@ fn wrong_path(
     if !is_wrong {
         return None;
     }
+    let side_start = survey.profile.traces[*side].start;
     // Other processes compiled the same loop on their own, and may have met the same branch.
     let is_alike = |trace: TraceId| {
         let trace = &survey.profile.traces[trace];
-        trace.origin == Origin::Root || trace.start == survey.profile.traces[*side].start
+        trace.origin == Origin::Root || trace.start == side_start
     };
     let mut stake: Stake<'_> =
         family.0.iter().copied().filter(|it| it.trace().is_some_and(is_alike)).collect();
@@ -176,10 +176,7 @@ fn wrong_path(
              repeats all the checks that a loop does only once. Let the loop meet typical data \
              first, replace the branch by arithmetic, or call `jit.flush(f)` on the function once \
              the untypical phase is over.",
-            (
-                survey.source(survey.profile.traces[*side].start),
-                "the common path starts here".into(),
-            ),
+            (survey.source(side_start), "the common path starts here".into()),
         ),
     };
     Some(Finding {

@@ -1,11 +1,12 @@
 //! The common survey, with what only LuaJIT's rules ask.
 
-pub use vmscope_advice::{LARGE, NOTABLE, SLIGHT, Spot, Stake, group, is_script};
+pub use vmscope_advice::{LARGE, NOTABLE, SLIGHT, Spot, Stake, group, is_script, per_line};
 use vmscope_luajit_decode::{activities, inference};
 use vmscope_model::*;
 
 use super::LuaJitDialect;
-use super::loops::{Loops, is_entry};
+use super::flow::Call;
+use super::loops::{Loop, Loops, is_entry};
 
 pub fn allocates(spot: &Spot) -> bool {
     activities::MAKING_GARBAGE.iter().any(|activity| spot.does(activity))
@@ -65,6 +66,17 @@ impl<'a> Survey<'a> {
         });
         let own = self.position(Place { function: frame.function, pc: frame.pc });
         own.into_iter().chain(on_lines.map(|(at, _)| at).filter(move |_| own.is_none()))
+    }
+
+    /// The calls at which a frame may stand, the likeliest first.
+    pub fn calls(&self, frame: Frame) -> impl Iterator<Item = Call<'a>> {
+        let code = &self.profile.functions[frame.function].code;
+        self.positions(frame).filter_map(move |at| Call::at(code, at))
+    }
+
+    pub fn loop_body(&self, around: &Loop) -> Vec<&'a Instruction> {
+        let code = self.profile.functions[around.head.function].code.iter();
+        code.filter(|it| around.pcs.contains(&it.pc)).collect()
     }
 
     /// Adds the collector's time, if the stake does most of the allocating.

@@ -21,7 +21,7 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
         sampled.filter_map(|(trace, _)| Some((trace, mismatch(survey, trace)?))).collect();
     let line = |spot: &Spot| Some(survey.source(mismatches.get(&spot.trace()?)?.place));
     let finding = |(place, mut stake): (SourcePlace, Stake<'_>)| {
-        let share = survey.claim(&mut stake, LARGE)?;
+        let found = survey.explain_at(place, &mut stake, LARGE)?;
         let traces = stake.ranked(Spot::trace);
         let types = distinct(traces.iter().flat_map(|(id, _)| mismatches[id].types).collect());
         let types = listed(&types.into_iter().map(String::from).collect::<Vec<_>>());
@@ -49,11 +49,7 @@ pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
                      side trace, and the loop starts over from its top. Convert the values to one \
                      type where they are stored, or keep each type in an array of its own."
                     .into(),
-            share,
-            place: Some(place),
-            related: Vec::new(),
-            traces: stake.traces(),
-            settings: Vec::new(),
+            ..found
         })
     };
     let compiled = survey.open().filter(|spot| spot.state() == State::Compiled);

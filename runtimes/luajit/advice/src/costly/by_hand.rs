@@ -11,11 +11,7 @@ use crate::survey::{LARGE, Spot, Stake, Survey, group, is_script};
 fn sorting_loop(survey: &Survey<'_>, inner: Place) -> Option<Place> {
     let mut loops = survey.loops.around(inner);
     let (inner, outer) = (loops.next()?, loops.next()?);
-    let code = &survey.profile.functions[inner.head.function].code;
-    let body = |pcs: &std::ops::RangeInclusive<u32>| {
-        Vec::from_iter(code.iter().filter(|it| pcs.contains(&it.pc)))
-    };
-    let (inside, all) = (body(&inner.pcs), body(&outer.pcs));
+    let (inside, all) = (survey.loop_body(&inner), survey.loop_body(&outer));
     let moves = [
         "TGET", "TSETV", "UGET", "GGET", "MOV", "IS", "JMP", "CALL", "KPRI", "ADDVN", "SUBVN",
         "FORL",
@@ -48,10 +44,8 @@ pub fn quadratic_sort(survey: &Survey<'_>) -> Vec<Finding> {
         let is_inside = |frame: Frame| {
             frame.function == head.function && frame.pc.is_none_or(|pc| outer.pcs.contains(&pc))
         };
-        let found = survey.explain(
-            survey.open().filter(|spot| survey.frames(spot).any(is_inside)).collect(),
-            LARGE,
-        )?;
+        let mut stake = survey.open().filter(|spot| survey.frames(spot).any(is_inside)).collect();
+        let found = survey.explain_at(survey.source(head), &mut stake, LARGE)?;
         Some(Finding {
             rule: "quadratic-sort",
             title: format!("`{}` sorts a long array with two nested loops", survey.name(head.function)),
@@ -59,8 +53,6 @@ pub fn quadratic_sort(survey: &Survey<'_>) -> Vec<Finding> {
             advice: "That takes time in proportion to the square of the length. Use table.sort. If equal \
                      items must keep their order, compare their first positions last."
                 .into(),
-            place: Some(survey.source(head)),
-            related: Vec::new(),
             ..found
         })
     };
@@ -123,34 +115,25 @@ pub fn deep_copy(survey: &Survey<'_>) -> Vec<Finding> {
         .collect()
 }
 
-pub fn type_as_text(survey: &Survey<'_>) -> Vec<Finding> {
+pub fn type_as_text(survey: &Survey<'_>) -> Option<Finding> {
     const TAKERS: [&str; 6] =
         ["ffi.cast", "ffi.new", "ffi.typeof", "ffi.istype", "ffi.sizeof", "ffi.offsetof"];
     // A trace has parsed it once, while it was recorded.
     let parses = |spot: &&Spot| {
-        let has_text = |frame: Frame| {
-            let code = &survey.profile.functions[frame.function].code;
-            let mut calls = survey.positions(frame).filter_map(|at| Call::at(code, at));
-            calls.any(|call| {
-                call.argument(code, 0)
-                    .is_some_and(|it| ["KSTR", "CAT"].contains(&it.opcode.as_str()))
-            })
-        };
+        let is_text = |it: &Instruction| it.opcode == "KSTR" || it.opcode == "CAT";
+        let has_text = |frame| survey.calls(frame).any(|it| it.argument(0).is_some_and(is_text));
         spot.trace().is_none()
             && spot.state() == State::Native
             && TAKERS.contains(&survey.callee_name(spot))
             && spot.frame.is_some_and(has_text)
     };
-    Vec::from_iter(survey.explain(survey.open().filter(parses).collect(), 3.0 * LARGE).map(
-        |found| {
-            Finding {
-                rule: "ffi-type-as-text",
-                title: "A C type is given as text, and parsed at each call".into(),
-                advice: "Only compiled code is spared that. Parse it once, as in `local pointer = \
+    let found = survey.explain(survey.open().filter(parses).collect(), 3.0 * LARGE)?;
+    Some(Finding {
+        rule: "ffi-type-as-text",
+        title: "A C type is given as text, and parsed at each call".into(),
+        advice: "Only compiled code is spared that. Parse it once, as in `local pointer = \
                  ffi.typeof(\"double *\")`, and pass that in place of the text."
-                    .into(),
-                ..found
-            }
-        },
-    ))
+            .into(),
+        ..found
+    })
 }

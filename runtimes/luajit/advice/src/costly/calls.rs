@@ -23,8 +23,8 @@ pub fn process_per_call(survey: &Survey<'_>) -> Vec<Finding> {
                 (it == frame && callee == name) || (it.function == frame.function && is_on_pipe)
             })
         };
-        let found = survey
-            .explain(survey.open().chain(survey.off_cpu()).filter(is_part).collect(), NOTABLE)?;
+        let mut stake = survey.open().chain(survey.off_cpu()).filter(is_part).collect();
+        let found = survey.explain_at(place, &mut stake, NOTABLE)?;
         Some(Finding {
             rule: "process-per-call",
             title: format!("`{}` starts a process again and again, with {name}", survey.name(place.function)),
@@ -32,8 +32,6 @@ pub fn process_per_call(survey: &Survey<'_>) -> Vec<Finding> {
                      counts. Keep the answer if it does not change, get it without a process (os.getenv, \
                      io.open, a library or the FFI), or give one process all the work."
                 .into(),
-            place: Some(place),
-            related: Vec::new(),
             ..found
         })
     };
@@ -58,7 +56,7 @@ pub fn comparator(survey: &Survey<'_>) -> Vec<Finding> {
     const LEAST_WORK: f64 = 0.6;
     let in_sort =
         |spot: &Spot| called_back(survey, spot, |function| survey.name(function) == "table.sort");
-    let finding = |(function, comparing): (FunctionId, Stake<'_>)| {
+    let finding = |(function, mut comparing): (FunctionId, Stake<'_>)| {
         let (_, sorter, _) = in_sort(comparing.0[0])?;
         let is_sorting =
             |spot: &&Spot| survey.callee_name(spot) == "table.sort" && spot.frame == Some(sorter);
@@ -68,13 +66,11 @@ pub fn comparator(survey: &Survey<'_>) -> Vec<Finding> {
                 || spot.state() == State::Gc
                 || in_sort(spot).is_some_and(|(.., is_deeper)| is_deeper)
         };
-        let (work, all) = (
-            comparing.time_where(is_work),
-            [&comparing, &sorting].map(Stake::time).into_iter().sum(),
-        );
+        let work = comparing.time_where(is_work);
+        let all = [comparing.time(), sorting.time()].into_iter().sum();
         (work.share_of(all) >= LEAST_WORK).then_some(())?;
         let place = comparing.ranked(|spot| Some(survey.line_of(in_sort(spot)?.0))).first()?.0;
-        let found = survey.explain(comparing, LARGE)?;
+        let found = survey.explain_at(place, &mut comparing, LARGE)?;
         Some(Finding {
             rule: "sort-comparator",
             title: format!("The comparator `{}` works its keys out at every comparison", survey.name(function)),
@@ -82,15 +78,12 @@ pub fn comparator(survey: &Survey<'_>) -> Vec<Finding> {
             advice: "A sort compares each item about twice log2(n) times. Work out each item's key once \
                      before the sort, keep it in a field or a table, and compare only that."
                 .into(),
-            place: Some(place),
             related: vec![(survey.line_of(sorter), "the sort".into())],
             ..found
         })
     };
-    group(survey.open(), |spot| Some(in_sort(spot)?.0.function))
-        .into_iter()
-        .filter_map(finding)
-        .collect()
+    let comparators = group(survey.open(), |spot| Some(in_sort(spot)?.0.function));
+    comparators.into_iter().filter_map(finding).collect()
 }
 
 pub fn callback(survey: &Survey<'_>) -> Vec<Finding> {
@@ -101,13 +94,11 @@ pub fn callback(survey: &Survey<'_>) -> Vec<Finding> {
         Some(called_back(survey, spot, is_foreign)?.1)
     });
     let finding = |(caller, _): (Frame, Stake<'_>)| {
-        let stake: Stake<'_> = survey
-            .open()
-            .filter(|spot| survey.frames(spot).skip(1).any(|it| it == caller))
-            .collect();
+        let is_called = |spot: &&Spot| survey.frames(spot).skip(1).any(|it| it == caller);
+        let mut stake: Stake<'_> = survey.open().filter(is_called).collect();
         let crossing = stake.time_where(|spot| spot.does(FFI_CALLBACK) || spot.does(FFI_CALL));
         (crossing.share_of(stake.time()) >= LEAST_CROSSING).then_some(())?;
-        let found = survey.explain(stake, NOTABLE)?;
+        let found = survey.explain_at(survey.line_of(caller), &mut stake, NOTABLE)?;
         Some(Finding {
             rule: "ffi-callback",
             title: format!("The C function that `{}` calls keeps calling back into Lua", survey.name(caller.function)),
@@ -116,8 +107,6 @@ pub fn callback(survey: &Survey<'_>) -> Vec<Finding> {
                      object. Write the C function's loop in Lua, or use a form of it that hands out one \
                      result at a time, or write the callback in C."
                 .into(),
-            place: Some(survey.line_of(caller)),
-            related: Vec::new(),
             ..found
         })
     };
@@ -202,13 +191,12 @@ pub fn dropped_argument(survey: &Survey<'_>) -> Vec<Finding> {
             frame.function == call.function && building.iter().any(is_here)
         };
         let is_in_callee = |spot: &Spot| survey.frames(spot).any(|frame| frame.function == callee);
-        let stake: Stake<'_> = survey
-            .open()
-            .filter(|spot| survey.frames(spot).any(builds) && !is_in_callee(spot))
-            .collect();
+        let is_building = |spot: &&Spot| survey.frames(spot).any(builds) && !is_in_callee(spot);
+        let stake: Stake<'_> = survey.open().filter(is_building).collect();
         let using: Stake<'_> = survey.all().filter(|spot| is_in_callee(spot)).collect();
         (using.time().amount <= MOST_IN_CALLEE * stake.time().amount).then_some(())?;
-        let found = survey.explain(survey.with_garbage(stake), NOTABLE)?;
+        let found =
+            survey.explain_at(survey.source(call), &mut survey.with_garbage(stake), NOTABLE)?;
         let name = survey.name(callee);
         Some(Finding {
             rule: "dropped-argument",
@@ -218,8 +206,6 @@ pub fn dropped_argument(survey: &Survey<'_>) -> Vec<Finding> {
                      its condition, such as the log level, before the call, or pass the raw values and \
                      let the callee format them."
                 .into(),
-            place: Some(survey.source(call)),
-            related: Vec::new(),
             ..found
         })
     };

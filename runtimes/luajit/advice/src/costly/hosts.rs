@@ -2,7 +2,7 @@
 
 use vmscope_model::*;
 
-use crate::survey::{LARGE, NOTABLE, Spot, Stake, Survey, group};
+use crate::survey::{LARGE, NOTABLE, Spot, Stake, Survey, per_line};
 
 fn runs_in(survey: &Survey<'_>, spot: &Spot, programs: &[&str]) -> bool {
     let command = survey.profile.process_of(spot.context.thread).command.first();
@@ -14,7 +14,7 @@ fn is_in_nginx(survey: &Survey<'_>, spot: &Spot) -> bool {
     runs_in(survey, spot, &["nginx", "openresty"])
 }
 
-pub fn uncached_regex(survey: &Survey<'_>) -> Vec<Finding> {
+pub fn uncached_regex(survey: &Survey<'_>) -> Option<Finding> {
     let compiles = |spot: &&Spot| {
         let name = survey.callee_name(spot);
         name.contains("compile_regex")
@@ -22,7 +22,7 @@ pub fn uncached_regex(survey: &Survey<'_>) -> Vec<Finding> {
             || name.contains("compile_replace")
     };
     let stake = survey.open().filter(compiles).filter(|spot| is_in_nginx(survey, spot)).collect();
-    Vec::from_iter(survey.explain(stake, NOTABLE).map(|found| Finding {
+    survey.explain(stake, NOTABLE).map(|found| Finding {
         rule: "uncached-regex",
         title: "ngx.re compiles its regular expression at each call".into(),
         advice: "Add the options \"jo\", as in `ngx.re.match(text, pattern, \"jo\")`: `o` keeps the \
@@ -30,10 +30,10 @@ pub fn uncached_regex(survey: &Survey<'_>) -> Vec<Finding> {
                  lua_regex_cache_max_entries."
             .into(),
         ..found
-    }))
+    })
 }
 
-pub fn no_connection_pool(survey: &Survey<'_>) -> Vec<Finding> {
+pub fn no_connection_pool(survey: &Survey<'_>) -> Option<Finding> {
     let is_call = |spot: &Spot, ends: &[&str]| {
         let name = survey.callee_name(spot);
         let last = name.rsplit(['.', ':']).next().and_then(|it| it.split(' ').next());
@@ -48,12 +48,8 @@ pub fn no_connection_pool(survey: &Survey<'_>) -> Vec<Finding> {
     let opening = stake.time();
     let place = stake.ranked(|spot| spot.line).first().map(|(line, _)| *line);
     stake.0.extend(survey.open().filter(|spot| is_call(spot, &["close"])));
-    let on_cpu = || {
-        survey
-            .matters(opening, NOTABLE)
-            .then(|| survey.explain(stake, NOTABLE))?
-            .map(|found| Finding { place, ..found })
-    };
+    let on_cpu = survey.matters(opening, NOTABLE).then(|| survey.explain(stake, NOTABLE));
+    let on_cpu = on_cpu.flatten().map(|found| Finding { place, ..found });
     let in_waits = || {
         let waits = survey.of_other_metric(survey.profile.metric(Metric::WAITED));
         let stake =
@@ -63,7 +59,7 @@ pub fn no_connection_pool(survey: &Survey<'_>) -> Vec<Finding> {
             vec![format!("{:.0}% of all waiting is for a new connection.", 100.0 * found.share)];
         Some(Finding { evidence, related: Vec::new(), ..found })
     };
-    Vec::from_iter(on_cpu().or_else(in_waits).map(|found| Finding {
+    on_cpu.or_else(in_waits).map(|found| Finding {
         rule: "no-connection-pool",
         title: "A new connection is opened for each use".into(),
         advice: "End with `socket:setkeepalive()` and not with `close()`, or with the client's own \
@@ -71,7 +67,7 @@ pub fn no_connection_pool(survey: &Survey<'_>) -> Vec<Finding> {
                  raise `pool_size`, and check that the peer keeps connections open."
             .into(),
         ..found
-    }))
+    })
 }
 
 pub fn blocking_call(survey: &Survey<'_>) -> Vec<Finding> {
@@ -91,7 +87,7 @@ pub fn blocking_call(survey: &Survey<'_>) -> Vec<Finding> {
     let blocked = survey
         .off_cpu()
         .filter(|spot| spot.state() == State::Waiting && (is_serving(spot) || is_starting(spot)));
-    let finding = |(place, stake): (SourcePlace, Stake<'_>)| {
+    let finding = |place: SourcePlace, stake: Stake<'_>| {
         let (callee, is_server) = (survey.callee_name(stake.0[0]), is_serving(stake.0[0]));
         let callee = if callee.is_empty() { survey.name(place.function) } else { callee };
         let (what, advice) = match is_server {
@@ -115,5 +111,5 @@ pub fn blocking_call(survey: &Survey<'_>) -> Vec<Finding> {
             ..found
         })
     };
-    group(blocked, |spot| spot.line).into_iter().filter_map(finding).collect()
+    per_line(blocked, &finding)
 }

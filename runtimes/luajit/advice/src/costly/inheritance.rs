@@ -39,7 +39,7 @@ fn long_lookups(survey: &Survey<'_>) -> (FxHashMap<Place, Lookups>, usize) {
     (found, instructions)
 }
 
-pub fn index_chain(survey: &Survey<'_>) -> Vec<Finding> {
+pub fn index_chain(survey: &Survey<'_>) -> Option<Finding> {
     let (lookups, all_instructions) = long_lookups(survey);
     let instructions: usize = lookups.values().map(|it| it.instructions).sum();
     let fills_traces = 2 * instructions > all_instructions;
@@ -51,22 +51,17 @@ pub fn index_chain(survey: &Survey<'_>) -> Vec<Finding> {
     let stake: Stake<'_> = survey.open().filter(is_due).collect();
     let hottest = stake.ranked(|spot| spot.place().filter(|place| lookups.contains_key(place)));
     let longest = lookups.iter().max_by_key(|(place, it)| (it.instructions, place.pc));
-    let Some(place) = hottest.first().map(|it| it.0).or(longest.map(|it| *it.0)) else {
-        return Vec::new();
-    };
-    let finding = |found: Finding| Finding {
+    let place = hottest.first().map(|it| it.0).or(longest.map(|it| *it.0))?;
+    let (name, levels) = (survey.name(place.function), lookups[&place].most_levels);
+    let found = survey.explain(stake, LARGE)?;
+    Some(Finding {
         rule: "index-chain",
-        title: format!(
-            "A lookup in `{}` passes through up to {} metatables",
-            survey.name(place.function),
-            lookups[&place].most_levels
-        ),
+        title: format!("A lookup in `{name}` passes through up to {levels} metatables"),
         advice: "A trace checks each level, and every other depth needs a trace of its own. Copy \
                  what is inherited into each table when it is made, or look a name up once and \
                  keep the result."
             .into(),
         place: Some(survey.source(place)),
         ..found
-    };
-    Vec::from_iter(survey.explain(stake, LARGE).map(finding))
+    })
 }

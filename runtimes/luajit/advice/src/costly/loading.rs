@@ -14,7 +14,7 @@ pub fn repeated_load(survey: &Survey<'_>) -> Vec<Finding> {
         let parsing = stake.time_where(|spot| spot.does(PARSING_AGAIN));
         (survey.share(parsing) >= NOTABLE / 2.0).then_some(())?;
         let place = survey.line_of(caller(stake.0[0])?);
-        let found = survey.explain(survey.with_garbage(stake), NOTABLE)?;
+        let found = survey.explain_at(place, &mut survey.with_garbage(stake), NOTABLE)?;
         Some(Finding {
             rule: "repeated-load",
             title: format!("`{}` loads code again and again", survey.name(place.function)),
@@ -23,8 +23,6 @@ pub fn repeated_load(survey: &Survey<'_>) -> Vec<Finding> {
                      of the last. Load it once and keep the function, in a table by its text or its \
                      path if there are several. Pass what varies as arguments, not in the text."
                 .into(),
-            place: Some(place),
-            related: Vec::new(),
             ..found
         })
     };
@@ -48,13 +46,13 @@ pub fn failed_require(survey: &Survey<'_>) -> Vec<Finding> {
             || spot.does(PARSING_AGAIN)
             || below.any(|name| ["main chunk", "[loading]"].contains(&name))
     };
-    let finding = |(place, stake): (SourcePlace, Stake<'_>)| {
+    let finding = |(place, mut stake): (SourcePlace, Stake<'_>)| {
         // One that is loaded already takes no search.
         let is_searching = |spot: &Spot| survey.callee_name(spot) != "require";
         let (loading, searching) = (stake.time_where(is_loading), stake.time_where(is_searching));
         (loading.share_of(stake.time()) < LEAST_LOADING && searching.share_of(stake.time()) > 0.5)
             .then_some(())?;
-        let found = survey.explain(stake, LARGE)?;
+        let found = survey.explain_at(place, &mut stake, LARGE)?;
         Some(Finding {
             rule: "failed-require",
             title: format!("`{}` keeps searching for a module that is not there", survey.name(place.function)),
@@ -62,8 +60,6 @@ pub fn failed_require(survey: &Survey<'_>) -> Vec<Finding> {
             advice: "`require` remembers only what it has found, so each failure tries every path \
                      again. Try once, and keep the outcome in a variable, also when it is a failure."
                 .into(),
-            place: Some(place),
-            related: Vec::new(),
             ..found
         })
     };

@@ -14,27 +14,25 @@ use super::survey::Survey;
 
 /// A rule that claims whole calls comes before one that claims the work inside them.
 pub fn findings(survey: &Survey<'_>) -> Vec<Finding> {
-    let rules = [
-        loading::repeated_load,
-        loading::failed_require,
-        calls::process_per_call,
-        hosts::uncached_regex,
-        hosts::no_connection_pool,
-        hosts::blocking_call,
-        strings::backtracking,
-        calls::comparator,
-        calls::callback,
-        calls::dropped_argument,
-        by_hand::quadratic_sort,
-        by_hand::deep_copy,
-        by_hand::type_as_text,
-        strings::rest_of_string,
-        strings::string_key,
-        inheritance::index_chain,
-        tables::array_shift,
-        tables::rehash_churn,
-        tables::linear_search,
-        tables::metatable_per_object,
-    ];
-    rules.into_iter().flat_map(|rule| rule(survey)).collect()
+    let mut findings = loading::repeated_load(survey);
+    findings.extend(loading::failed_require(survey));
+    findings.extend(calls::process_per_call(survey));
+    findings.extend(hosts::uncached_regex(survey));
+    findings.extend(hosts::no_connection_pool(survey));
+    findings.extend(hosts::blocking_call(survey));
+    findings.extend(strings::backtracking(survey));
+    findings.extend(calls::comparator(survey));
+    findings.extend(calls::callback(survey));
+    findings.extend(calls::dropped_argument(survey));
+    findings.extend(by_hand::quadratic_sort(survey));
+    findings.extend(by_hand::deep_copy(survey));
+    findings.extend(by_hand::type_as_text(survey));
+    findings.extend(strings::rest_of_string(survey));
+    findings.extend(strings::string_key(survey));
+    findings.extend(inheritance::index_chain(survey));
+    findings.extend(tables::array_shift(survey));
+    findings.extend(tables::rehash_churn(survey));
+    findings.extend(tables::linear_search(survey));
+    findings.extend(tables::metatable_per_object(survey));
+    findings
 }

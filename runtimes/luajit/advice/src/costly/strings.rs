@@ -4,11 +4,11 @@ use vmscope_advice::range;
 use vmscope_luajit_decode::activities::BACKTRACKING;
 use vmscope_model::*;
 
-use crate::flow::{Call, Use, is_call, use_of};
-use crate::survey::{LARGE, NOTABLE, Spot, Stake, Survey, allocates, group, is_script};
+use crate::flow::{Use, is_call, use_of};
+use crate::survey::{LARGE, NOTABLE, Spot, Stake, Survey, allocates, group, is_script, per_line};
 
 pub fn backtracking(survey: &Survey<'_>) -> Vec<Finding> {
-    let finding = |(place, stake): (SourcePlace, Stake<'_>)| {
+    let finding = |place: SourcePlace, stake: Stake<'_>| {
         let size = stake.size().map_or(String::new(), |size| format!(" of {} bytes", range(size)));
         let found = survey.explain(stake, NOTABLE)?;
         let seen = format!(
@@ -26,31 +26,19 @@ pub fn backtracking(survey: &Survey<'_>) -> Vec<Finding> {
             ..found
         })
     };
-    group(survey.open().filter(|spot| spot.does(BACKTRACKING)), |spot| spot.line)
-        .into_iter()
-        .filter_map(finding)
-        .collect()
+    per_line(survey.open().filter(|spot| spot.does(BACKTRACKING)), &finding)
 }
 
 /// Whether a call gives all that follows a position, as `s:sub(i)` and `s:match("\n(.*)")` do.
 fn takes_rest(survey: &Survey<'_>, frame: Frame, builtin: &str) -> Option<bool> {
-    let code = &survey.profile.functions[frame.function].code;
-    let mut calls = survey.positions(frame).filter_map(|at| Call::at(code, at));
-    let call = calls.find(|call| {
-        call.callee.is_empty() || call.callee.ends_with(builtin.trim_start_matches("string."))
-    })?;
-    Some(match builtin {
-        "string.sub" => {
-            call.arguments.len() == 2
-                || call
-                    .argument(code, 2)
-                    .is_some_and(|end| end.opcode == "LEN" || end.operands.ends_with(" -1"))
-        }
-        _ => ["(.*)", "(.+)"].iter().any(|rest| {
-            call.argument(code, 1)
-                .is_some_and(|it| it.comment.trim_end_matches(['"', '$']).ends_with(rest))
-        }),
-    })
+    let name = builtin.trim_start_matches("string.");
+    let call = survey.calls(frame).find(|it| it.callee.is_empty() || it.callee.ends_with(name))?;
+    if builtin == "string.sub" {
+        let is_end = |it: &Instruction| it.opcode == "LEN" || it.operands.ends_with(" -1");
+        return Some(call.arguments.len() == 2 || call.argument(2).is_some_and(is_end));
+    }
+    let pattern = call.argument(1)?.comment.trim_end_matches(['"', '$']);
+    Some(pattern.ends_with("(.*)") || pattern.ends_with("(.+)"))
 }
 
 pub fn rest_of_string(survey: &Survey<'_>) -> Vec<Finding> {
@@ -95,18 +83,20 @@ fn builds_key(survey: &Survey<'_>, spot: &Spot) -> bool {
     uses.find(|it| *it != Some(Use::Returned)) == Some(Some(Use::Key))
 }
 
-pub fn string_key(survey: &Survey<'_>) -> Vec<Finding> {
+pub fn string_key(survey: &Survey<'_>) -> Option<Finding> {
     let stake = survey.open().filter(|spot| builds_key(survey, spot)).collect();
-    let finding = |found: Finding| {
-        Some(Finding {
-            rule: "string-key",
-            title: format!("`{}` builds strings only to use them as keys", survey.name(found.place?.function)),
-            advice: "Each one is formatted, hashed and looked up among all strings before the table is. \
-                     Make one number of the parts, as in `y * width + x`, or nest tables, as in \
-                     `cells[y][x]`, or build the key once and keep it."
+    let found = survey.explain(survey.with_garbage(stake), LARGE)?;
+    Some(Finding {
+        rule: "string-key",
+        title: format!(
+            "`{}` builds strings only to use them as keys",
+            survey.name(found.place?.function)
+        ),
+        advice:
+            "Each one is formatted, hashed and looked up among all strings before the table is. \
+             Make one number of the parts, as in `y * width + x`, or nest tables, as in \
+             `cells[y][x]`, or build the key once and keep it."
                 .into(),
-            ..found
-        })
-    };
-    Vec::from_iter(survey.explain(survey.with_garbage(stake), LARGE).and_then(finding))
+        ..found
+    })
 }

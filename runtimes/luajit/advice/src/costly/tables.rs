@@ -5,8 +5,8 @@ use vmscope_luajit_decode::activities::{ADDING_KEY, REHASHING};
 use vmscope_model::*;
 
 use crate::flow::{Call, is_call, source, written};
-use crate::loops::{Loop, operand};
-use crate::survey::{LARGE, NOTABLE, Spot, Stake, Survey, allocates, group};
+use crate::loops::operand;
+use crate::survey::{LARGE, NOTABLE, Spot, Stake, Survey, allocates, group, per_line};
 
 /// Below this, a pass over an array costs about what the alternative does.
 const LEAST_ITEMS: u64 = 128;
@@ -25,16 +25,9 @@ fn running_loop(survey: &Survey<'_>, spot: &Spot) -> Option<Place> {
     (spot.callee.is_none() && spot.frame?.function == head.function).then_some(head)
 }
 
-fn body<'a>(survey: &Survey<'a>, head: Place) -> Option<(Loop, Vec<&'a Instruction>)> {
-    let around = survey.loops.around(head).next()?;
-    let code = survey.profile.functions[head.function].code.iter();
-    let body = code.filter(|it| around.pcs.contains(&it.pc)).collect();
-    Some((around, body))
-}
-
 /// `for i = 1, n do t[i] = t[i + 1] end`, in either direction.
 fn only_shifts(survey: &Survey<'_>, head: Place) -> Option<bool> {
-    let (_, body) = body(survey, head)?;
+    let body = survey.loop_body(&survey.loops.around(head).next()?);
     let only = |opcode: &str| {
         let mut found = body.iter().filter(|it| it.opcode == opcode);
         found.next().filter(|_| found.next().is_none())
@@ -58,31 +51,18 @@ fn only_shifts(survey: &Survey<'_>, head: Place) -> Option<bool> {
 }
 
 pub fn array_shift(survey: &Survey<'_>) -> Vec<Finding> {
-    let mut stakes = group(
-        survey
-            .open()
-            .filter(|spot| ["table.remove", "table.insert"].contains(&survey.callee_name(spot))),
-        |spot| spot.line,
-    );
+    let may_shift =
+        |spot: &&Spot| ["table.remove", "table.insert"].contains(&survey.callee_name(spot));
+    let mut stakes = group(survey.open().filter(may_shift), |spot| spot.line);
     // Without a position, `table.insert` appends, and the size is that of the whole array.
+    let has_position = |frame| survey.calls(frame).any(|call| call.arguments.len() == 3);
     stakes.retain(|(_, stake)| {
-        let Some(frame) =
-            stake.0[0].frame.filter(|_| survey.callee_name(stake.0[0]) == "table.insert")
-        else {
-            return true;
-        };
-        let code = &survey.profile.functions[frame.function].code;
-        survey
-            .positions(frame)
-            .filter_map(|at| Call::at(code, at))
-            .any(|call| call.arguments.len() == 3)
+        let first = stake.0[0];
+        survey.callee_name(first) != "table.insert" || first.frame.is_none_or(has_position)
     });
     let loops = group(survey.open(), |spot| running_loop(survey, spot)).into_iter();
-    stakes.extend(
-        loops
-            .filter(|(head, _)| only_shifts(survey, *head) == Some(true))
-            .map(|(head, stake)| (survey.source(head), stake)),
-    );
+    let shifting = loops.filter(|(head, _)| only_shifts(survey, *head) == Some(true));
+    stakes.extend(shifting.map(|(head, stake)| (survey.source(head), stake)));
     let finding = |(place, stake): (SourcePlace, Stake<'_>)| {
         let size = long_size(&stake)?;
         let found = survey.explain(stake, NOTABLE)?;
@@ -104,7 +84,7 @@ pub fn array_shift(survey: &Survey<'_>) -> Vec<Finding> {
 pub fn rehash_churn(survey: &Survey<'_>) -> Vec<Finding> {
     /// A table that grows spends half of this time at its last size, a quarter at the one before.
     const LEAST_AT_ONE_SIZE: f64 = 0.9;
-    let finding = |(place, stake): (SourcePlace, Stake<'_>)| {
+    let finding = |place: SourcePlace, stake: Stake<'_>| {
         let rehashing: Stake<'_> =
             stake.0.iter().copied().filter(|spot| spot.does(REHASHING)).collect();
         let sized = rehashing.time_where(|spot| spot.context.size.is_some());
@@ -126,12 +106,13 @@ pub fn rehash_churn(survey: &Survey<'_>) -> Vec<Finding> {
         })
     };
     let adding = survey.open().filter(|spot| spot.does(REHASHING) || spot.does(ADDING_KEY));
-    group(adding, |spot| spot.line).into_iter().filter_map(finding).collect()
+    per_line(adding, &finding)
 }
 
 /// From one end of a table, it compares each item with a variable, and leaves at the first match.
 fn only_searches(survey: &Survey<'_>, head: Place) -> Option<bool> {
-    let (around, body) = body(survey, head)?;
+    let around = survey.loops.around(head).next()?;
+    let body = survey.loop_body(&around);
     let code = &survey.profile.functions[head.function].code;
     if survey.opcode(head) == "FORL" {
         let first = survey.position(Place { pc: Some(*around.pcs.start()), ..head })?;
@@ -154,9 +135,9 @@ fn only_searches(survey: &Survey<'_>, head: Place) -> Option<bool> {
 }
 
 pub fn linear_search(survey: &Survey<'_>) -> Vec<Finding> {
-    let finding = |(head, stake): (Place, Stake<'_>)| {
+    let finding = |(head, mut stake): (Place, Stake<'_>)| {
         let size = long_size(&stake).filter(|_| only_searches(survey, head) == Some(true))?;
-        let found = survey.explain(stake, LARGE)?;
+        let found = survey.explain_at(survey.source(head), &mut stake, LARGE)?;
         Some(Finding {
             rule: "linear-search",
             title: format!("`{}` searches a long table from its start each time", survey.name(head.function)),
@@ -164,15 +145,11 @@ pub fn linear_search(survey: &Survey<'_>) -> Vec<Finding> {
             advice: "Keep a second table that has the items by the value that is compared, fill it where \
                      they are added, and look the value up there."
                 .into(),
-            place: Some(survey.source(head)),
-            related: Vec::new(),
             ..found
         })
     };
-    group(survey.open(), |spot| running_loop(survey, spot))
-        .into_iter()
-        .filter_map(finding)
-        .collect()
+    let loops = group(survey.open(), |spot| running_loop(survey, spot));
+    loops.into_iter().filter_map(finding).collect()
 }
 
 /// The lines on which a function makes a metatable and sets it.
@@ -181,13 +158,12 @@ fn fresh_metatable(function: &Function) -> Option<[u32; 2]> {
     let mut calls = (0..code.len())
         .filter_map(|at| Some((at, Call::at(code, at).filter(|it| it.callee == "setmetatable")?)));
     calls.find_map(|(at, call)| {
-        let table =
-            call.argument(code, 1).filter(|it| ["TNEW", "TDUP"].contains(&it.opcode.as_str()))?;
+        let table = call.argument(1).filter(|it| ["TNEW", "TDUP"].contains(&it.opcode.as_str()))?;
         Some([table.line?, code[at].line?])
     })
 }
 
-pub fn metatable_per_object(survey: &Survey<'_>) -> Vec<Finding> {
+pub fn metatable_per_object(survey: &Survey<'_>) -> Option<Finding> {
     let (mut stake, mut places) = (Stake::default(), Vec::new());
     for (function, spots) in group(survey.open(), |spot| Some(spot.frame?.function)) {
         let code =
@@ -208,19 +184,17 @@ pub fn metatable_per_object(survey: &Survey<'_>) -> Vec<Finding> {
         }
     }
     places.order_by(|(_, one), (_, other)| other.amount.total_cmp(&one.amount));
-    let finding = |found: Finding| {
-        let (place, _) = *places.first()?;
-        Some(Finding {
-            rule: "metatable-per-object",
-            title: format!("`{}` makes a new metatable for each object", survey.name(place.function)),
-            advice: "That is one more table to allocate and to collect for each. Make the metatable once, \
-                     outside the function, as in `Class.__index = Class`, and give every object that one."
-                .into(),
-            place: Some(place),
-            related: places.iter().skip(1).take(3).map(|(place, _)| (*place, "so does this".into())).collect(),
-            ..found
-        })
-    };
     // The objects themselves are the other half of such garbage.
-    Vec::from_iter(survey.explain(survey.with_garbage_from(stake, 0.3), NOTABLE).and_then(finding))
+    let found = survey.explain(survey.with_garbage_from(stake, 0.3), NOTABLE)?;
+    let (place, _) = *places.first()?;
+    Some(Finding {
+        rule: "metatable-per-object",
+        title: format!("`{}` makes a new metatable for each object", survey.name(place.function)),
+        advice: "That is one more table to allocate and to collect for each. Make the metatable once, \
+                 outside the function, as in `Class.__index = Class`, and give every object that one."
+            .into(),
+        place: Some(place),
+        related: places.iter().skip(1).take(3).map(|(place, _)| (*place, "so does this".into())).collect(),
+        ..found
+    })
 }
