@@ -27,7 +27,9 @@ fn main() -> ExitCode {
     if verb.as_ref().is_some_and(|verb| verb == session::outside::VERB) {
         return session::outside::serve(&Vec::from_iter(std::env::args().skip(2)));
     }
-    let failure = verbs::failure_status(verb.as_deref());
+    // The exit status for vmscope's own errors.
+    let is_record = verb.as_ref().is_some_and(|verb| verb == "record");
+    let failure = if is_record { error::FAILED_TO_RUN } else { error::FAILED };
     match verbs::command(verb.as_deref()).try_get_matches() {
         Ok(matches) => verbs::run(&matches).unwrap_or_else(|error| error::report(&error, failure)),
         Err(usage) => {

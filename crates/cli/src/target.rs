@@ -13,7 +13,7 @@ use crate::{duration, runtimes};
 const RATE_FROM_OUTSIDE_HZ: u32 = 100;
 const RATE_HZ: u32 = 1000;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(group = clap::ArgGroup::new("running").args(["pid", "node"]))]
 pub struct Target {
     /// A command that starts a supported VM, or a script and its arguments
@@ -85,8 +85,9 @@ pub struct Target {
     max_events: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 enum ModeName {
+    #[default]
     Sample,
     Exact,
 }
@@ -94,24 +95,7 @@ enum ModeName {
 impl Target {
     /// As `record` takes it with no options.
     pub fn of_command(command: Vec<OsString>) -> Self {
-        let (pid, rate, wall, native, node, cluster) = Default::default();
-        let (capture, calls, slower_than, modules, max_events) = Default::default();
-        let mode = ModeName::Sample;
-        Self {
-            command,
-            pid,
-            mode,
-            rate,
-            wall,
-            native,
-            node,
-            cluster,
-            capture,
-            calls,
-            slower_than,
-            modules,
-            max_events,
-        }
+        Self { command, ..Self::default() }
     }
 
     pub fn request(&self) -> Request {

@@ -39,42 +39,36 @@ impl Library {
         Some((first as usize, code.reduce(|all, next| all.start..next.end)?))
     }
 
-    fn is(&self, input: &mut dyn Input) -> bool {
+    /// Gives the file back if it is this library.
+    fn checked(&self, mut input: Box<dyn Input>) -> Option<Box<dyn Input>> {
         let mut head = vec![0; self.head.len()];
         let has_id = |elf: &crate::module::Elf<'_, '_>| elf.build_id() == Ok(Some(&self.build_id));
-        input.read_exact(&mut head).is_ok()
+        let fits = input.read_exact(&mut head).is_ok()
             && head == self.head
-            && (self.build_id.is_empty() || parse(input, has_id) == Some(true))
+            && (self.build_id.is_empty() || parse(&mut *input, has_id) == Some(true));
+        fits.then_some(input)
     }
 
     /// A process that still runs gives access to deleted files, and to those in its container.
     pub(crate) fn open(&self, pid: Option<u32>) -> Option<Box<dyn Input>> {
-        let here = || open_regular(&self.path).map(|file| Box::new(file) as Box<dyn Input>);
-        let mut candidates = self.mapped(pid).chain(std::iter::from_fn(here).take(1));
-        candidates.find_map(|mut input| self.is(&mut *input).then_some(input))
+        self.open_mapped(pid).or_else(|| self.checked(Box::new(open_regular(&self.path)?)))
     }
 
     #[cfg(target_os = "linux")]
-    fn mapped(&self, pid: Option<u32>) -> impl Iterator<Item = Box<dyn Input>> {
+    fn open_mapped(&self, pid: Option<u32>) -> Option<Box<dyn Input>> {
         // Every process has the kernel's own library.
         let is_vdso = self.path == "[vdso]" || self.path.starts_with("linux-vdso");
-        let pid = if is_vdso { Some(std::process::id()) } else { pid };
-        let name = if is_vdso { "[vdso]" } else { self.name() };
-        pid.into_iter().flat_map(move |pid| {
-            // The kernel knows it by the name that its links lead to.
-            let mut mappings = crate::mappings(pid).unwrap_or_default();
-            mappings.retain(|it| it.is_executable() && it.path.contains(name));
-            let by_path =
-                move || Some(Box::new(crate::open_in(pid, self.path.as_ref()).ok()?) as _);
-            mappings
-                .into_iter()
-                .filter_map(move |it| it.open(pid))
-                .chain(std::iter::from_fn(by_path).take(1))
-        })
+        let (pid, name) =
+            if is_vdso { (std::process::id(), "[vdso]") } else { (pid?, self.name()) };
+        // The kernel knows it by the name that its links lead to.
+        let mut mappings = crate::mappings(pid).unwrap_or_default();
+        mappings.retain(|it| it.is_executable() && it.path.contains(name));
+        let mapped = mappings.iter().find_map(|it| self.checked(it.open(pid)?));
+        mapped.or_else(|| self.checked(Box::new(crate::open_in(pid, self.path.as_ref()).ok()?)))
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn mapped(&self, _: Option<u32>) -> impl Iterator<Item = Box<dyn Input>> {
-        std::iter::empty()
+    fn open_mapped(&self, _: Option<u32>) -> Option<Box<dyn Input>> {
+        None
     }
 }

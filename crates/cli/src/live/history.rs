@@ -84,15 +84,8 @@ impl History {
         let aborts = abort_rows(profile);
         let aborts = aborts.iter().take(MOST_EVENTS).rev().filter(|row| row.count > 0).map(|row| {
             let kind = if row.blacklisted { "blacklisted" } else { "abort" };
-            (
-                kind,
-                format!(
-                    "{} at {}",
-                    row.first.reason,
-                    path_end(&row.place.to_string(), PLACE_WIDTH)
-                ),
-                row.count,
-            )
+            let place = path_end(&row.place.to_string(), PLACE_WIDTH);
+            (kind, format!("{} at {place}", row.first.reason), row.count)
         });
         let flushes = profile.flushes.iter().map(|flush| ("flush", flush.reason.clone(), 1));
         for (kind, text, count) in aborts.chain(flushes) {

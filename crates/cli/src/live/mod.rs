@@ -22,11 +22,10 @@ use vmscope_report::text::units;
 
 use self::history::History;
 use self::output::Output;
-use self::screen::{Key, Screen};
+use self::screen::{Event, Screen};
 use self::threads::Order;
 use self::view::View;
-use crate::error::FAILED;
-use crate::error::{self, Help, Status};
+use crate::error::{self, FAILED, Help, Status};
 use crate::session::{Session, Step, inbox};
 use crate::target::Target;
 
@@ -91,25 +90,26 @@ impl Watch {
         let mut next_refresh = Duration::ZERO;
         while self.session.step()? != Step::Ended {
             output.hold();
+            let mut has_changed = true;
             // A terminal that has gone away takes the view with it.
-            let key = screen.key().unwrap_or(Some(Key::Quit));
-            match key {
-                Some(Key::Quit) => {
+            match screen.event().unwrap_or(Some(Event::Key(b'q'))) {
+                Some(Event::Key(b'q')) => {
                     self.session.terminate();
                     break;
                 }
-                Some(Key::Span) => whole_run = !whole_run,
-                Some(Key::Freeze) => frozen = !frozen,
-                Some(Key::Threads) => thread_order = thread_order.xor(Some(Order::Cpu)),
-                Some(Key::Sort) => thread_order = thread_order.map(Order::next),
-                Some(Key::Redraw) | None => {}
+                Some(Event::Key(b'a')) => whole_run = !whole_run,
+                Some(Event::Key(b' ')) => frozen = !frozen,
+                Some(Event::Key(b'p')) => thread_order = thread_order.xor(Some(Order::Cpu)),
+                Some(Event::Key(b's')) => thread_order = thread_order.map(Order::next),
+                Some(Event::Resized) => {}
+                Some(Event::Key(_)) | None => has_changed = false,
             }
             let is_due = self.session.elapsed() >= next_refresh;
             if is_due {
                 next_refresh = self.session.elapsed() + REFRESH_INTERVAL;
                 self.refresh();
             }
-            if key.is_some() || (is_due && !frozen) {
+            if has_changed || (is_due && !frozen) {
                 let elapsed = units::time(self.session.elapsed().as_nanos() as f64);
                 let history = &self.history;
                 screen.draw(View {

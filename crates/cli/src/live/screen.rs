@@ -19,14 +19,9 @@ pub fn open() -> io::Result<File> {
     File::options().read(true).write(true).open("/dev/tty")
 }
 
-#[derive(Clone, Copy)]
-pub enum Key {
-    Quit,
-    Span,
-    Freeze,
-    Threads,
-    Sort,
-    Redraw,
+pub enum Event {
+    Key(u8),
+    Resized,
 }
 
 /// Dropping it gives the terminal back as it was.
@@ -60,22 +55,15 @@ impl Screen {
     }
 
     /// Never waits.
-    pub fn key(&mut self) -> io::Result<Option<Key>> {
+    pub fn event(&mut self) -> io::Result<Option<Event>> {
         let mut device = self.device.get_ref();
         if poll(&mut [PollFd::new(device, PollFlags::IN)], Some(&Timespec::default())) != Ok(1) {
             let size = dimensions(device)?;
-            return Ok((std::mem::replace(&mut self.size, size) != size).then_some(Key::Redraw));
+            return Ok((std::mem::replace(&mut self.size, size) != size).then_some(Event::Resized));
         }
         let mut typed = [0];
         device.read_exact(&mut typed)?;
-        Ok(match &typed {
-            b"q" => Some(Key::Quit),
-            b"a" => Some(Key::Span),
-            b" " => Some(Key::Freeze),
-            b"p" => Some(Key::Threads),
-            b"s" => Some(Key::Sort),
-            _ => None,
-        })
+        Ok(Some(Event::Key(typed[0])))
     }
 
     pub fn draw(&mut self, view: View<'_>) -> io::Result<()> {

@@ -67,9 +67,7 @@ impl FunctionTimes {
 
 impl StateTimes {
     fn of(states: &vmscope_analysis::ByState) -> Self {
-        let mut times = Self::default();
-        states.ranked().iter().for_each(|(state, tally)| times.0[*state as usize] = tally.amount);
-        times
+        Self(State::ALL.map(|state| states[state].amount.max(0.0)))
     }
 
     fn add(&mut self, other: Self) {

@@ -104,12 +104,9 @@ impl View<'_> {
             None if self.history.censuses.all().is_empty() => &[],
             None => &[("p", "processes")],
         };
-        let keys = keys.iter().chain(more);
-        Line::from_iter(
-            keys.flat_map(|&(key, action)| {
-                [(BOLD, key.to_owned()), (DIM, format!(" {action}   "))]
-            }),
-        )
+        let hint =
+            |&(key, action): &(&str, &str)| [(BOLD, key.into()), (DIM, format!(" {action}   "))];
+        keys.iter().chain(more).flat_map(hint).collect()
     }
 }
 
@@ -119,27 +116,17 @@ fn functions(sums: &Sums, width: usize, height: usize) -> Vec<Line> {
     let row = |cells: [Line; 5]| lines::row(cells, &[6, 6, 16, text_width, text_width]);
     let share = |ns: f64| right_aligned(&units::percent(ns / sums.states.sum_ns().max(1.0)), 6);
     let faint = |text: &str| vec![(DIM, shortened(text, text_width))];
-    let mut rows =
-        vec![lines::reversed(row(
-            ["  Self", " Total", "State", "Function", "Defined at"].map(plain)
-        ))];
+    let titles = ["  Self", " Total", "State", "Function", "Defined at"];
+    let mut rows = vec![lines::reversed(row(titles.map(plain)))];
     for (rank, ((name, place), times)) in sums.ranked().into_iter().take(height).enumerate() {
-        let (name, place) =
-            (plain(shortened(name, text_width)), faint(&path_end(place, text_width)));
-        rows.push(row([
-            share(times.own.sum_ns()),
-            share(times.total_ns),
-            main_state(times.own),
-            name,
-            place,
-        ]));
+        let (own_ns, state) = (times.own.sum_ns(), main_state(times.own));
+        let name = plain(shortened(name, text_width));
+        let place = faint(&path_end(place, text_width));
+        rows.push(row([share(own_ns), share(times.total_ns), state, name, place]));
         if rank < ROWS_WITH_ACTIVITIES {
-            let parts = activity_parts(&times.activities(), times.own.sum_ns());
-            rows.extend(
-                parts
-                    .iter()
-                    .map(|part| row([vec![], vec![], vec![], faint(&format!("  {part}")), vec![]])),
-            );
+            for part in activity_parts(&times.activities(), own_ns) {
+                rows.push(row([vec![], vec![], vec![], faint(&format!("  {part}")), vec![]]));
+            }
         }
     }
     rows

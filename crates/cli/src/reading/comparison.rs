@@ -30,28 +30,30 @@ impl Comparison {
         Ok(loaded)
     }
 
+    /// Compares the metric that `new` was loaded with, or else the first that both have.
     pub fn of<'a>(&'a self, old: &'a Loaded, new: &'a Loaded) -> Result<Diff<'a>> {
-        Ok(Diff { per: self.per.as_deref(), ..compare(old, new)? })
+        let in_old = |metric: &Metric| {
+            old.profile
+                .metric(&metric.name)
+                .filter(|id| old.profile.metrics[*id].unit == metric.unit)
+        };
+        let mut candidates =
+            new.metric.into_iter().chain(new.profile.metrics.iter().map(|(id, _)| id));
+        let shared = candidates.find_map(|id| Some((in_old(&new.profile.metrics[id])?, id)));
+        if shared.is_none() && (old.metric.is_some() || new.metric.is_some()) {
+            let [old, new] =
+                [old, new].map(|it| format!("{} has {}", name_of(&it.path), metrics(&it.profile)));
+            let help = "compare two recordings, or two files of the same format";
+            return fail(format!("there is nothing to compare: {old}, and {new}"), help);
+        }
+        let side =
+            |it: &'a Loaded, metric| Side { profile: &it.profile, metric, findings: &it.findings };
+        let (old_metric, new_metric) = shared.unzip();
+        Ok(Diff {
+            per: self.per.as_deref(),
+            ..Diff::new(side(old, old_metric), side(new, new_metric))
+        })
     }
-}
-
-/// Compares the metric that `new` was loaded with, or else the first that both have.
-fn compare<'a>(old: &'a Loaded, new: &'a Loaded) -> Result<Diff<'a>> {
-    let in_old = |metric: &Metric| {
-        old.profile.metric(&metric.name).filter(|id| old.profile.metrics[*id].unit == metric.unit)
-    };
-    let mut candidates = new.metric.into_iter().chain(new.profile.metrics.iter().map(|(id, _)| id));
-    let shared = candidates.find_map(|id| Some((in_old(&new.profile.metrics[id])?, id)));
-    if shared.is_none() && (old.metric.is_some() || new.metric.is_some()) {
-        let [old, new] =
-            [old, new].map(|it| format!("{} has {}", name_of(&it.path), metrics(&it.profile)));
-        let help = "compare two recordings, or two files of the same format";
-        return fail(format!("there is nothing to compare: {old}, and {new}"), help);
-    }
-    let side =
-        |it: &'a Loaded, metric| Side { profile: &it.profile, metric, findings: &it.findings };
-    let (old_metric, new_metric) = shared.unzip();
-    Ok(Diff::new(side(old, old_metric), side(new, new_metric)))
 }
 
 fn metrics(profile: &Profile) -> String {

@@ -21,10 +21,8 @@ pub struct Input {
 
 impl Input {
     pub fn load(&self, bodies: Bodies, findings: Findings) -> Result<Loaded> {
-        match &self.file {
-            Some(path) => self.filters.load(path, bodies, findings),
-            None => self.filters.load(&newest_recording()?, bodies, findings),
-        }
+        let path = self.file.clone().map_or_else(newest_recording, Ok)?;
+        self.filters.load(&path, bodies, findings)
     }
 }
 

@@ -15,7 +15,7 @@ use std::path::Path;
 use vmscope_advice::findings;
 use vmscope_analysis::{default_metric, set_idle_apart};
 use vmscope_recording::Bodies;
-use vmscope_report::{Report, Sort, text};
+use vmscope_report::text;
 
 pub use self::browser::open_page;
 pub use self::comparison::{Comparison, require_distinct_inputs};
@@ -31,16 +31,10 @@ pub fn print_summary(recording: &Path) -> anyhow::Result<()> {
     let mut profile = read_profile(recording, Bodies::Sampled)?;
     set_idle_apart(&mut profile);
     let dialects = runtimes::dialects();
-    let report = Report {
-        profile: &profile,
-        findings: &findings(&profile, &dialects),
-        dialects: &dialects,
-        metric: default_metric(&profile),
-        top: None,
-        sort: Sort::Own,
-    };
+    let (findings, metric) = (findings(&profile, &dialects), default_metric(&profile));
+    let loaded = Loaded { path: recording.into(), profile, metric, findings };
     let colour = has_colour(&io::stderr());
-    let summary = text::summary(&report, &recording.to_string_lossy(), colour);
+    let summary = text::summary(&loaded.report(&dialects), &recording.to_string_lossy(), colour);
     // The recording is safe, whether or not anyone still listens.
     let _ = io::stderr().write_all(summary.as_bytes());
     Ok(())

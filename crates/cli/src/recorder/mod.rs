@@ -14,8 +14,7 @@ use vmscope_collect::{Periods, Request};
 
 use self::file::RecordingFile;
 use self::series::Series;
-use crate::error;
-use crate::error::FAILED_TO_RUN;
+use crate::error::{self, FAILED_TO_RUN};
 use crate::options::Options;
 use crate::session::{Session, Step};
 

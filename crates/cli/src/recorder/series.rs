@@ -15,6 +15,7 @@ use crate::options::Options;
 use crate::session::inbox;
 use crate::target::Target;
 
+#[derive(Default)]
 pub struct Series {
     /// The name of the first file, if the user has chosen it.
     chosen: Option<PathBuf>,
@@ -57,16 +58,7 @@ impl Series {
             Some(path) => (Some(path.to_owned()), path.to_owned()),
             None => (None, subject.into()),
         };
-        Ok(Self {
-            chosen,
-            force,
-            prefix,
-            dated: Default::default(),
-            keep: None,
-            kept: VecDeque::new(),
-            pusher: None,
-            last: None,
-        })
+        Ok(Self { chosen, force, prefix, ..Self::default() })
     }
 
     pub fn create(&mut self) -> anyhow::Result<RecordingFile> {

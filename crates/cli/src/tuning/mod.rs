@@ -163,11 +163,9 @@ impl Subject for Runner<'_> {
     fn run_plain(&mut self, turn: Turn) -> Option<Usage> {
         let outcome = self.attempt(None, Duration::MAX, turn)?;
         if let Err(Dropped::Status(other)) = outcome {
+            let first = self.status;
             self.end = fail(
-                format!(
-                    "with no settings, the command exited with {} and then {other}",
-                    self.status
-                ),
+                format!("with no settings, the command exited with {first} and then {other}"),
                 "tune needs a command that does the same each time; a script can reset what it changes",
             );
         }

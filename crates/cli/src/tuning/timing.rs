@@ -15,6 +15,7 @@ use crate::session::{Signals, asks_to_end, cannot_run};
 const GRACE: Duration = Duration::from_secs(2);
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
+#[derive(Clone, Copy)]
 pub enum Timed {
     /// With the status that a shell would give.
     Ended(u8, Usage),
@@ -55,20 +56,17 @@ pub fn time(mut command: Command, limit: Duration, signals: &mut Signals) -> any
             let since = cut.map_or_else(Instant::now, |(_, since)| since);
             cut = Some((interrupted.map_or(Timed::TooSlow, Timed::Interrupted), since));
         }
-        match (cut.take(), status) {
-            (None, Some(status)) => return Ok(Timed::Ended(status, usage)),
-            (None, None) => {}
-            (Some((outcome, since)), _) => {
-                let is_overdue = since.elapsed() > GRACE;
-                if is_overdue {
-                    let _ = kill_process_group(pid, Signal::KILL);
-                }
-                let is_gone = || rustix::process::test_kill_process_group(pid).is_err();
-                if status.is_some() && (is_overdue || is_gone()) {
-                    return Ok(outcome);
-                }
-                cut = Some((outcome, since));
+        if let Some((outcome, since)) = cut {
+            let is_overdue = since.elapsed() > GRACE;
+            if is_overdue {
+                let _ = kill_process_group(pid, Signal::KILL);
             }
+            let is_gone = || rustix::process::test_kill_process_group(pid).is_err();
+            if status.is_some() && (is_overdue || is_gone()) {
+                return Ok(outcome);
+            }
+        } else if let Some(status) = status {
+            return Ok(Timed::Ended(status, usage));
         }
     }
 }

@@ -119,15 +119,8 @@ fn require_subject(Loaded { profile, path, .. }: &Loaded) -> Result<()> {
     fail(format!("the filters leave nothing of {} to check", name_of(path)), help)
 }
 
-/// Gates are about the user's functions, whose own time native frames would take away.
+/// Refuses part of a run, which could pass a gate that the whole would fail.
 fn gated(loaded: Loaded) -> Result<Loaded> {
-    require_trusted(&loaded)?;
-    let profile = without_native_frames(Cow::Owned(loaded.profile)).into_owned();
-    Ok(Loaded { profile, ..loaded })
-}
-
-/// Part of a run could pass a gate that the whole would fail.
-fn require_trusted(loaded: &Loaded) -> Result<()> {
     let (profile, name) = (&loaded.profile, name_of(&loaded.path));
     profile.warnings.iter().for_each(|warning| warn(format_args!("{name}: {}", warning.message)));
     if !profile.complete {
@@ -139,5 +132,7 @@ fn require_trusted(loaded: &Loaded) -> Result<()> {
     if profile.samples.is_empty() && profile.executions.is_empty() {
         warn(format_args!("{name} has no samples, so gates on time see nothing"));
     }
-    Ok(())
+    // Gates are about the user's functions, whose own time native frames would take away.
+    let profile = without_native_frames(Cow::Owned(loaded.profile)).into_owned();
+    Ok(Loaded { profile, ..loaded })
 }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use vmscope_collect::Export;
 use vmscope_formats::{FORMATS, Format, Needs};
+use vmscope_model::{Profile, Sample};
 use vmscope_recording::Bodies;
 
 use crate::error::{fail, warn};
@@ -60,20 +61,15 @@ fn export_common(args: &Args, format: &Format) -> anyhow::Result<()> {
     }
     let loaded = args.input.load(Bodies::Sampled, Findings::Skipped)?;
     let Loaded { profile, metric, .. } = &loaded;
+    let is_drawn = |sample: &Sample| Some(sample.metric) == *metric && sample.amount > 0.0;
     if format.needs == Needs::Events {
-        if profile.kept_spans.is_empty()
-            && profile.gauges.is_empty()
-            && profile.inventories.is_empty()
-        {
+        let Profile { kept_spans, gauges, inventories, .. } = profile;
+        if kept_spans.is_empty() && gauges.is_empty() && inventories.is_empty() {
             let help =
                 "record with --wall, --capture or --heap; -f speedscope has samples in time order";
             return fail("there are no spans and no readings of memory to export", help);
         }
-    } else if !profile
-        .samples
-        .iter()
-        .any(|sample| Some(sample.metric) == *metric && sample.amount > 0.0)
-    {
+    } else if !profile.samples.iter().any(is_drawn) {
         if format.needs == Needs::Samples {
             let help = "record for longer or at a higher --rate, or loosen the filters";
             return fail("there are no samples to draw", help);

@@ -5,8 +5,6 @@ use std::process::ExitCode;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
-use crate::error::{FAILED, FAILED_TO_RUN};
-
 mod check;
 mod completions;
 mod diff;
@@ -61,12 +59,4 @@ pub fn command(chosen: Option<&OsStr>) -> Command {
 pub fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     let (name, arguments) = matches.subcommand().expect("a verb is required");
     (named(Some(name.as_ref())).expect("it was parsed").run)(arguments)
-}
-
-/// The exit status for vmscope's own errors.
-pub fn failure_status(verb: Option<&OsStr>) -> u8 {
-    match verb.and_then(OsStr::to_str) {
-        Some("record") => FAILED_TO_RUN,
-        _ => FAILED,
-    }
 }

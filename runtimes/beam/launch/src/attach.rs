@@ -4,9 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use vmscope_beam_decode::BeamDecoder;
-use vmscope_collect::{
-    Attachment, Decoder, Definition, JournalId, JournalOrigin, Nodes, RuntimeError,
-};
+use vmscope_collect::{Attachment, Decoder, Definition, JournalId, Nodes, RuntimeError};
 use vmscope_model::Builder;
 
 use crate::erl::Erl;
@@ -39,11 +37,8 @@ impl Attached {
         let found: Vec<_> = processes.iter().map(Process::node_name).collect::<Result<_, _>>()?;
         let names = [nodes.names, &found].concat();
         names.iter().try_for_each(|name| check_name(name))?;
-        for (key, is_set) in [("cluster", nodes.cluster), ("paused", nodes.request.paused)] {
-            if is_set {
-                common.put(key, true);
-            }
-        }
+        common.flag("cluster", nodes.cluster);
+        common.flag("paused", nodes.request.paused);
         if let Some(duration) = nodes.request.duration {
             common.put("duration_ms", duration.saturating_add(DURATION_SLACK).as_millis());
         }
@@ -95,20 +90,11 @@ impl Attached {
     ) -> Result<(), RuntimeError> {
         let own = |journal: JournalId| JournalId(journal.0.wrapping_mul(2) + relay as u64);
         match event {
-            Event::Opened { journal, now_ns, pid, node, host } => {
-                let epoch_ns = now_ns.saturating_add((self.started - arrived).as_nanos() as u64);
-                let (command, keep_source) = (vec![node], self.keep_source);
-                self.decoder.open(
-                    own(journal),
-                    JournalOrigin {
-                        host,
-                        pid,
-                        command,
-                        epoch_ns,
-                        keep_source,
-                        ..Default::default()
-                    },
-                );
+            Event::Opened(journal, mut origin) => {
+                let waited_ns = (self.started - arrived).as_nanos() as u64;
+                origin.epoch_ns = origin.epoch_ns.saturating_add(waited_ns);
+                origin.keep_source = self.keep_source;
+                self.decoder.open(own(journal), origin);
                 self.open.push(own(journal));
             }
             Event::Records(journal, batch) => self.decoder.batch(own(journal), &batch, out),

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fmt, fs};
 
+use crate::process::owner;
+
 const FLAGS: &str = "+S 1 +SDcpu 1 +SDio 1 +sbwt none +sbwtdcpu none +sbwtdio none -noinput";
 const START: &str = include_str!("tool.eval");
 /// The names under which Mix, relx and systools have a boot script find the libraries.
@@ -40,13 +42,9 @@ impl Erl {
     }
 
     pub fn at(program: PathBuf) -> Self {
-        match Release::of(&program) {
-            // Its script finds the release from the path that it is called by.
-            Some((program, release)) => {
-                Self { program, release: Some(release), variables: Vec::new() }
-            }
-            None => Self { program, release: None, variables: Vec::new() },
-        }
+        let (real_path, release) = Release::of(&program).unzip();
+        // A release's script finds the release from the path that it is called by.
+        Self { program: real_path.unwrap_or(program), release, variables: Vec::new() }
     }
 
     /// Calls the module's `start/1`, from the `erlang` folder of the bundle or of an installation.
@@ -107,11 +105,7 @@ fn erts_programs(root: &Path) -> Vec<PathBuf> {
 
 /// The executables of the nodes with these names that run here. Another user's are left out:
 /// anyone can start a process with such a name, and its `erl` would be run as this user.
-#[cfg(target_os = "linux")]
 fn emulators(names: &[String]) -> impl Iterator<Item = PathBuf> {
-    use std::os::unix::fs::MetadataExt;
-
-    let owner = |process: &Path| Some(fs::metadata(process).ok()?.uid());
     let before_host = |name: &str| name.split('@').next().map(str::to_owned);
     let is_named = move |words: &[&str]| {
         ["-sname", "-name"].contains(&words[0])
@@ -121,14 +115,9 @@ fn emulators(names: &[String]) -> impl Iterator<Item = PathBuf> {
         let process = entry.path();
         let command = fs::read_to_string(process.join("cmdline")).ok()?;
         let is_node = command.split('\0').collect::<Vec<_>>().windows(2).any(is_named);
-        let is_own = owner(&process) == owner(Path::new("/proc/self"));
+        let is_own = owner(process.metadata()) == owner(fs::metadata("/proc/self"));
         fs::read_link(process.join("exe")).ok().filter(|_| is_node && is_own)
     })
-}
-
-#[cfg(not(target_os = "linux"))]
-fn emulators(_names: &[String]) -> impl Iterator<Item = PathBuf> {
-    std::iter::empty()
 }
 
 /// The start of what an `erl` has printed, as the end of a message.

@@ -68,11 +68,6 @@ impl Process {
         self.environment.iter().find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
     }
 
-    /// Where it sees this path.
-    fn file(&self, path: &str) -> PathBuf {
-        format!("/proc/{}/root{path}", self.pid).into()
-    }
-
     /// Its own `erl`, unless that would run another user's code as ours.
     pub fn erl(&self) -> Option<PathBuf> {
         let erl = fs::read_link(format!("/proc/{}/exe", self.pid)).ok()?.with_file_name("erl");
@@ -91,7 +86,8 @@ impl Process {
         let home = self.flag("-home").or(self.variable("HOME")).unwrap_or_default();
         let in_file = |folder| {
             // The node chooses the path, and must not learn anything about another user's file.
-            let path = self.file(&format!("{home}{folder}/.erlang.cookie"));
+            let path =
+                PathBuf::from(format!("/proc/{}/root{home}{folder}/.erlang.cookie", self.pid));
             let file = path.is_file().then(|| fs::File::open(path).ok())??;
             (owner(file.metadata())? == owner(fs::metadata(format!("/proc/{}", self.pid)))?)
                 .then_some(())?;
@@ -153,12 +149,12 @@ impl Process {
 }
 
 #[cfg(unix)]
-fn owner(metadata: io::Result<fs::Metadata>) -> Option<u32> {
+pub fn owner(metadata: io::Result<fs::Metadata>) -> Option<u32> {
     Some(std::os::unix::fs::MetadataExt::uid(&metadata.ok()?))
 }
 
 #[cfg(not(unix))]
-fn owner(_: io::Result<fs::Metadata>) -> Option<u32> {
+pub fn owner(_: io::Result<fs::Metadata>) -> Option<u32> {
     None
 }
 

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use vmscope_collect::{JournalId, RuntimeError};
+use vmscope_collect::{JournalId, JournalOrigin, RuntimeError};
 use vmscope_journal::Cursor;
 
 use crate::erl::Erl;
@@ -21,14 +21,8 @@ const LONGEST_PACKET: usize = 1 << 28;
 const QUEUED_PACKETS: usize = 16;
 
 pub enum Event {
-    /// A node has begun to record.
-    Opened {
-        journal: JournalId,
-        now_ns: u64,
-        pid: u32,
-        node: String,
-        host: String,
-    },
+    /// A node has begun to record. The epoch is the node's time when it said so.
+    Opened(JournalId, JournalOrigin),
     /// So have all the others.
     Started,
     Records(JournalId, Vec<u8>),
@@ -171,9 +165,13 @@ fn parse(packet: &[u8]) -> Option<Event> {
     };
     Some(match from.u8()? {
         b'O' => {
-            let (journal, now_ns, pid) = (JournalId(from.u64()?), from.u64()?, from.u32()?);
+            let (journal, epoch_ns, pid) = (JournalId(from.u64()?), from.u64()?, from.u32()?);
             let (node, host) = two_texts(from)?;
-            Event::Opened { journal, now_ns, pid, node, host }
+            let command = vec![node];
+            Event::Opened(
+                journal,
+                JournalOrigin { host, pid, command, epoch_ns, ..Default::default() },
+            )
         }
         b'S' => Event::Started,
         b'R' => Event::Records(JournalId(from.u64()?), from.0.to_vec()),

@@ -19,6 +19,13 @@ impl Encoded {
     pub fn put(&mut self, key: &str, value: impl Display) {
         self.text += &format!("{key}={}\n", value.to_string().replace('\n', " "));
     }
+
+    /// One that is not set is left out.
+    pub fn flag(&mut self, key: &str, is_set: bool) {
+        if is_set {
+            self.put(key, true);
+        }
+    }
 }
 
 /// For a command, which may start no BEAM. One that it does start refuses the name of a Lua function.
@@ -35,9 +42,7 @@ pub fn encode_for_launch(request: &Request) -> Result<Encoded, RuntimeError> {
 pub fn encode_inventory(request: &Request) -> Encoded {
     let mut encoded = Encoded::default();
     encoded.put("mode", "inventory");
-    if !request.no_keys {
-        encoded.put("labels", true);
-    }
+    encoded.flag("labels", !request.no_keys);
     encoded
 }
 
@@ -80,12 +85,8 @@ pub fn encode(request: &Request) -> Result<Encoded, RuntimeError> {
         }
     }
     // The exact mode always measures waiting.
-    if request.wall && !is_exact {
-        encoded.put("wall", true);
-    }
-    if request.census {
-        encoded.put("census", true);
-    }
+    encoded.flag("wall", request.wall && !is_exact);
+    encoded.flag("census", request.census);
     Ok(encoded)
 }
 

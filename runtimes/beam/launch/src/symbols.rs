@@ -19,12 +19,8 @@ impl Files {
     fn library(&mut self, vm: &JournalOrigin, Library { path, head }: &Library) -> LibraryId {
         let [own, theirs] = [self.host.trim(), &vm.host].map(|host| host.split('.').next());
         let pid = (own == theirs).then_some(vm.pid);
-        let library = vmscope_modules::Library {
-            path: path.clone(),
-            build_id: Vec::new(),
-            head: head.clone(),
-        };
-        self.names.library(library, pid)
+        let (path, head) = (path.clone(), head.clone());
+        self.names.library(vmscope_modules::Library { path, head, build_id: Vec::new() }, pid)
     }
 }
 

@@ -48,11 +48,8 @@ impl Tuner for BeamTuner {
                 return Keep { line: flags, place };
             }
             _ => {
-                format!(
-                    "{VARIABLE}={} {}",
-                    shell_line([&with_inherited(settings)]),
-                    shell_line(command)
-                )
+                let value = shell_line([&with_inherited(settings)]);
+                format!("{VARIABLE}={value} {}", shell_line(command))
             }
         };
         Keep { line, place: "Run it as" }
