@@ -96,7 +96,9 @@ fn in_a_storm_of_traces_only_those_that_ran_have_listings_unless_all_are_asked_f
         let is_quick = busy.at_ns - traces[0].at_ns < 1_000_000_000;
         assert!(!is_quick || bare >= 490, "{bare}");
         assert_eq!(bare > 0, run.warns("trace-detail-capped"));
-        assert!(run.read("check --compiled late").contains("late is compiled"));
+        let mut check = vmscope();
+        check.args(["check", "--compiled", "late"]).current_dir(run.folder.path());
+        assert!(check.output().unwrap().status.success());
     });
     on_every_build(&["--all-traces"], "events/storm.lua", |run| {
         assert!(run.traces().len() >= 1500 && run.traces().iter().all(|it| it.body.is_some()));

@@ -1,6 +1,6 @@
 -- 1,500 loops are compiled at once. The last is then left 3,000 times, by an exit without a side trace.
 -- Only one of the others has `late` in it.
-jit.opt.start("maxtrace=4000", "maxmcode=8192", "hotexit=255", "tryside=0", "maxside=0")
+jit.opt.start("maxtrace=4000", "maxmcode=8192", "hotexit=1000")
 jit.off(true)
 local function late(sum) return sum + 1 end
 local loops = {}
