@@ -11,7 +11,10 @@ fn scans_spawns_and_receives_are_charged_to_their_callers_lines() {
     let line = |mark: &str| text.lines().position(|it| it.contains(mark)).unwrap() as u64 + 1;
     for release in RELEASES {
         let run = || {
-            folder.record_stdout(&[], folder.erl(release).args(["-s", "builtins", "main"]));
+            folder.record_stdout(
+                &["--rate", "1000"],
+                folder.erl(release).args(["-s", "builtins", "main"]),
+            );
             folder.report()
         };
         sampled(run, |report| {

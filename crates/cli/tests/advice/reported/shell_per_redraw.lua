@@ -16,5 +16,5 @@ local function highlight(n)
 end
 
 local total = 0
-for key = 1, 700 do total = total + highlight(key) + #home() end
+for key = 1, 2100 do total = total + highlight(key) + #home() end
 print(total)
