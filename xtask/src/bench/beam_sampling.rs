@@ -35,7 +35,8 @@ pub fn minute(bench: &Bench) -> Result<()> {
     compile_workloads(bench);
     let program = || work(bench, "xmerl", 8000);
     let comparison = bench.compare("a minute of xmerl, OTP 28").command("plain", program());
-    comparison.recorded("vmscope", &[], &program()).run_side_by_side(1)
+    // Two plain runs can differ by as much as recording costs, so one round tells little.
+    comparison.recorded("vmscope", &[], &program()).run_side_by_side(bench.rounds())
 }
 
 pub fn run(bench: &Bench) -> Result<()> {

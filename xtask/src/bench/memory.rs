@@ -1,5 +1,5 @@
 //! Whether memory stays flat while code is generated and flushed. The journal, whose size is
-//! fixed, is not counted. `VMSCOPE_BENCH_SECONDS=600` makes it the ten-minute run.
+//! fixed, is not counted. `VMSCOPE_BENCH_SECONDS=3600` makes it last an hour.
 
 use anyhow::Result;
 use vmscope_testkit::{LuaJit, repository, stdout};
@@ -12,8 +12,14 @@ pub fn run(bench: &Bench) -> Result<()> {
     churn.arg(repository().join("xtask/src/bench/churn.lua")).arg(&seconds);
     println!("\nPeak MB in each fifth of {seconds} s of generated code and flushes");
     let variants = [("one file", &[][..]), ("periods", &["--every", "5s", "--keep", "2"])];
-    for (variant, options) in variants {
-        let printed = stdout(&mut bench.record(options, &churn));
+    // The program mostly sleeps, so the variants can share the time.
+    let runs = variants.map(|(variant, options)| {
+        let output = bench.scratch().join(variant).with_extension("vmscope");
+        let mut record = bench.record_to(&output, options, &churn);
+        (variant, std::thread::spawn(move || stdout(&mut record)))
+    });
+    for (variant, run) in runs {
+        let printed = run.join().expect("a recording");
         let kilobytes = printed.split_whitespace().map(str::parse);
         let kilobytes: Vec<f64> = kilobytes.collect::<Result<_, _>>()?;
         for (column, process) in ["vmscope", "program"].into_iter().enumerate() {
