@@ -4,9 +4,9 @@
 //! The tick is free, but keeps to the wall clock, so it can miss work that a timer starts, or meet
 //! it every time. That is likeliest in a thread that is mostly idle, and else shows in its count.
 
-use vmscope_target::clock::{CpuClock, Tid, now_ns, read_ns};
+use vmscope_target::clock::{Tid, now_ns, read_ns};
 
-use super::perf;
+use super::{perf, split};
 
 /// The CPU time before the first verdict, and the least between two.
 const FIRST_REVIEW_NS: u64 = 40_000_000;
@@ -49,12 +49,13 @@ impl Habits {
             Some(_) => REVIEW_NS.max(PERIODS_PER_REVIEW * period_ns),
             None => FIRST_REVIEW_NS,
         };
+        let [user_ns, system_ns] = split::ticked_ns(thread);
         Some(self.suit_ticks(Counts {
             at_ns: now_ns(),
             process_cpu_ns: read_ns(libc::CLOCK_PROCESS_CPUTIME_ID)?,
             cpu_ns: thread.cpu_ns()?,
-            ticked_ns: read_ns(thread.clock(CpuClock::Ticks))?,
-            ticked_user_ns: read_ns(thread.clock(CpuClock::UserTicks))?,
+            ticked_ns: user_ns + system_ns,
+            ticked_user_ns: user_ns,
             switches: perf::switches()?,
         }))
     }

@@ -64,6 +64,13 @@ enum Pacer {
     Posix,
 }
 
+/// The time that no sample has weighed yet.
+#[derive(Clone, Copy, Default)]
+struct Skipped {
+    user_ns: u64,
+    kernel_ns: u64,
+}
+
 pub struct Ticker {
     thread: Tid,
     context: usize,
@@ -79,8 +86,7 @@ pub struct Ticker {
     phase: Phase,
     weighed_ns: u64,
     rest_until_ns: u64,
-    /// The time that no sample has weighed yet, outside the kernel and in it.
-    skipped_ns: [u64; 2],
+    skipped: Skipped,
     /// The next tick was raised while the handler ran, and stands for none of the program's time.
     next_is_stale: bool,
 }
@@ -102,7 +108,7 @@ impl Ticker {
             phase: Phase::Obeying(Control::Off),
             weighed_ns: 0,
             rest_until_ns: 0,
-            skipped_ns: [0; 2],
+            skipped: Skipped::default(),
             next_is_stale: false,
         })
     }
@@ -145,8 +151,8 @@ impl Ticker {
             Pacer::Tick(split) => split.take(ticked_ns(self.thread), weight_ns, interval_ns),
             Pacer::Posix => (0, Some(false)),
         };
-        self.skipped_ns[0] += weight_ns - kernel_ns;
-        self.skipped_ns[1] += kernel_ns;
+        self.skipped.user_ns += weight_ns - kernel_ns;
+        self.skipped.kernel_ns += kernel_ns;
         is_in_kernel.filter(|_| weight_ns > 0)
     }
 
@@ -164,7 +170,7 @@ impl Ticker {
         if control == Control::On && self.wants_perf {
             self.pacer = self.start_perf(self.period_ns).unwrap_or(Pacer::Posix);
         }
-        (self.weighed_ns, self.skipped_ns) = (0, [0; 2]);
+        (self.weighed_ns, self.skipped) = (0, Skipped::default());
         self.take_weight_ns();
         self.posix.set_interval(match control {
             Control::On => self.posix_interval_ns(),
@@ -176,7 +182,7 @@ impl Ticker {
     /// System time is known only by the kernel's tick, and belongs where that tick came. No tick is
     /// of interest before the first that could complete a period.
     fn posix_interval_ns(&self) -> u64 {
-        let [user_ns, kernel_ns] = self.skipped_ns;
+        let Skipped { user_ns, kernel_ns } = self.skipped;
         let wanted_ns = match self.pacer {
             Pacer::Perf(_) if !posix::counts_system_time() => 0,
             Pacer::Perf(_) => self.period_ns.saturating_sub(kernel_ns),
@@ -271,12 +277,13 @@ impl Ticker {
             Source::Posix => self.catch_up()?,
             Source::Perf if is_stale => return None,
             Source::Perf => {
-                self.skipped_ns[0] += self.period_ns;
+                self.skipped.user_ns += self.period_ns;
                 false
             }
         };
         let may_be_early = is_in_kernel || self.is_paced_by_ticks();
-        let skipped_ns = &mut self.skipped_ns[usize::from(is_in_kernel)];
+        let Skipped { user_ns, kernel_ns } = &mut self.skipped;
+        let skipped_ns = if is_in_kernel { kernel_ns } else { user_ns };
         let is_due = !may_be_early || *skipped_ns >= self.period_ns;
         (is_due && now_ns() >= self.rest_until_ns)
             .then(|| (std::mem::take(skipped_ns), is_in_kernel))

@@ -2,10 +2,8 @@
 
 use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+pub use vmscope_report::text::{BOLD, DIM, PLAIN};
 
-pub const PLAIN: Style = Style::new();
-pub const BOLD: Style = PLAIN.bold();
-pub const DIM: Style = PLAIN.dimmed();
 pub const ALERT: Style = AnsiColor::Yellow.on_default();
 
 pub type Span = (Style, String);

@@ -64,7 +64,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let filters = &args.input.filters;
     let loaded = gated(args.input.load(bodies, Findings::Wanted)?)?;
     require_subject(&loaded)?;
-    let load = |path: PathBuf| gated(filters.load(&path, Bodies::Sampled, Findings::Wanted)?);
+    let load = |path: PathBuf| gated(filters.load(&path, Bodies::Sampled, Findings::Skipped)?);
     let baseline = args.baseline.map(load).transpose()?;
     let (profile, name) = (&loaded.profile, name_of(&loaded.path));
 

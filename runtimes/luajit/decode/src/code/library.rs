@@ -237,14 +237,16 @@ impl LuaFunction {
     }
 
     pub fn mark_jit_off(&self, out: &mut Builder) {
-        if let Some(id) = self.id.get().filter(|_| !self.marked_jit_off.swap(true, Relaxed)) {
-            out.push(Fact::Mark(*id, "jit-off".into()));
-        }
+        self.mark_once(&self.marked_jit_off, "jit-off", out);
     }
 
     pub fn mark_traced(&self, out: &mut Builder) {
-        if let Some(id) = self.id.get().filter(|_| !self.marked_traced.swap(true, Relaxed)) {
-            out.push(Fact::Mark(*id, Function::TRACED.into()));
+        self.mark_once(&self.marked_traced, Function::TRACED, out);
+    }
+
+    fn mark_once(&self, is_marked: &AtomicBool, mark: &str, out: &mut Builder) {
+        if let Some(id) = self.id.get().filter(|_| !is_marked.swap(true, Relaxed)) {
+            out.push(Fact::Mark(*id, mark.into()));
         }
     }
 }

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
 use super::describer::Describer;
 use crate::structures::Trace;
 
-/// A storm has more traces in a second than the VM keeps at once by default.
 const SECOND_NS: u64 = 1_000_000_000;
+/// A storm has more traces in a second than the VM keeps at once by default.
 const MANY_TRACES: u16 = 1000;
 
 #[derive(Default)]
