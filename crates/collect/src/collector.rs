@@ -110,6 +110,7 @@ impl Collector {
 impl Journal {
     /// True if there may be more.
     fn turn(&mut self, decoder: &mut dyn Decoder, out: &mut Builder) -> bool {
+        self.reader.look_ahead();
         let more = (0..RECORDS_PER_TURN).all(|_| {
             let Some((kind, payload)) = self.reader.next_record() else { return false };
             decode(decoder, self.id, (kind, payload), out);

@@ -48,6 +48,9 @@ pub(crate) trait Peer: Send + Sync {
     /// Safe in a signal handler.
     fn is_gone(&self) -> bool;
 
+    /// Gives the first bytes of the ring their pages, so that the peer does not have to.
+    fn prepare(&mut self, _bytes: usize) {}
+
     /// What the other end is called in this process.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     fn set_pid(&self, _pid: i32) {}
@@ -160,6 +163,11 @@ pub struct Reader {
 impl Reader {
     pub(crate) fn new(end: End) -> Self {
         Self { end, payload: Vec::new(), finished: false }
+    }
+
+    /// Call it before each turn of reading. It takes page faults off a writer that is ahead.
+    pub fn look_ahead(&mut self) {
+        self.end.peer.prepare(self.end.ring.foreseen_bytes());
     }
 
     /// The next record's kind and payload, if one is ready.

@@ -69,6 +69,12 @@ impl Ring {
         self.header().head.load(Relaxed).wrapping_sub(tail) as usize
     }
 
+    /// How far into the ring writers may come, if they go on as they have.
+    pub fn foreseen_bytes(&self) -> usize {
+        let ahead = self.used().saturating_mul(2).min(USUAL_BYTES);
+        (self.offset(self.header().head.load(Relaxed)) + ahead).min(self.capacity)
+    }
+
     fn offset(&self, position: u64) -> usize {
         position as usize & (self.capacity - 1) & !(WORD - 1)
     }
@@ -114,8 +120,10 @@ impl Ring {
         }
         let position = head.wrapping_add(padding as u64);
         let word = self.word(position);
-        // Where a write maps one page, a read maps its neighbours too.
-        std::hint::black_box(word.load(Relaxed));
+        // Where a write maps one page, a read maps its neighbours too. A new page is at the end.
+        std::hint::black_box(
+            self.word(position.wrapping_add((needed - WORD) as u64)).load(Relaxed),
+        );
         word.store(length as u64 | u64::from(kind) << 32 | RESERVED, Relaxed);
         // SAFETY: the exchange gave us these bytes alone, and they do not wrap.
         let rest =

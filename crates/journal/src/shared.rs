@@ -95,13 +95,28 @@ impl Peer for Collector {
 
 struct Target {
     file: File,
-    _mapping: Mapping,
+    mapping: Mapping,
+    prepared_bytes: usize,
 }
 
 impl Peer for Target {
     fn is_gone(&self) -> bool {
         // SAFETY: the descriptor is open.
         unsafe { libc::flock(self.file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) == 0 }
+    }
+
+    /// The program would pay more for these pages, one at a time.
+    fn prepare(&mut self, bytes: usize) {
+        /// No processor has larger pages.
+        const STEP_BYTES: usize = 64 << 10;
+        if HEADER_BYTES + bytes > self.prepared_bytes {
+            let all = HEADER_BYTES + self.mapping.capacity;
+            let end = (HEADER_BYTES + bytes).next_multiple_of(STEP_BYTES).min(all);
+            let from = std::mem::replace(&mut self.prepared_bytes, end);
+            let start = self.mapping.start.as_ptr().wrapping_add(from).cast();
+            // SAFETY: they are inside the mapping, and the advice changes no content.
+            unsafe { libc::madvise(start, end - from, libc::MADV_POPULATE_WRITE) };
+        }
     }
 }
 
@@ -191,12 +206,9 @@ pub(crate) fn open(received: File) -> io::Result<Reader> {
     if !sized || seals & libc::F_SEAL_SHRINK == 0 {
         return Err(io::ErrorKind::InvalidData.into());
     }
-    let mapping = Mapping::new(&file, capacity)?;
-    // The program would pay more for these pages, one at a time.
-    // SAFETY: they are inside the mapping, and the advice changes no content.
-    unsafe {
-        let bytes = HEADER_BYTES + capacity.min(USUAL_BYTES);
-        libc::madvise(mapping.start.as_ptr().cast(), bytes, libc::MADV_POPULATE_WRITE)
-    };
-    Ok(Reader::new(mapping.into_end(|_mapping| Target { file, _mapping })))
+    Ok(Reader::new(Mapping::new(&file, capacity)?.into_end(|mapping| {
+        let mut target = Target { file, mapping, prepared_bytes: 0 };
+        target.prepare(capacity.min(USUAL_BYTES));
+        target
+    })))
 }
