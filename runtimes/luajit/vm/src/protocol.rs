@@ -254,6 +254,7 @@ impl Step {
         (self.function, self.depth, self.pc >> 16) == (other.function, other.depth, other.pc >> 16)
     }
 
+    #[inline(always)]
     pub fn heading(self) -> [[u8; 8]; 2] {
         [
             Self::word(Self::HEADING, self.depth, (self.pc >> 16) as u16),

@@ -68,7 +68,7 @@ unsafe fn original(index: usize) -> Dispatch {
 unsafe extern "C-unwind" fn instruction(lua: usize, pc: usize) -> usize {
     // SAFETY: the interpreter has called us in the original's place, on this thread.
     unsafe {
-        before_step(lua as Lua, Some(pc));
+        before_instruction(lua as Lua, pc);
         original(0)(lua, pc)
     }
 }
@@ -87,6 +87,19 @@ unsafe extern "C-unwind" fn enter<const INDEX: usize>(compiler: usize, argument:
     unsafe {
         before_entry(compiler, INDEX == EXIT);
         original(INDEX)(compiler, argument)
+    }
+}
+
+/// # Safety
+/// The caller runs this thread.
+#[inline(never)]
+unsafe fn before_instruction(lua: Lua, pc: usize) {
+    // SAFETY: by this function's contract.
+    unsafe {
+        let state = Running::on(lua).filter(|state| stack_limit::is_far(*state));
+        if state.and_then(|state| steps::take_in_same_frame(state, pc)).is_none() {
+            before_step(lua, Some(pc));
+        }
     }
 }
 

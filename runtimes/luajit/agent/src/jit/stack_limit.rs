@@ -22,6 +22,13 @@ pub fn inspect(state: Running<'_>) -> Option<()> {
     (is_full != state.listeners.has_full_stack.load(Relaxed)).then(|| note(state, is_full))?
 }
 
+/// True only where [`inspect`] would have nothing to do, and cheaper.
+#[inline(always)]
+pub fn is_far(state: Running<'_>) -> bool {
+    state.view().slots().is_some_and(|slots| 2 * (slots as usize) < FULL_SLOTS)
+        && !state.listeners.has_full_stack.load(Relaxed)
+}
+
 #[cold]
 fn note(state: Running<'_>, is_full: bool) -> Option<()> {
     shielded(|| {

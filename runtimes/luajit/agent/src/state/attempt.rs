@@ -7,6 +7,14 @@ const MOST_STEP_WORDS: usize = 1 << 20;
 /// A step with its heading.
 const WORDS_PER_STEP: usize = 3;
 
+#[derive(Clone, Copy, Default)]
+pub struct LuaFrame {
+    pub base: usize,
+    /// The address of its function's bytecode.
+    pub code: usize,
+    pub function: FunctionWord,
+}
+
 /// The trace that is being recorded.
 #[derive(Default)]
 pub struct Attempt {
@@ -16,6 +24,8 @@ pub struct Attempt {
     pub steps: Vec<[u8; 8]>,
     /// Every step since the start has been seen, and the attempt is not over.
     pub takes_steps: bool,
+    /// That of the latest step. All zeros if that was not in Lua.
+    pub frame: LuaFrame,
     /// The step after the latest heading.
     heading: Step,
     /// Some of the functions in `steps`, which the decoder therefore knows.
@@ -45,13 +55,22 @@ impl Attempt {
         &mut self.described[(hash(0, &[function.0]) >> 60) as usize]
     }
 
+    /// `None` for a step that needs a heading, or more room.
+    #[inline(always)]
+    pub fn add_under_heading(&mut self, step: Step) -> Option<()> {
+        let fits = self.steps.len() < self.steps.capacity();
+        (fits && step.shares_heading_with(self.heading)).then(|| self.steps.push(step.to_bytes()))
+    }
+
     /// `None` for a step that needs [`Attempt::add_step`].
     #[inline(always)]
     pub fn add_usual_step(&mut self, step: Step) -> Option<()> {
         (self.steps.capacity() - self.steps.len() >= WORDS_PER_STEP).then_some(())?;
         if !step.shares_heading_with(self.heading) {
             (*self.slot(step.function) == step.function).then_some(())?;
-            step.heading().into_iter().for_each(|word| self.steps.push(word));
+            let [place, function] = step.heading();
+            self.steps.push(place);
+            self.steps.push(function);
             self.heading = step;
         }
         self.steps.push(step.to_bytes());

@@ -15,7 +15,7 @@ mod shared;
 pub mod tap;
 mod thunks;
 
-pub use attempt::Attempt;
+pub use attempt::{Attempt, LuaFrame};
 pub use counters::Entry;
 pub use listeners::*;
 pub use registry::*;

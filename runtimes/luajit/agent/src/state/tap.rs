@@ -180,8 +180,9 @@ impl Tapped {
         need: Need,
         is_on: bool,
     ) -> Option<()> {
-        let needs = self.needs.load(Relaxed) & !(need as u8) | if is_on { need as u8 } else { 0 };
-        (self.needs.swap(needs, Relaxed) != needs).then_some(())?;
+        (self.has(need) != is_on).then_some(())?;
+        let needs = self.needs.load(Relaxed) ^ need as u8;
+        self.needs.store(needs, Relaxed);
         let first_bytes = |need| if self.has(need) { 0 } else { i64::MAX };
         let mut data = std::ptr::null_mut();
         // SAFETY: by this function's contract. A stub calls the allocator whose data it gets.
