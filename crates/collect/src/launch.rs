@@ -47,7 +47,7 @@ impl Request {
             _ if self.is_rate_chosen => self.rate_hz,
             (Some(_), _) => self.rate_hz,
             (None, true) => 125,
-            (None, false) => 32,
+            (None, false) => 16,
         };
         let period_hz = self.period.map_or(0.0, |it| SAMPLES_PER_PERIOD / it.as_secs_f64());
         least_hz.max(period_hz as u32).min(self.rate_hz)

@@ -3,8 +3,9 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The rate halves after so many samples, and again each time that their number has doubled.
+/// The rate halves after the first samples, and again at each multiple of the others.
 const FIRST_SAMPLES: u32 = 100;
+const LATER_SAMPLES: u32 = 200;
 /// What a thread has run since its last sample is lost when it ends. So a new one starts at the first
 /// rate, and halves it after each so many of its own samples, until it has the process's.
 const OWN_SAMPLES: u32 = 8;
@@ -45,14 +46,14 @@ pub fn period_ns(first_hz: u32, own_samples: u32) -> u64 {
 }
 
 pub fn slowed_hz(first_hz: u32, least_hz: u32, samples: u32) -> u32 {
-    let halvings = (samples / FIRST_SAMPLES).checked_ilog2().map_or(0, |doublings| doublings + 1);
-    let halved_hz = first_hz >> halvings;
+    let halvings = u32::from(samples >= FIRST_SAMPLES) + samples / LATER_SAMPLES;
+    let halved_hz = first_hz.unbounded_shr(halvings);
     halved_hz.max(least_hz.min(first_hz)).clamp(1, MOST_HZ)
 }
 
 #[test]
 fn the_rate_halves_down_to_its_floor() {
-    let rates = |least_hz| [99, 100, 200, 799, u32::MAX].map(|it| slowed_hz(1000, least_hz, it));
-    assert_eq!(rates(32), [1000, 500, 250, 125, 32]);
+    let rates = |least_hz| [99, 100, 399, 600, u32::MAX].map(|it| slowed_hz(1000, least_hz, it));
+    assert_eq!(rates(16), [1000, 500, 250, 62, 16]);
     assert_eq!(rates(u32::MAX), [1000; 5]);
 }
