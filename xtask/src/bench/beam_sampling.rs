@@ -33,7 +33,7 @@ fn work(bench: &Bench, name: &str, times: u32) -> Command {
 
 pub fn minute(bench: &Bench) -> Result<()> {
     compile_workloads(bench);
-    let program = || work(bench, "xmerl", 8000);
+    let program = || work(bench, "xmerl", 10000);
     let comparison = bench.compare("a minute of xmerl, OTP 28").command("plain", program());
     // Two plain runs can differ by as much as recording costs, so one round tells little.
     comparison.recorded("vmscope", &[], &program()).run_side_by_side(bench.rounds())

@@ -81,7 +81,7 @@ fn sampling(bench: &Bench, cases: impl Iterator<Item = Case>, repeats: usize) ->
 pub fn minute(bench: &Bench) -> Result<()> {
     let program = || {
         let mut command = run_with(&LuaJit::upstream(), &[], Work::Steady("json"));
-        command.arg("150");
+        command.arg("200");
         command
     };
     let comparison = bench.compare("a minute of dkjson").command("plain", program());
