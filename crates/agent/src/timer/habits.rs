@@ -8,6 +8,7 @@ use vmscope_target::clock::{Tid, now_ns, read_ns};
 
 use super::{perf, split};
 
+pub const USUAL_TICK_HZ: u32 = 250;
 /// The CPU time before the first verdict, and the least between two.
 const FIRST_REVIEW_NS: u64 = 40_000_000;
 const REVIEW_NS: u64 = 100_000_000;
@@ -30,6 +31,10 @@ struct Counts {
     switches: u64,
 }
 
+pub fn is_busy(cpu_ns: f64, wall_ns: f64) -> bool {
+    cpu_ns >= LEAST_PART_OF_A_CORE * wall_ns
+}
+
 #[derive(Default)]
 pub struct Habits {
     until_review_ns: u64,
@@ -43,24 +48,27 @@ impl Habits {
     }
 
     /// Whether ticks suit the calling thread, if a verdict is due.
-    pub fn review(&mut self, thread: Tid, period_ns: u64) -> Option<bool> {
+    pub fn review(&mut self, thread: Tid, period_ns: u64, is_spared: bool) -> Option<bool> {
         (self.until_review_ns == 0).then_some(())?;
-        self.until_review_ns = match self.last {
-            Some(_) => REVIEW_NS.max(PERIODS_PER_REVIEW * period_ns),
-            None => FIRST_REVIEW_NS,
+        let is_first = self.last.is_none();
+        self.until_review_ns = match is_first {
+            true => FIRST_REVIEW_NS,
+            false => REVIEW_NS.max(PERIODS_PER_REVIEW * period_ns),
         };
         let [user_ns, system_ns] = split::ticked_ns(thread);
-        Some(self.suit_ticks(Counts {
+        let counts = Counts {
             at_ns: now_ns(),
             process_cpu_ns: read_ns(libc::CLOCK_PROCESS_CPUTIME_ID)?,
             cpu_ns: thread.cpu_ns()?,
             ticked_ns: user_ns + system_ns,
             ticked_user_ns: user_ns,
             switches: perf::switches()?,
-        }))
+        };
+        Some(self.suit_ticks(counts, is_spared)).filter(|_| !is_first)
     }
 
-    fn suit_ticks(&mut self, counts: Counts) -> bool {
+    /// A first clock costs for good, so a spared thread gets the benefit of the doubt.
+    fn suit_ticks(&mut self, counts: Counts, is_spared: bool) -> bool {
         let Counts { at_ns, process_cpu_ns, cpu_ns, ticked_ns, ticked_user_ns, switches } = counts;
         let now = [at_ns, process_cpu_ns, cpu_ns, ticked_ns, ticked_user_ns, switches];
         let last = self.last.replace(now).unwrap_or(now);
@@ -68,12 +76,18 @@ impl Habits {
             FADING * self.lately[at] + now[at].saturating_sub(last[at]) as f64
         });
         let [wall_ns, process_ns, cpu_ns, ticked_ns, user_ns, switches] = self.lately;
-        let switches_often = switches > MANY_SWITCHES_PER_SECOND * cpu_ns / 1e9;
+        // Ticks meet short slices by chance. This is two standard deviations of their count.
+        let chance_ns = 2.0 * (cpu_ns * 1e9 / f64::from(USUAL_TICK_HZ)).sqrt();
+        let (slack_ns, many_switches) = match is_spared {
+            true => (chance_ns, MANY_SWITCHES_PER_SECOND / 2.0),
+            false => (0.0, MANY_SWITCHES_PER_SECOND),
+        };
+        let switches_often = switches > many_switches * cpu_ns / 1e9;
         let is_mostly_in_kernel = user_ns < ticked_ns / 2.0;
-        let is_busy = |cpu_ns| cpu_ns >= LEAST_PART_OF_A_CORE * wall_ns;
         // Threads that hand work to each other are busy together.
-        ((switches_often && is_busy(process_ns)) || (is_mostly_in_kernel && is_busy(cpu_ns)))
-            && (1.0 / MOST_ERROR..MOST_ERROR).contains(&(ticked_ns / cpu_ns))
+        ((switches_often && is_busy(process_ns, wall_ns))
+            || (is_mostly_in_kernel && is_busy(cpu_ns, wall_ns)))
+            && (cpu_ns / MOST_ERROR - slack_ns..cpu_ns * MOST_ERROR + slack_ns).contains(&ticked_ns)
     }
 }
 
@@ -85,14 +99,15 @@ fn ticks_suit_a_busy_thread_that_switches_often_or_is_in_the_kernel_if_they_coun
             let (cpu_ns, switches) = (review * REVIEW_NS, review * switches);
             let [ticked_ns, ticked_user_ns] =
                 [ticked_percent, user_percent].map(|it| cpu_ns / 100 * it);
-            habits.suit_ticks(Counts {
+            let counts = Counts {
                 at_ns: stretch * cpu_ns,
                 process_cpu_ns: threads * cpu_ns,
                 cpu_ns,
                 ticked_ns,
                 ticked_user_ns,
                 switches,
-            })
+            };
+            habits.suit_ticks(counts, false)
         })
     };
     for suited in [[95, 90, 1000, 2, 1], [105, 30, 0, 1, 1], [95, 90, 1000, 5, 2]] {
@@ -107,4 +122,20 @@ fn ticks_suit_a_busy_thread_that_switches_often_or_is_in_the_kernel_if_they_coun
     ] {
         assert_eq!(verdicts(unsuited), [false; 3]);
     }
+}
+
+#[test]
+fn a_spared_thread_keeps_its_ticks_until_their_error_is_more_than_chance() {
+    let suit = |cpu_ms: u64, is_spared| {
+        let mut habits = Habits::default();
+        let verdicts = [0, cpu_ms * 1_000_000].map(|cpu_ns| {
+            let (at_ns, process_cpu_ns, switches) = (cpu_ns, cpu_ns, cpu_ns / 100_000);
+            let [ticked_ns, ticked_user_ns] = [cpu_ns / 2; 2];
+            let counts =
+                Counts { at_ns, process_cpu_ns, cpu_ns, ticked_ns, ticked_user_ns, switches };
+            habits.suit_ticks(counts, is_spared)
+        });
+        verdicts[1]
+    };
+    assert_eq!([suit(40, true), suit(40, false), suit(400, true)], [true, false, false]);
 }

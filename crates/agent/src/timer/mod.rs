@@ -6,6 +6,7 @@
 //! a system call short.
 
 mod habits;
+mod overseer;
 mod pace;
 mod perf;
 mod posix;
@@ -25,6 +26,7 @@ use vmscope_journal::Control;
 use vmscope_target::arch::Registers;
 use vmscope_target::clock::Tid;
 
+pub use self::overseer::Overseer;
 pub use self::pace::{allow_slowing_to, slowed_hz};
 pub use self::posix::system_time_warning;
 pub use self::signal::{is_obstructed, reclaim, unblock};
@@ -159,6 +161,12 @@ impl ThreadTimer {
             .inspect(|timer| LATEST.store(1 + u8::from(timer.is_fallback), Relaxed))
     }
 
+    /// For a thread that is likely to switch often. Once it has had a perf clock, the kernel makes
+    /// each of its switches dearer, so it gets none while ticks suit it. Needs an [`Overseer`].
+    pub fn start_on_ticks(thread: Tid, rate_hz: u32, context: usize) -> io::Result<Self> {
+        Self::with(thread, Ticker::new(thread, rate_hz, context)?, Ticker::begin_on_ticks)
+    }
+
     /// For the thread of a new child process, which may be about to run another program. It has
     /// no perf clock and no tick until it has used a few milliseconds, which the first tick weighs.
     pub fn start_dozing(rate_hz: u32, context: usize) -> io::Result<Self> {
@@ -183,6 +191,14 @@ impl ThreadTimer {
         unsafe { *slot.timers.get() = timers };
         slot.busy.store(false, Release);
         Ok(Self { slot, timers, pid: std::process::id(), is_fallback })
+    }
+
+    fn oversee(&self, is_process_busy: bool) {
+        if self.pid == std::process::id() && !self.slot.busy.swap(true, Acquire) {
+            // SAFETY: we hold `busy`, and the timers last as long as `self`.
+            unsafe { (*self.timers).ticker.oversee(is_process_busy) };
+            self.slot.busy.store(false, Release);
+        }
     }
 
     /// True where perf is forbidden, and the kernel's tick limits the rate to 100 to 1000 Hz.

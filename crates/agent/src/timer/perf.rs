@@ -42,6 +42,11 @@ pub fn start(thread: Tid, period_ns: u64, signal: libc::c_int) -> Option<Running
     (page != libc::MAP_FAILED).then(|| Running(page as usize))
 }
 
+/// Tries it on the main thread, since a thread that has had a clock pays at each switch for good.
+pub fn is_available(signal: libc::c_int) -> bool {
+    start(Tid(std::process::id() as _), 1 << 30, signal).is_some()
+}
+
 impl Drop for Running {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours.

@@ -6,20 +6,21 @@ use vmscope_journal::Control;
 use vmscope_target::arch::Registers;
 use vmscope_target::clock::{Tid, now_ns};
 
-use super::habits::Habits;
+use super::habits::{Habits, USUAL_TICK_HZ};
 use super::posix::{self, PosixTimer};
 use super::split::{Split, ticked_ns};
 use super::{pace, perf, signal};
 
 /// The POSIX timer's interval, which the kernel rounds up to its tick.
 const SHORTEST_INTERVAL_NS: u64 = 1_000_000;
-const USUAL_TICK_HZ: u32 = 250;
 /// How often a paused thread looks whether it should sample again.
 const PAUSED_INTERVAL_NS: u64 = 20_000_000;
 /// More CPU time than a child process takes on its way to `exec`.
 const DOZE_NS: u64 = 4_000_000;
 /// A handler that seems to need a longer one was descheduled.
 const LONGEST_REST_NS: u64 = 5_000_000;
+/// More CPU time than passes by chance between two ticks that meet a thread.
+const LONGEST_GAP_NS: u64 = 24_000_000;
 
 /// One interruption of a thread.
 pub struct Tick<'a> {
@@ -81,6 +82,8 @@ pub struct Ticker {
     may_slow_down: bool,
     posix: PosixTimer,
     wants_perf: bool,
+    /// It has begun on ticks, and has had no perf clock yet.
+    is_spared: bool,
     pacer: Pacer,
     habits: Habits,
     phase: Phase,
@@ -103,6 +106,7 @@ impl Ticker {
             may_slow_down: true,
             posix: PosixTimer::new(thread, signal::number())?,
             wants_perf: std::env::var_os("VMSCOPE_TIMER").is_none_or(|name| name != "tick"),
+            is_spared: false,
             pacer: Pacer::Posix,
             habits: Habits::default(),
             phase: Phase::Obeying(Control::Off),
@@ -115,9 +119,25 @@ impl Ticker {
 
     pub fn begin(&mut self, control: Control) {
         self.obey(Control::On);
-        self.wants_perf = matches!(self.pacer, Pacer::Perf(_));
+        self.wants_perf = !matches!(self.pacer, Pacer::Posix);
         if control != Control::On {
             self.obey(control);
+        }
+    }
+
+    pub fn begin_on_ticks(&mut self, control: Control) {
+        self.is_spared = self.may_use_ticks() && perf::is_available(signal::number());
+        self.begin(control);
+    }
+
+    /// Gives a spared thread its clock if ticks may be missing it. Any thread may call this.
+    pub fn oversee(&mut self, is_process_busy: bool) {
+        let unweighed_ns = || self.thread.cpu_ns().unwrap_or(0).saturating_sub(self.weighed_ns);
+        if self.is_spared
+            && self.phase == Phase::Obeying(Control::On)
+            && (!is_process_busy || unweighed_ns() > 2 * self.period_ns + LONGEST_GAP_NS)
+        {
+            self.change_pace(self.period_ns, false);
         }
     }
 
@@ -156,7 +176,8 @@ impl Ticker {
         is_in_kernel.filter(|_| weight_ns > 0)
     }
 
-    fn start_perf(&self, period_ns: u64) -> Option<Pacer> {
+    fn start_perf(&mut self, period_ns: u64) -> Option<Pacer> {
+        self.is_spared = false;
         perf::start(self.thread, period_ns, signal::number()).map(Pacer::Perf)
     }
 
@@ -167,7 +188,9 @@ impl Ticker {
     pub fn obey(&mut self, control: Control) {
         (self.pacer, self.phase) = (Pacer::Posix, Phase::Obeying(control));
         self.period_ns = pace::period_ns(self.first_hz, self.samples);
-        if control == Control::On && self.wants_perf {
+        if control == Control::On && self.is_spared {
+            self.pacer = Pacer::Tick(Split::new(ticked_ns(self.thread)));
+        } else if control == Control::On && self.wants_perf {
             self.pacer = self.start_perf(self.period_ns).unwrap_or(Pacer::Posix);
         }
         (self.weighed_ns, self.skipped) = (0, Skipped::default());
@@ -192,21 +215,28 @@ impl Ticker {
         wanted_ns.max(SHORTEST_INTERVAL_NS)
     }
 
-    /// Whether the kernel's tick is to stand in for the perf clock. A chosen rate keeps its clock.
-    fn review(&mut self) -> Option<bool> {
-        let may_change = self.wants_perf && self.may_slow_down && posix::counts_system_time();
-        (may_change && pace::may_slow_to(USUAL_TICK_HZ, self.first_hz)).then_some(())?;
-        self.habits.review(self.thread, self.period_ns)
+    /// A chosen rate keeps its clock.
+    fn may_use_ticks(&self) -> bool {
+        self.wants_perf
+            && self.may_slow_down
+            && posix::counts_system_time()
+            && pace::may_slow_to(USUAL_TICK_HZ, self.first_hz)
     }
 
     /// Right after a tick of the timer that has the period, so that no part of one is lost.
     fn keep_pace(&mut self) {
         let (period_ns, had_ticks) =
             (pace::period_ns(self.first_hz, self.samples), self.is_paced_by_ticks());
-        let wants_ticks = self.review().unwrap_or(had_ticks);
-        if (period_ns, wants_ticks) == (self.period_ns, had_ticks) || !self.may_slow_down {
-            return;
+        let verdict = (self.may_use_ticks())
+            .then(|| self.habits.review(self.thread, self.period_ns, self.is_spared));
+        let wants_ticks = verdict.flatten().unwrap_or(had_ticks);
+        if (period_ns, wants_ticks) != (self.period_ns, had_ticks) && self.may_slow_down {
+            self.change_pace(period_ns, wants_ticks);
         }
+    }
+
+    fn change_pace(&mut self, period_ns: u64, wants_ticks: bool) {
+        let had_ticks = self.is_paced_by_ticks();
         self.catch_up();
         match self.pacer {
             Pacer::Tick(_) if wants_ticks => {}

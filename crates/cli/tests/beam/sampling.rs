@@ -187,6 +187,26 @@ fn vmscopes_own_work_is_not_among_an_idle_vms_functions() {
 }
 
 #[test]
+fn schedulers_begin_without_perf_clocks_and_get_them_in_an_idle_vm() {
+    let folder = Folder::with(&[]);
+    let count_twice = r#"
+        Count = fun() ->
+            {ok, Maps} = prim_file:read_file("/proc/self/maps"),
+            length(binary:matches(Maps, <<"[perf_event]">>))
+        end,
+        First = Count(), timer:sleep(1500), io:format("~w ~w", [First, Count()]), halt()"#;
+    let clocks = |options: &[&str]| {
+        let mut erl = folder.erl("otp28");
+        erl.args(["+S", "2", "+SDcpu", "2", "+SDio", "4", "-eval", count_twice]);
+        folder.record_stdout(options, &erl)
+    };
+    assert_eq!(clocks(&["--rate", "1000"]), "8 8");
+    let printed = clocks(&[]);
+    // The scheduler that boots the VM may have had its review.
+    assert!(["0 8", "1 8"].contains(&printed.as_str()), "{printed}");
+}
+
+#[test]
 fn a_leading_scheduler_row_is_explained() {
     let folder = Folder::with(&["yielding.erl"]);
     let run = || {

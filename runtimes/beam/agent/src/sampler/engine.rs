@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use vmscope_agent::timer::{self, Handlers, Tick};
+use vmscope_agent::timer::{self, Handlers, Overseer, Tick};
 use vmscope_journal::Control;
 
 use super::layout::Caller;
@@ -20,14 +20,20 @@ use super::{Rejected, switch};
 const SIGNAL_STACK_BYTES: usize = 8 << 10;
 
 static VM: OnceLock<Vm> = OnceLock::new();
-static ENGINE: Mutex<Engine> =
-    Mutex::new(Engine { sinks: Vec::new(), threads: Vec::new(), watcher: None, schedulers: 0 });
+static ENGINE: Mutex<Engine> = Mutex::new(Engine {
+    sinks: Vec::new(),
+    threads: Vec::new(),
+    overseer: None,
+    watcher: None,
+    schedulers: 0,
+});
 /// The engine's sinks, for the handlers. They change only while there is no timer.
 static SINKS: AtomicPtr<Vec<Arc<Sink>>> = AtomicPtr::new(std::ptr::null_mut());
 
 struct Engine {
     sinks: Vec<Arc<Sink>>,
     threads: Vec<Thread>,
+    overseer: Option<Overseer>,
     /// While a sink takes native frames.
     watcher: Option<Watcher>,
     /// How many threads the VM has for its schedulers of all kinds.
@@ -68,6 +74,13 @@ pub fn stays_loaded(address: usize) -> bool {
     VM.get().is_some_and(|vm| vm.unwinder.knows(address))
 }
 
+/// Passes its turn while timers are being started or stopped.
+pub fn oversee() {
+    if let Ok(Engine { threads, overseer: Some(overseer), .. }) = ENGINE.try_lock().as_deref_mut() {
+        overseer.look(threads.iter().map(|thread| &thread.timer));
+    }
+}
+
 pub fn unsubscribe(sink: &Arc<Sink>) {
     lock().remove(sink);
 }
@@ -96,6 +109,7 @@ impl Engine {
             let known = schedulers.iter().map(|&(thread, _)| thread).collect();
             self.watcher = Some(Watcher::start(known, rate_hz).map_err(Rejected::Timer)?);
         }
+        self.overseer = Some(Overseer::start());
         for (thread, dirty) in schedulers {
             let state = ThreadState::scheduler(dirty, self.watcher.as_ref().map(Watcher::native));
             self.threads.push(Thread::start(thread, rate_hz, state).map_err(Rejected::Timer)?);

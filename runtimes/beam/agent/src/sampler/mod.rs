@@ -118,7 +118,9 @@ impl Sampler {
         Ok(Self { sink, reader, sweep: Mutex::new(sweep) })
     }
 
+    /// Where the rate may fall, call it several times a second.
     pub fn drain(&self, out: &mut Batch) {
+        engine::oversee();
         self.with_reader(|reader| {
             while let Some((kind, payload)) = reader.next_record() {
                 let name = || exported::with_name(payload, engine::stays_loaded);

@@ -22,11 +22,12 @@ pub struct Thread {
 
 impl Thread {
     pub fn start(thread: Tid, rate_hz: u32, state: ThreadState) -> io::Result<Self> {
+        let start = match state.is_scheduler() {
+            true => ThreadTimer::start_on_ticks,
+            false => ThreadTimer::start,
+        };
         let state = Box::new(UnsafeCell::new(state));
-        Ok(Self {
-            timer: ThreadTimer::start(thread, rate_hz, state.get() as usize)?,
-            _state: state,
-        })
+        Ok(Self { timer: start(thread, rate_hz, state.get() as usize)?, _state: state })
     }
 }
 
