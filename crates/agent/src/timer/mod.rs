@@ -161,12 +161,6 @@ impl ThreadTimer {
             .inspect(|timer| LATEST.store(1 + u8::from(timer.is_fallback), Relaxed))
     }
 
-    /// For a thread that is likely to switch often. Once it has had a perf clock, the kernel makes
-    /// each of its switches dearer, so it gets none while ticks suit it. Needs an [`Overseer`].
-    pub fn start_on_ticks(thread: Tid, rate_hz: u32, context: usize) -> io::Result<Self> {
-        Self::with(thread, Ticker::new(thread, rate_hz, context)?, Ticker::begin_on_ticks)
-    }
-
     /// For the thread of a new child process, which may be about to run another program. It has
     /// no perf clock and no tick until it has used a few milliseconds, which the first tick weighs.
     pub fn start_dozing(rate_hz: u32, context: usize) -> io::Result<Self> {

@@ -1,29 +1,58 @@
-//! Looks after threads that have begun on ticks. One that no tick meets cannot do so itself.
+//! Begins threads on ticks, and looks after them. One that no tick meets cannot do so itself.
 
-use vmscope_target::clock::{now_ns, read_ns};
+use std::io;
 
-use super::{ThreadTimer, habits};
+use vmscope_target::clock::{Tid, now_ns, read_ns};
+
+use super::ticker::Ticker;
+use super::{ThreadTimer, habits, perf, signal};
 
 /// Over less time than this, a busy process can seem idle.
 const SHORTEST_WATCH_NS: u64 = 100_000_000;
 
+/// A fork must not drop it.
 pub struct Overseer {
     at_ns: u64,
     process_cpu_ns: u64,
+    /// The first clock on a machine takes many milliseconds to open, so it is opened at the start.
+    first_clock: Option<perf::Running>,
+}
+
+fn process_cpu_ns() -> u64 {
+    read_ns(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0)
 }
 
 impl Overseer {
     pub fn start() -> Self {
-        let process_cpu_ns = read_ns(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0);
-        Self { at_ns: now_ns(), process_cpu_ns }
+        Self { at_ns: now_ns(), process_cpu_ns: process_cpu_ns(), first_clock: None }
+    }
+
+    /// [`ThreadTimer::start`] for a thread that is likely to switch often. Once it has had a perf
+    /// clock, the kernel makes each of its switches dearer, so it gets none while ticks suit it.
+    pub fn start_timer(
+        &mut self,
+        thread: Tid,
+        rate_hz: u32,
+        context: usize,
+    ) -> io::Result<ThreadTimer> {
+        let mut ticker = Ticker::new(thread, rate_hz, context)?;
+        ticker.spare(|period_ns| {
+            if self.first_clock.is_none() {
+                self.first_clock = perf::start_silent(period_ns, signal::number());
+            }
+            self.first_clock.is_some()
+        });
+        ThreadTimer::with(thread, ticker, Ticker::begin)
     }
 
     /// Call it several times a second.
     pub fn look<'a>(&mut self, timers: impl Iterator<Item = &'a ThreadTimer>) {
-        if now_ns() - self.at_ns >= SHORTEST_WATCH_NS {
-            let last = std::mem::replace(self, Self::start());
-            let cpu_ns = self.process_cpu_ns.saturating_sub(last.process_cpu_ns);
-            let is_busy = habits::is_busy(cpu_ns as f64, (self.at_ns - last.at_ns) as f64);
+        let wall_ns = now_ns() - self.at_ns;
+        if wall_ns >= SHORTEST_WATCH_NS {
+            let cpu_ns = process_cpu_ns().saturating_sub(self.process_cpu_ns);
+            self.at_ns += wall_ns;
+            self.process_cpu_ns += cpu_ns;
+            let is_busy = habits::is_busy(cpu_ns as f64, wall_ns as f64);
             timers.for_each(|timer| timer.oversee(is_busy));
         }
     }

@@ -42,9 +42,11 @@ pub fn start(thread: Tid, period_ns: u64, signal: libc::c_int) -> Option<Running
     (page != libc::MAP_FAILED).then(|| Running(page as usize))
 }
 
-/// Tries it on the main thread, since a thread that has had a clock pays at each switch for good.
-pub fn is_available(signal: libc::c_int) -> bool {
-    start(Tid(std::process::id() as _), 1 << 30, signal).is_some()
+/// A clock that never fires, if one of this period could start too. It is the main thread's, since
+/// a thread that has had a clock pays at each switch for good.
+pub fn start_silent(period_ns: u64, signal: libc::c_int) -> Option<Running> {
+    has_long_signal_queue(period_ns)
+        .then(|| start(Tid(std::process::id() as _), 1 << 60, signal))?
 }
 
 impl Drop for Running {

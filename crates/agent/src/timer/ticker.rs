@@ -125,9 +125,9 @@ impl Ticker {
         }
     }
 
-    pub fn begin_on_ticks(&mut self, control: Control) {
-        self.is_spared = self.may_use_ticks() && perf::is_available(signal::number());
-        self.begin(control);
+    /// Makes it begin on ticks, if they are allowed and a clock of its period can be had later.
+    pub fn spare(&mut self, has_clocks: impl FnOnce(u64) -> bool) {
+        self.is_spared = self.may_use_ticks() && has_clocks(self.period_ns);
     }
 
     /// Gives a spared thread its clock if ticks may be missing it. Any thread may call this.
@@ -177,8 +177,9 @@ impl Ticker {
     }
 
     fn start_perf(&mut self, period_ns: u64) -> Option<Pacer> {
+        let clock = perf::start(self.thread, period_ns, signal::number())?;
         self.is_spared = false;
-        perf::start(self.thread, period_ns, signal::number()).map(Pacer::Perf)
+        Some(Pacer::Perf(clock))
     }
 
     fn is_paced_by_ticks(&self) -> bool {

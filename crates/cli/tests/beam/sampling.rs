@@ -202,8 +202,8 @@ fn schedulers_begin_without_perf_clocks_and_get_them_in_an_idle_vm() {
     };
     assert_eq!(clocks(&["--rate", "1000"]), "8 8");
     let printed = clocks(&[]);
-    // The scheduler that boots the VM may have had its review.
-    assert!(["0 8", "1 8"].contains(&printed.as_str()), "{printed}");
+    // One is the main thread's. The scheduler that boots the VM may have had its review.
+    assert!(["1 9", "2 9"].contains(&printed.as_str()), "{printed}");
 }
 
 #[test]

@@ -99,7 +99,7 @@ impl Engine {
 
     fn restart(&mut self, change: impl FnOnce(&mut Vec<Arc<Sink>>)) -> Result<(), Rejected> {
         self.threads.clear();
-        self.watcher = None;
+        (self.overseer, self.watcher) = (None, None);
         change(&mut self.sinks);
         SINKS.store(&raw mut self.sinks, Release);
         let Some(rate_hz) = self.sinks.iter().map(|sink| sink.rate_hz).max() else { return Ok(()) };
@@ -109,10 +109,12 @@ impl Engine {
             let known = schedulers.iter().map(|&(thread, _)| thread).collect();
             self.watcher = Some(Watcher::start(known, rate_hz).map_err(Rejected::Timer)?);
         }
-        self.overseer = Some(Overseer::start());
+        let overseer = self.overseer.insert(Overseer::start());
         for (thread, dirty) in schedulers {
             let state = ThreadState::scheduler(dirty, self.watcher.as_ref().map(Watcher::native));
-            self.threads.push(Thread::start(thread, rate_hz, state).map_err(Rejected::Timer)?);
+            let timed =
+                Thread::start(state, |context| overseer.start_timer(thread, rate_hz, context));
+            self.threads.push(timed.map_err(Rejected::Timer)?);
         }
         Ok(())
     }

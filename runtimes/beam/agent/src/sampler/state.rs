@@ -71,10 +71,6 @@ impl ThreadState {
         Self { kind, native: Some(native), draft: Draft::new() }
     }
 
-    pub fn is_scheduler(&self) -> bool {
-        matches!(self.kind, Kind::Scheduler(_))
-    }
-
     pub fn sample(&mut self, vm: &Vm, tick: &Tick<'_>, sinks: &[Arc<Sink>]) -> Option<()> {
         let blank = Taken {
             at_ns: now_ns(),

@@ -21,13 +21,13 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub fn start(thread: Tid, rate_hz: u32, state: ThreadState) -> io::Result<Self> {
-        let start = match state.is_scheduler() {
-            true => ThreadTimer::start_on_ticks,
-            false => ThreadTimer::start,
-        };
+    /// `start_timer` gets the context for its ticks.
+    pub fn start(
+        state: ThreadState,
+        start_timer: impl FnOnce(usize) -> io::Result<ThreadTimer>,
+    ) -> io::Result<Self> {
         let state = Box::new(UnsafeCell::new(state));
-        Ok(Self { timer: start(thread, rate_hz, state.get() as usize)?, _state: state })
+        Ok(Self { timer: start_timer(state.get() as usize)?, _state: state })
     }
 }
 

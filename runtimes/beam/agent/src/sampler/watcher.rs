@@ -9,6 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use vmscope_agent::timer::ThreadTimer;
 use vmscope_target::clock::Tid;
 
 use super::copies::Copies;
@@ -57,7 +58,8 @@ fn watch(native: &Native, schedulers: &[Tid], rate_hz: u32, is_stopped: &AtomicB
     let start = |thread: Tid| {
         let name = threads::name(thread).filter(|name| name != threads::OURS)?;
         let name = format!("thread {} ({name})", thread.0);
-        Thread::start(thread, rate_hz, ThreadState::other(thread, name, native.clone())).ok()
+        let state = ThreadState::other(thread, name, native.clone());
+        Thread::start(state, |context| ThreadTimer::start(thread, rate_hz, context)).ok()
     };
     // A thread that cannot have a timer is not tried again, and this one gets none.
     let mut timed = FxHashMap::from_iter([(Tid::current().0, None)]);
