@@ -75,14 +75,15 @@ impl Habits {
         self.lately = std::array::from_fn(|at| {
             FADING * self.lately[at] + now[at].saturating_sub(last[at]) as f64
         });
+        // The counts are the thread's since its start, which a spell of loading code does not sway.
+        let has_switched_often =
+            switches as f64 > MANY_SWITCHES_PER_SECOND / 2.0 * cpu_ns as f64 / 1e9;
         let [wall_ns, process_ns, cpu_ns, ticked_ns, user_ns, switches] = self.lately;
         // Ticks meet short slices by chance. This is two standard deviations of their count.
         let chance_ns = 2.0 * (cpu_ns * 1e9 / f64::from(USUAL_TICK_HZ)).sqrt();
-        let (slack_ns, many_switches) = match is_spared {
-            true => (chance_ns, MANY_SWITCHES_PER_SECOND / 2.0),
-            false => (0.0, MANY_SWITCHES_PER_SECOND),
-        };
-        let switches_often = switches > many_switches * cpu_ns / 1e9;
+        let slack_ns = if is_spared { chance_ns } else { 0.0 };
+        let switches_often =
+            switches > MANY_SWITCHES_PER_SECOND * cpu_ns / 1e9 || (is_spared && has_switched_often);
         let is_mostly_in_kernel = user_ns < ticked_ns / 2.0;
         // Threads that hand work to each other are busy together.
         ((switches_often && is_busy(process_ns, wall_ns))
@@ -138,4 +139,19 @@ fn a_spared_thread_keeps_its_ticks_until_their_error_is_more_than_chance() {
         verdicts[1]
     };
     assert_eq!([suit(40, true), suit(40, false), suit(400, true)], [true, false, false]);
+}
+
+#[test]
+fn a_spared_thread_is_judged_by_the_switches_of_its_whole_life() {
+    let suit = |switches, is_spared| {
+        let mut habits = Habits::default();
+        let verdicts = [100_000_000, 200_000_000].map(|cpu_ns| {
+            let [at_ns, process_cpu_ns, ticked_ns, ticked_user_ns] = [cpu_ns; 4];
+            let counts =
+                Counts { at_ns, process_cpu_ns, cpu_ns, ticked_ns, ticked_user_ns, switches };
+            habits.suit_ticks(counts, is_spared)
+        });
+        verdicts[1]
+    };
+    assert_eq!([suit(300, true), suit(300, false), suit(100, true)], [true, false, false]);
 }

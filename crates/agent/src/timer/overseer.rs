@@ -14,6 +14,7 @@ const SHORTEST_WATCH_NS: u64 = 100_000_000;
 pub struct Overseer {
     at_ns: u64,
     process_cpu_ns: u64,
+    was_busy: bool,
     /// The first clock on a machine takes many milliseconds to open, so it is opened at the start.
     first_clock: Option<perf::Running>,
 }
@@ -24,7 +25,12 @@ fn process_cpu_ns() -> u64 {
 
 impl Overseer {
     pub fn start() -> Self {
-        Self { at_ns: now_ns(), process_cpu_ns: process_cpu_ns(), first_clock: None }
+        Self {
+            at_ns: now_ns(),
+            process_cpu_ns: process_cpu_ns(),
+            was_busy: false,
+            first_clock: None,
+        }
     }
 
     /// [`ThreadTimer::start`] for a thread that is likely to switch often. Once it has had a perf
@@ -53,7 +59,9 @@ impl Overseer {
             self.at_ns += wall_ns;
             self.process_cpu_ns += cpu_ns;
             let is_busy = habits::is_busy(cpu_ns as f64, wall_ns as f64);
-            timers.for_each(|timer| timer.oversee(is_busy));
+            // One quiet watch may be a stall of the machine.
+            let was_busy = std::mem::replace(&mut self.was_busy, is_busy);
+            timers.for_each(|timer| timer.oversee(is_busy || was_busy));
         }
     }
 }
