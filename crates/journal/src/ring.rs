@@ -27,6 +27,7 @@ pub(crate) const USUAL_BYTES: usize = 1 << 20;
 
 // A record starts with a word: its payload's length, its kind, and these flags.
 const WORD: usize = 8;
+const SMALLEST_PAGE_BYTES: usize = 4096;
 const RESERVED: u64 = 1 << 48;
 const COMMITTED: u64 = 1 << 49;
 /// Fills the end of the ring, where the next record did not fit.
@@ -120,10 +121,11 @@ impl Ring {
         }
         let position = head.wrapping_add(padding as u64);
         let word = self.word(position);
-        // Where a write maps one page, a read maps its neighbours too. A new page is at the end.
-        std::hint::black_box(
-            self.word(position.wrapping_add((needed - WORD) as u64)).load(Relaxed),
-        );
+        // Where a write maps one page, a read maps its neighbours too. But it waits for the cache.
+        let last = position.wrapping_add((needed - WORD) as u64);
+        if (HEADER_BYTES + self.offset(last)) % SMALLEST_PAGE_BYTES < needed {
+            std::hint::black_box(self.word(last).load(Relaxed));
+        }
         word.store(length as u64 | u64::from(kind) << 32 | RESERVED, Relaxed);
         // SAFETY: the exchange gave us these bytes alone, and they do not wrap.
         let rest =
