@@ -3,6 +3,8 @@
 //! A perf clock is stopped and started at each context switch, and fires in vain in the kernel.
 //! The tick is free, but keeps to the wall clock, so it can miss work that a timer starts, or meet
 //! it every time. That is likeliest in a thread that is mostly idle, and else shows in its count.
+//! It also ends short sleeps early, and then meets the work after them in a few fixed places. No
+//! count shows that, so a thread that switches often keeps its clock, unless it is a scheduler.
 
 use vmscope_target::clock::{Tid, now_ns, read_ns};
 
@@ -37,12 +39,18 @@ pub fn is_busy(cpu_ns: f64, wall_ns: f64) -> bool {
 
 #[derive(Default)]
 pub struct Habits {
+    /// It is woken by its fellows, and by timers only at whole milliseconds.
+    is_scheduler: bool,
     until_review_ns: u64,
     last: Option<[u64; 6]>,
     lately: [f64; 6],
 }
 
 impl Habits {
+    pub fn of_scheduler() -> Self {
+        Self { is_scheduler: true, ..Self::default() }
+    }
+
     pub fn count(&mut self, weight_ns: u64) {
         self.until_review_ns = self.until_review_ns.saturating_sub(weight_ns);
     }
@@ -84,18 +92,20 @@ impl Habits {
         let slack_ns = if is_spared { chance_ns } else { 0.0 };
         let switches_often =
             switches > MANY_SWITCHES_PER_SECOND * cpu_ns / 1e9 || (is_spared && has_switched_often);
-        let is_mostly_in_kernel = user_ns < ticked_ns / 2.0;
-        // Threads that hand work to each other are busy together.
-        ((switches_often && is_busy(process_ns, wall_ns))
-            || (is_mostly_in_kernel && is_busy(cpu_ns, wall_ns)))
+        let could_use_ticks = match switches_often {
+            // Schedulers hand work to each other, and are busy together.
+            true => self.is_scheduler && is_busy(process_ns, wall_ns),
+            false => user_ns < ticked_ns / 2.0 && is_busy(cpu_ns, wall_ns),
+        };
+        could_use_ticks
             && (cpu_ns / MOST_ERROR - slack_ns..cpu_ns * MOST_ERROR + slack_ns).contains(&ticked_ns)
     }
 }
 
 #[test]
-fn ticks_suit_a_busy_thread_that_switches_often_or_is_in_the_kernel_if_they_count_right() {
-    let verdicts = |[ticked_percent, user_percent, switches, stretch, threads]: [u64; 5]| {
-        let mut habits = Habits::default();
+fn ticks_suit_a_busy_scheduler_that_switches_often_or_a_thread_in_the_kernel_if_they_count_right() {
+    let verdicts = |mut habits: Habits, work: [u64; 5]| {
+        let [ticked_percent, user_percent, switches, stretch, threads] = work;
         [1, 2, 3].map(|review| {
             let (cpu_ns, switches) = (review * REVIEW_NS, review * switches);
             let [ticked_ns, ticked_user_ns] =
@@ -111,9 +121,11 @@ fn ticks_suit_a_busy_thread_that_switches_often_or_is_in_the_kernel_if_they_coun
             habits.suit_ticks(counts, false)
         })
     };
-    for suited in [[95, 90, 1000, 2, 1], [105, 30, 0, 1, 1], [95, 90, 1000, 5, 2]] {
-        assert_eq!(verdicts(suited), [false, true, true]);
+    for switching in [[95, 90, 1000, 2, 1], [95, 90, 1000, 5, 2], [105, 30, 1000, 1, 1]] {
+        assert_eq!(verdicts(Habits::of_scheduler(), switching), [false, true, true]);
+        assert_eq!(verdicts(Habits::default(), switching), [false; 3]);
     }
+    assert_eq!(verdicts(Habits::default(), [105, 30, 0, 1, 1]), [false, true, true]);
     for unsuited in [
         [100, 90, 50, 1, 1],
         [60, 10, 1000, 1, 1],
@@ -121,14 +133,14 @@ fn ticks_suit_a_busy_thread_that_switches_often_or_is_in_the_kernel_if_they_coun
         [95, 9, 1000, 5, 1],
         [95, 9, 0, 5, 5],
     ] {
-        assert_eq!(verdicts(unsuited), [false; 3]);
+        assert_eq!(verdicts(Habits::of_scheduler(), unsuited), [false; 3]);
     }
 }
 
 #[test]
 fn a_spared_thread_keeps_its_ticks_until_their_error_is_more_than_chance() {
     let suit = |cpu_ms: u64, is_spared| {
-        let mut habits = Habits::default();
+        let mut habits = Habits::of_scheduler();
         let verdicts = [0, cpu_ms * 1_000_000].map(|cpu_ns| {
             let (at_ns, process_cpu_ns, switches) = (cpu_ns, cpu_ns, cpu_ns / 100_000);
             let [ticked_ns, ticked_user_ns] = [cpu_ns / 2; 2];
@@ -144,7 +156,7 @@ fn a_spared_thread_keeps_its_ticks_until_their_error_is_more_than_chance() {
 #[test]
 fn a_spared_thread_is_judged_by_the_switches_of_its_whole_life() {
     let suit = |switches, is_spared| {
-        let mut habits = Habits::default();
+        let mut habits = Habits::of_scheduler();
         let verdicts = [100_000_000, 200_000_000].map(|cpu_ns| {
             let [at_ns, process_cpu_ns, ticked_ns, ticked_user_ns] = [cpu_ns; 4];
             let counts =

@@ -33,7 +33,7 @@ impl Overseer {
         }
     }
 
-    /// [`ThreadTimer::start`] for a thread that is likely to switch often. Once it has had a perf
+    /// [`ThreadTimer::start`] for a VM's scheduler, which switches often. Once it has had a perf
     /// clock, the kernel makes each of its switches dearer, so it gets none while ticks suit it.
     pub fn start_timer(
         &mut self,

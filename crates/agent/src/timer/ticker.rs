@@ -125,8 +125,10 @@ impl Ticker {
         }
     }
 
-    /// Makes it begin on ticks, if they are allowed and a clock of its period can be had later.
+    /// Makes a scheduler begin on ticks, if they are allowed and a clock of its period can be had
+    /// later.
     pub fn spare(&mut self, has_clocks: impl FnOnce(u64) -> bool) {
+        self.habits = Habits::of_scheduler();
         self.is_spared = self.may_use_ticks() && has_clocks(self.period_ns);
     }
 

@@ -65,42 +65,40 @@ fn check_works(run: &Recorded, figures: &[(&str, f64)], tolerance: f64) -> f64 {
     Hot::time(&run.profile).total().amount / (total * 1e9)
 }
 
-/// Gives the part of its CPU time that was sampled, and how often it was without a perf clock.
-fn check_restless(run: &Recorded) -> (f64, f64) {
-    let figures = run.figures();
-    (check_works(run, &figures, 0.07), figures[3].1)
+fn has_lost_its_clock(run: &Recorded) -> bool {
+    run.figures()[3].1 > 0.0
+}
+
+/// The kernel's tick would meet it in a few fixed places, or never.
+#[test]
+fn a_thread_that_sleeps_all_the_time_keeps_its_perf_clock_and_its_shares() {
+    for sleep in ["briefly", "punctually"] {
+        let mut luajit = LuaJit::upstream().command();
+        luajit.arg(file("programs/restless.lua")).arg(sleep);
+        sampled(
+            || record(&[], &luajit),
+            |run| {
+                exactly(|| assert!(!has_lost_its_clock(&run)));
+                let ratio = check_works(&run, &run.figures(), 0.07);
+                // Its system time is known by the tick alone, which may never meet a punctual thread.
+                assert!(sleep == "punctually" || (0.8..1.1).contains(&ratio), "{ratio}");
+            },
+        );
+    }
 }
 
 #[test]
-fn a_thread_that_sleeps_all_the_time_loses_its_perf_clock_and_keeps_its_shares() {
-    let run = |options: &[&str], sleep: &str| {
-        record(options, LuaJit::upstream().command().arg(file("programs/restless.lua")).arg(sleep))
-    };
+fn a_long_system_call_keeps_its_time_also_by_the_tick_and_when_the_rate_has_fallen() {
+    let mut luajit = LuaJit::upstream().command();
+    luajit.arg(file("programs/long_calls.lua"));
     sampled(
-        || run(&[], "briefly"),
+        || record(&[], &luajit),
         |run| {
-            let (ratio, clockless) = check_restless(&run);
-            assert!((0.8..1.1).contains(&ratio) && clockless > 0.0, "{ratio} {clockless}");
+            let ratio = check_works(&run, &run.figures(), 0.04);
+            assert!((0.9..1.1).contains(&ratio) && has_lost_its_clock(&run), "{ratio}");
         },
     );
-    sampled(
-        || run(&["--rate", "250"], "briefly"),
-        |run| {
-            let (_, clockless) = check_restless(&run);
-            exactly(|| assert_eq!(clockless, 0.0));
-        },
-    );
-    // The kernel's tick would meet this one always in the same place, or never.
-    sampled(|| run(&[], "punctually"), |run| _ = check_restless(&run));
-}
-
-#[test]
-fn a_long_system_call_keeps_its_time_also_when_the_rate_has_fallen() {
-    let run = || record(&[], LuaJit::upstream().command().arg(file("programs/long_calls.lua")));
-    sampled(run, |run| {
-        let ratio = check_works(&run, &run.figures(), 0.04);
-        assert!((0.9..1.1).contains(&ratio), "{ratio}");
-    });
+    assert!(!has_lost_its_clock(&record(&["--rate", "250"], &luajit)));
 }
 
 /// As a container does, the program forbids the system call and then runs the real one.

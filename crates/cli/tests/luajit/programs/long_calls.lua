@@ -1,4 +1,5 @@
--- System calls of many periods alternate with a little Lua. Prints the CPU time of both.
+-- System calls of many periods alternate with a little Lua. Prints the CPU time of both, and how
+-- often it found itself without a perf clock.
 local ffi = require("ffi")
 ffi.cdef("long getrandom(void *, size_t, int);")
 local BYTES = 16e6
@@ -15,13 +16,18 @@ function work.user()
   return x
 end
 
+local clockless = 0
 while os.clock() < 4 do
   for _, name in ipairs({ "kernel", "user" }) do
     local start = os.clock()
     work[name]()
     spent[name] = spent[name] + os.clock() - start
   end
+  local maps = assert(io.open("/proc/self/maps"))
+  if not maps:read("*a"):find("perf_event", 1, true) then clockless = clockless + 1 end
+  maps:close()
 end
 print("work.kernel", spent.kernel)
 print("work.user", spent.user)
 print("total", os.clock())
+print("clockless", clockless)
