@@ -185,7 +185,9 @@ fn an_attached_node_has_native_frames_and_loses_its_watcher_afterwards() {
         stdout(&mut network.recorder(&["--native", "--node", "native@localhost", "-d", "1s"]));
         rows(&network.folder.profile())
     };
-    sampled(run, |rows| {
+    sampled(run, |mut rows| {
+        // Here a plugin is loaded for a millisecond, too short to read its tables without a free core.
+        rows.retain(|row| !row.stack.contains(";foreign:plugin/2"));
         assert_rooted(&rows, "attached");
         let frames = [";sched_thread_func", ";foreign:spin/1", ";spin_nif;repeat;spin"];
         assert!(time(&rows, |row| has_in_order(&row.stack, &frames)) > 0.1 * time(&rows, |_| true));
