@@ -6,7 +6,7 @@
 //! It also ends short sleeps early, and then meets the work after them in a few fixed places. No
 //! count shows that, so a thread that switches often keeps its clock, unless it is a scheduler.
 
-use vmscope_target::clock::{Tid, now_ns, read_ns};
+use vmscope_target::clock::{Tid, now_ns, process_cpu_ns};
 
 use super::{perf, split};
 
@@ -66,7 +66,7 @@ impl Habits {
         let [user_ns, system_ns] = split::ticked_ns(thread);
         let counts = Counts {
             at_ns: now_ns(),
-            process_cpu_ns: read_ns(libc::CLOCK_PROCESS_CPUTIME_ID)?,
+            process_cpu_ns: process_cpu_ns(),
             cpu_ns: thread.cpu_ns()?,
             ticked_ns: user_ns + system_ns,
             ticked_user_ns: user_ns,

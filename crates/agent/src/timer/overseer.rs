@@ -2,7 +2,7 @@
 
 use std::io;
 
-use vmscope_target::clock::{Tid, now_ns, read_ns};
+use vmscope_target::clock::{Tid, now_ns, process_cpu_ns};
 
 use super::ticker::Ticker;
 use super::{ThreadTimer, habits, perf, signal};
@@ -17,10 +17,6 @@ pub struct Overseer {
     was_busy: bool,
     /// The first clock on a machine takes many milliseconds to open, so it is opened at the start.
     first_clock: Option<perf::Running>,
-}
-
-fn process_cpu_ns() -> u64 {
-    read_ns(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0)
 }
 
 impl Overseer {

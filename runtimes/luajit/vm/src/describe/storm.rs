@@ -14,7 +14,10 @@ const MANY_TRACES: u16 = 1000;
 
 #[derive(Default)]
 pub struct Storm {
-    second_start_ns: AtomicU64,
+    /// A second ends only when the process has had as much CPU time, since the same work would
+    /// else be a storm on an idle machine and none on a busy one.
+    second_start_cpu_ns: AtomicU64,
+    second_end_ns: AtomicU64,
     traces: AtomicU16,
     goes_on: AtomicBool,
     outlined: [OnceLock<Box<[Extent]>>; BLOCKS],
@@ -28,13 +31,18 @@ const BLOCK_TRACES: usize = (1 << u16::BITS) / BLOCKS;
 
 impl Storm {
     /// Counts a new trace, and tells whether it is one of a storm.
-    pub fn admits(&self, at_ns: u64) -> bool {
-        let mut traces = self.traces.load(Relaxed);
-        let age_ns = at_ns.saturating_sub(self.second_start_ns.load(Relaxed));
-        if age_ns >= SECOND_NS {
-            self.goes_on.store(traces > MANY_TRACES && age_ns < 2 * SECOND_NS, Relaxed);
-            self.second_start_ns.store(at_ns, Relaxed);
-            traces = 0;
+    pub fn admits(&self, at_ns: u64, cpu_ns: impl FnOnce() -> u64) -> bool {
+        let (mut traces, end_ns) = (self.traces.load(Relaxed), self.second_end_ns.load(Relaxed));
+        if at_ns >= end_ns {
+            let cpu_ns = cpu_ns();
+            let mut used_ns = cpu_ns.abs_diff(self.second_start_cpu_ns.load(Relaxed));
+            if used_ns >= SECOND_NS || end_ns == 0 {
+                let is_recent = used_ns < 2 * SECOND_NS || at_ns - end_ns < SECOND_NS;
+                self.goes_on.store(traces > MANY_TRACES && is_recent, Relaxed);
+                self.second_start_cpu_ns.store(cpu_ns, Relaxed);
+                (traces, used_ns) = (0, 0);
+            }
+            self.second_end_ns.store(at_ns + SECOND_NS - used_ns, Relaxed);
         }
         self.traces.store(traces.saturating_add(1), Relaxed);
         traces >= MANY_TRACES || self.goes_on.load(Relaxed)
@@ -83,12 +91,17 @@ impl Describer<'_> {
 
 #[test]
 fn a_storm_starts_after_many_traces_and_ends_with_a_calm_second() {
-    let storm = Storm::default();
-    let outlined = |(second, traces): (u64, u64)| {
-        (0..traces).filter(|number| storm.admits(second * SECOND_NS + number)).count()
-    };
-    let seconds = [(5, 1000), (6, 1500), (7, 70_000), (8, 900), (9, 900), (10, 1001), (12, 5)];
-    assert_eq!(seconds.map(outlined), [0, 500, 70_000, 900, 0, 1, 0]);
+    // With one core, with a sixth of one, and with four.
+    for [wall_stretch, cpu_stretch] in [[1, 1], [6, 1], [1, 4]] {
+        let storm = Storm::default();
+        let outlined = |(second, traces): (u64, u64)| {
+            let times_ns =
+                (0..traces).map(|number| second * SECOND_NS + number * SECOND_NS / traces);
+            times_ns.filter(|ns| storm.admits(ns * wall_stretch, || ns * cpu_stretch)).count()
+        };
+        let seconds = [(5, 1000), (6, 1500), (7, 70_000), (8, 900), (9, 900), (10, 1001), (12, 5)];
+        assert_eq!(seconds.map(outlined), [0, 500, 70_000, 900, 0, 1, 0]);
+    }
 }
 
 #[test]

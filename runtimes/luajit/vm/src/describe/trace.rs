@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use vmscope_journal::Record;
-use vmscope_target::clock::now_ns;
+use vmscope_target::clock::{now_ns, process_cpu_ns};
 
 use super::code::MOST_CONSTANT_BYTES;
 use super::ctype;
@@ -106,8 +106,9 @@ impl<'a> Describer<'a> {
             self.trace(trace.link()?);
         }
         let at = now_ns();
-        let may_wait =
-            fresh.has_all_steps && self.outlet.may_outline() && self.state.storm.admits(at);
+        let may_wait = fresh.has_all_steps
+            && self.outlet.may_outline()
+            && self.state.storm.admits(at, process_cpu_ns);
         let form = if may_wait { Form::Outline } else { Form::Fresh };
         if may_wait {
             self.state.storm.note_outline(trace.number()?, trace.machine_code()?);
