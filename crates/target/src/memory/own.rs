@@ -1,6 +1,6 @@
 //! Reads of a live process that cannot fault. All are safe in a signal handler.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 use super::{Memory, PAGE_BYTES, Source};
 use crate::sandbox::Permission;
@@ -47,18 +47,15 @@ pub fn is_readable(address: usize) -> bool {
 }
 
 /// Our own memory, while the VM stands still beneath us on this thread. Each page is checked once.
-pub struct ReadablePages([Cell<usize>; 64]);
-
-impl Default for ReadablePages {
-    fn default() -> Self {
-        Self([const { Cell::new(usize::MAX) }; _])
-    }
-}
+/// Most of the JIT's events check none, so the table is filled in at the first read.
+#[derive(Default)]
+pub struct ReadablePages(OnceCell<[Cell<usize>; 128]>);
 
 impl Source for ReadablePages {
     fn read_into(&self, address: usize, into: &mut [u8]) -> usize {
+        let pages = self.0.get_or_init(|| [const { Cell::new(usize::MAX) }; _]);
         let is_known = |page: usize| {
-            let known = &self.0[page % self.0.len()];
+            let known = &pages[page % pages.len()];
             // The word that is asked about comes into the cache, so let it be one that is wanted.
             if known.get() != page && is_readable((page * PAGE_BYTES).max(address & !7)) {
                 known.set(page);

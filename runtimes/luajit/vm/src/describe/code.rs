@@ -3,6 +3,7 @@
 use vmscope_journal::Record;
 
 use super::describer::Describer;
+use super::sent::key_in_bucket;
 use crate::protocol::{Callable, FunctionWord, constant, kind};
 use crate::raw::{Bytecode, opcode};
 use crate::structures::*;
@@ -10,6 +11,8 @@ use crate::structures::*;
 /// A chunk made from a string has that string as its name.
 const MOST_NAME_BYTES: usize = 64 << 10;
 pub const MOST_CONSTANT_BYTES: usize = 80;
+/// At most three prototypes start in so many bytes, and a bucket has four keys.
+const BYTES_PER_BUCKET: usize = 256;
 
 /// A prototype and all that is nested in it, each parent before its children.
 fn family(eldest: Prototype<'_>) -> Option<Vec<Prototype<'_>>> {
@@ -27,7 +30,9 @@ impl<'a> Describer<'a> {
     #[inline(always)]
     fn prototype_key(&self, prototype: Prototype<'_>) -> Option<u64> {
         let shape = u64::from(prototype.bytes()?) << 32 | u64::from(prototype.first_line()?);
-        Some(self.key(&[prototype.address as u64, prototype.chunk_name()? as u64, shape]))
+        let key = self.key(&[prototype.address as u64, prototype.chunk_name()? as u64, shape]);
+        // Those of a chunk are neighbours in memory, and stay so in the table.
+        Some(key_in_bucket(prototype.address / BYTES_PER_BUCKET, key))
     }
 
     fn prototype_of(&self, function: usize) -> Option<Prototype<'a>> {
