@@ -21,18 +21,29 @@ const assertReads = (text, value, what) => assert.ok(reads(text, value), `${what
 function assertRanking(what, shown, expected, total) {
   const ranked = expected.filter(({ values }) => values[0] > 0).sort((a, b) => b.values[0] - a.values[0]);
   assert.ok(shown.length >= Math.min(5, ranked.length), `${what} has ${shown.length} of ${ranked.length} rows`);
-  // Of two that tie, one's name may be a part of the other's.
-  const left = new Set(ranked.toSorted((a, b) => b.words.join().length - a.words.join().length));
-  shown.slice(0, ranked.length).forEach(({ text, figures, share }, rank) => {
-    const [value] = ranked[rank].values;
-    const isIt = ({ words, values }) =>
-      values[0] === value &&
-      words.every((word) => text.includes(word)) &&
-      values.every((one, column) => reads(figures[column], one));
-    const wanted = JSON.stringify(ranked[rank]);
-    assert.ok(left.delete([...left].find(isIt)), `${what}, row ${rank}: ${text} (${figures}) is not ${wanted}`);
-    if (total && /^\d/.test(share)) assertReads(share, value / total, `${what}, share of row ${rank}`);
-  });
+  const fitting = shown
+    .slice(0, ranked.length)
+    .map(({ text, figures }, rank) =>
+      ranked.filter(
+        ({ words, values }) =>
+          values[0] === ranked[rank].values[0] &&
+          words.every((word) => text.includes(word)) &&
+          values.every((one, column) => reads(figures[column], one)),
+      ),
+    );
+  // A row may have the words of another that ties with it, so it gives up an entry if it has a second.
+  const rankOf = new Map();
+  const assign = (rank, tried) =>
+    fitting[rank].some((entry) => {
+      if (tried.has(entry)) return false;
+      tried.add(entry);
+      return (!rankOf.has(entry) || assign(rankOf.get(entry), tried)) && rankOf.set(entry, rank);
+    });
+  for (const rank of fitting.keys()) {
+    const [{ text, figures, share }, wanted] = [shown[rank], ranked[rank]];
+    assert.ok(assign(rank, new Set()), `${what}, row ${rank}: ${text} (${figures}) is not ${JSON.stringify(wanted)}`);
+    if (total && /^\d/.test(share)) assertReads(share, wanted.values[0] / total, `${what}, share of row ${rank}`);
+  }
 }
 
 function summaryRows(page, title) {
