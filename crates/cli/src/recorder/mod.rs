@@ -11,6 +11,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use vmscope_collect::{Periods, Request};
+use vmscope_target::spawn;
 
 use self::file::RecordingFile;
 use self::series::Series;
@@ -179,7 +180,11 @@ impl Recorder<'_> {
         let Some(held) = is_due.then(|| self.session.held()).flatten() else { return };
         let builder = &mut self.session.builder;
         match &mut self.periods {
-            Some(periods) => periods.retain(held, builder),
+            Some(periods) => {
+                periods.retain(held, builder);
+                // Else the holes that this leaves add up, by megabytes in an hour.
+                spawn::shrink();
+            }
             None => {
                 let held: HashSet<_> = held.into_iter().collect();
                 builder.retain_stacks_of(|function| held.contains(&function.into()));

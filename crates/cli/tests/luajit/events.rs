@@ -85,6 +85,17 @@ fn an_exit_with_a_side_trace_is_counted_only_on_request() {
 }
 
 #[test]
+fn every_exit_is_counted_for_its_own_trace_though_numbers_are_used_again() {
+    on_every_build(&[], "events/many_exits.lua", |run| {
+        let traces = run.traces();
+        let counts = traces.iter().map(|trace| trace.exits.iter().map(|exit| exit.count).sum());
+        let heard: Vec<u64> = run.stdout.split(' ').map(|count| count.parse().unwrap()).collect();
+        assert!(heard.iter().sum::<u64>() > 10_000 && traces.iter().all(|it| it.number < 30));
+        assert_eq!(counts.collect::<Vec<u64>>(), heard);
+    });
+}
+
+#[test]
 fn in_a_storm_of_traces_only_those_that_ran_have_listings_unless_all_are_asked_for() {
     on_every_build(&["--rate", "1"], "events/storm.lua", |run| {
         let traces = run.traces();

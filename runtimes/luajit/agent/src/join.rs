@@ -75,8 +75,11 @@ unsafe extern "C-unwind" fn join(lua: Lua) -> c_int {
                 exact::begin(state);
             }
             shielded(|| state.describer(Heap::of(&ReadablePages::default())).parameters());
-            if agent.layout().jit.is_some() && agent.no_listeners.is_none() {
+            if let (Some(layout), None) = (&agent.layout().jit, agent.no_listeners) {
                 jit::listen(state);
+                if state.global().trace_table(layout).is_some_and(|(_, room)| room == 0) {
+                    state.tracked.note_complete(output::epoch());
+                }
             } else {
                 state.tracked.misses_events.store(true, Relaxed);
             }

@@ -62,8 +62,8 @@ impl Event<'_> {
     }
 
     fn trace(&self) -> Option<()> {
-        let (mut attempt, misses_events) =
-            (self.state.attempt()?, &self.state.tracked.misses_events);
+        let (mut attempt, tracked) = (self.state.attempt()?, &self.state.tracked);
+        let misses_events = &tracked.misses_events;
         self.state.set_tap(Need::Compiling, false);
         let substitutions = std::mem::take(&mut self.state.allocations()?.last_freed);
         if output::is_off() {
@@ -73,6 +73,7 @@ impl Event<'_> {
         }
         if misses_events.load(Relaxed) {
             attempt.forget();
+            tracked.note_missed_trace();
             self.describer.check_for_missed_flush();
             misses_events
                 .store(!self.state.listeners.is_attached(self.thread.memory, TRACE), Relaxed);
@@ -80,8 +81,14 @@ impl Event<'_> {
         let has_seen_start = attempt.start.function.unpack().is_some();
         match self.text(0)?.read(&mut [0; 8])? {
             b"start" => self.start(&mut attempt),
-            b"stop" if has_seen_start => self.stop(&mut attempt, &substitutions),
-            b"stop" => self.describer.trace(self.integer(1)? as u16),
+            b"stop" if has_seen_start => self.stop(&mut attempt, &substitutions).or_else(|| {
+                tracked.note_missed_trace();
+                None
+            }),
+            b"stop" => {
+                tracked.note_missed_trace();
+                self.describer.trace(self.integer(1)? as u16)
+            }
             b"abort" if has_seen_start => self.abort(&mut attempt),
             b"flush" => self.flush(),
             _ => None,
@@ -158,6 +165,7 @@ impl Event<'_> {
         self.state.report_counts();
         self.state.thunks.recycle();
         self.state.tracked.note_flush();
+        self.state.tracked.note_complete(self.describer.epoch);
         let at = now_ns();
         output::emit(kind::FLUSH, &|out| out.u32(self.state.tracked.id).u64(at).end())
     }

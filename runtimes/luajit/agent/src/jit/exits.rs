@@ -28,7 +28,10 @@ pub fn take(state: Running<'_>) -> Option<()> {
             [number, exit] = trace.instruction(IR_BIAS.into())?.operands();
         }
     }
-    if state.tracked.misses_events.load(Relaxed) || !state.exits.count_again(number, exit) {
+    let (tracked, exits) = (&state.tracked, &state.exits);
+    let is_counted = (tracked.is_complete(output::epoch()) && exits.queue(number, exit))
+        || (!tracked.misses_events.load(Relaxed) && exits.count_again(number, exit));
+    if !is_counted {
         shielded(|| count(state, number, exit));
     }
     Some(())
@@ -44,6 +47,7 @@ pub fn count(state: Running<'_>, number: u16, exit: u16) -> Option<()> {
     describer.check_for_missed_flush();
     describer.trace(number)?;
     // A trace that is left so often has run, even without a sample.
-    let is_busy = state.exits.count(state.tracked.id, number, exit);
-    is_busy.then(|| describer.with_checks().older_trace(number))?
+    let send_whole = |busy| _ = describer.with_checks().older_trace(busy);
+    state.exits.count(state.tracked.id, number, exit, send_whole);
+    Some(())
 }

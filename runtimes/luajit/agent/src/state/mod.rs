@@ -5,6 +5,7 @@
 
 mod attempt;
 mod counters;
+mod exit_queue;
 mod exits;
 pub mod last_entry;
 mod listeners;

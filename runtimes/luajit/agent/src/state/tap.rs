@@ -64,7 +64,7 @@ unsafe extern "C" fn allocate(
 ) -> *mut c_void {
     let tap = &TAPS[number % MOST_TAPS];
     let is_due = match new {
-        0 => may_be_sampled(block as usize) | tap.watches_all(),
+        0 => tap.watches_all() || may_be_sampled(block as usize),
         _ => tap.count(block, old, new),
     };
     // SAFETY: we pass on the VM's own arguments.

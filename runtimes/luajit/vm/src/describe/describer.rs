@@ -78,6 +78,8 @@ pub struct Tracked {
     pub registry: usize,
     /// Traces may have been started, finished or flushed without the decoder being told.
     pub misses_events: AtomicBool,
+    /// The epoch in which every trace so far was sent as it was finished, or zero.
+    pub(super) complete_in: AtomicU32,
     /// Raised by each flush, after which the VM reuses addresses and numbers.
     pub(super) flushes: AtomicU32,
     /// The number of the highest trace that was sent, above a hash of it. Zero for none.
@@ -91,6 +93,21 @@ pub struct Tracked {
 impl Tracked {
     pub fn new(id: u32, global: usize, registry: usize) -> Self {
         Self { id, global, registry, ..Self::default() }
+    }
+
+    /// Whether the decoder knows every trace, which saves looking each one up.
+    #[inline]
+    pub fn is_complete(&self, epoch: u32) -> bool {
+        self.complete_in.load(Relaxed) == epoch && epoch != 0 && !self.misses_events.load(Relaxed)
+    }
+
+    /// The state has no trace now, and each new one will be sent or noted as missed.
+    pub fn note_complete(&self, epoch: u32) {
+        self.complete_in.store(epoch, Relaxed);
+    }
+
+    pub fn note_missed_trace(&self) {
+        self.complete_in.store(0, Relaxed);
     }
 
     pub fn announce(&self, outlet: &dyn Outlet, is_inherited: bool) -> Option<()> {

@@ -124,7 +124,9 @@ impl<'a> Describer<'a> {
     #[inline]
     pub fn trace(&self, number: u16) -> Option<()> {
         let has = |key| self.sent.traces.contains(key);
-        match self.key_of(number).is_none_or(|key| has(key ^ OUTLINE) || has(key)) {
+        match self.state.is_complete(self.epoch)
+            || self.key_of(number).is_none_or(|key| has(key ^ OUTLINE) || has(key))
+        {
             true => Some(()),
             false => self.with_checks().older_trace(number),
         }
