@@ -120,6 +120,8 @@ fn saved_on_every_build(script: &str, check: impl Fn(Profile)) {
 fn a_listener_that_takes_the_agents_place_is_reported() {
     saved_on_every_build("loom/saved_attach.lua", |profile| {
         assert!(profile.warnings.iter().any(|warning| warning.code == "listener-replaced"));
+        let exits = profile.traces.values().flat_map(|trace| &trace.exits);
+        assert_eq!(exits.map(|exit| exit.count).sum::<u64>(), 1);
     });
 }
 

@@ -87,7 +87,9 @@ impl Event<'_> {
             }),
             b"stop" => {
                 tracked.note_missed_trace();
-                self.describer.trace(self.integer(1)? as u16)
+                let number = self.integer(1)? as u16;
+                self.state.exits.report_before(tracked.id, number);
+                self.describer.trace(number)
             }
             b"abort" if has_seen_start => self.abort(&mut attempt),
             b"flush" => self.flush(),

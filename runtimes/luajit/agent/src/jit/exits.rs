@@ -29,6 +29,7 @@ pub fn take(state: Running<'_>) -> Option<()> {
         }
     }
     let (tracked, exits) = (&state.tracked, &state.exits);
+    // After a fork or a lost record, the decoder has every trace only from the next flush.
     let is_counted = (tracked.is_complete(output::epoch()) && exits.queue(number, exit))
         || (!tracked.misses_events.load(Relaxed) && exits.count_again(number, exit));
     if !is_counted {
@@ -44,6 +45,8 @@ pub fn count(state: Running<'_>, number: u16, exit: u16) -> Option<()> {
     let (memory, pages) = (state.view().memory, ReadablePages::default());
     let describer = state::describer(state.agent, &state.tracked, memory, Heap::of(&pages));
     sampling::runs(&state);
+    // A listener in the place of ours would leave new traces unsent.
+    state.tracked.is_complete(describer.epoch).then(|| state.check_listeners(memory));
     describer.check_for_missed_flush();
     describer.trace(number)?;
     // A trace that is left so often has run, even without a sample.

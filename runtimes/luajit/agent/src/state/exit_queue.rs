@@ -34,16 +34,18 @@ impl ExitQueue {
         has_room
     }
 
-    /// Gives none if another has taken them meanwhile.
+    /// Leaves none of those that were added before the call.
     pub fn take<'a>(&self, keys: &'a mut [u32; PLACES]) -> &'a [u32] {
-        let (taken, added) = (self.taken.load(Acquire), self.added.load(Acquire));
-        let count = (added.wrapping_sub(taken) as usize).min(PLACES);
-        for (key, place) in keys[..count].iter_mut().zip(taken as usize..) {
-            *key = self.keys[place % PLACES].load(Relaxed);
-        }
-        let are_ours =
-            count > 0 && self.taken.compare_exchange(taken, added, Release, Relaxed).is_ok();
-        &keys[..if are_ours { count } else { 0 }]
+        let mut count = 0;
+        _ = self.taken.fetch_update(Release, Acquire, |taken| {
+            let added = self.added.load(Acquire);
+            count = (added.wrapping_sub(taken) as usize).min(PLACES);
+            for (key, place) in keys[..count].iter_mut().zip(taken as usize..) {
+                *key = self.keys[place % PLACES].load(Relaxed);
+            }
+            (count > 0).then_some(added)
+        });
+        &keys[..count]
     }
 }
 

@@ -1,5 +1,6 @@
 //! Counts the exits that the VM reports. Most are taken ten times and then get a side trace;
-//! the few that never do can be taken millions of times, and are sent in batches.
+//! the few that never do can be taken millions of times, and are sent in batches. Most wait
+//! in a queue first.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};

@@ -106,6 +106,7 @@ impl Tracked {
         self.complete_in.store(epoch, Relaxed);
     }
 
+    /// Also due before `misses_events` is cleared.
     pub fn note_missed_trace(&self) {
         self.complete_in.store(0, Relaxed);
     }
