@@ -6,9 +6,9 @@ pub mod arch;
 #[cfg(target_os = "linux")]
 pub mod cancellation;
 pub mod clock;
-pub mod huge_pages;
 pub mod memory;
 pub mod off_cpu;
+pub mod own_heap;
 #[cfg(target_os = "linux")]
 pub mod perf;
 #[cfg(target_os = "linux")]

@@ -146,16 +146,6 @@ pub fn reap() -> Option<Reaped> {
     })
 }
 
-/// Gives freed memory back. What a child has between `fork` and `exec` counts towards its peak.
-pub fn shrink() {
-    // musl does so as memory is freed.
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it touches only what is free.
-    unsafe {
-        libc::malloc_trim(0)
-    };
-}
-
 /// glibc's loader replaces this in a library's path, and musl's takes it as it stands.
 pub const PLATFORM_TOKEN: &str = "${PLATFORM}";
 

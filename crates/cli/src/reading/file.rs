@@ -8,7 +8,7 @@ use std::sync::Once;
 use anyhow::{Context, Result};
 use vmscope_model::Profile;
 use vmscope_recording::{Bodies, HEADER_BYTES, is_recording};
-use vmscope_target::huge_pages;
+use vmscope_target::own_heap;
 
 use super::progress::Progress;
 use crate::error::Help;
@@ -34,7 +34,7 @@ pub fn read_profile(path: &Path, bodies: Bodies) -> Result<Profile> {
         (Box::new(file), size)
     };
     static IS_PREPARED: Once = Once::new();
-    IS_PREPARED.call_once(huge_pages::prefer_for_heap);
+    IS_PREPARED.call_once(own_heap::prefer_huge_pages);
     let is_typed = is_standard_stream(path) && io::stdin().is_terminal();
     let progress = if is_typed { Progress::none() } else { Progress::start("Reading", size) };
     parse(progress.counting(input), &name, bodies).with_context(|| format!("cannot read {name}"))

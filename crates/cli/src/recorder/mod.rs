@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use vmscope_collect::{Periods, Request};
-use vmscope_target::spawn;
+use vmscope_target::own_heap;
 
 use self::file::RecordingFile;
 use self::series::Series;
@@ -183,7 +183,7 @@ impl Recorder<'_> {
             Some(periods) => {
                 periods.retain(held, builder);
                 // Else the holes that this leaves add up, by megabytes in an hour.
-                spawn::shrink();
+                own_heap::shrink();
             }
             None => {
                 let held: HashSet<_> = held.into_iter().collect();

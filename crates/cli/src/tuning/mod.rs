@@ -17,7 +17,7 @@ use vmscope_analysis::units;
 use vmscope_collect::{Keep, Launch, Request};
 use vmscope_journal::Settings;
 use vmscope_report::text::shortened;
-use vmscope_target::spawn;
+use vmscope_target::own_heap;
 
 use self::input::Input;
 use self::plan::{Candidate, Plan, Rehearsal, pass_on, rehearse};
@@ -54,7 +54,8 @@ pub fn tune(command: Vec<OsString>, rounds: usize) -> anyhow::Result<(Tuning, Ex
     }
     let plan = Plan::of(&profile)?;
     drop(profile);
-    spawn::shrink();
+    // What a child has between `fork` and `exec` counts towards its peak.
+    own_heap::shrink();
 
     let most = trials::most_runs(plan.candidates.len(), rounds);
     error::note(format!(

@@ -1,8 +1,8 @@
-//! vmscope's own heap. Its page faults would be a fifth of the time that reading a recording takes.
+//! vmscope's own heap.
 
 /// Puts the next tens of megabytes that are allocated on huge pages, where the system has them.
-/// They take no memory until they are used.
-pub fn prefer_for_heap() {
+/// They take no memory until they are used. Page faults would be a fifth of the time of a report.
+pub fn prefer_huge_pages() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: the block is not used, and the advice changes no content.
     unsafe {
@@ -21,4 +21,14 @@ pub fn prefer_for_heap() {
             start.addr().next_multiple_of(HUGE_PAGE_BYTES).saturating_sub(block.addr());
         std::hint::black_box(libc::realloc(block, unused_bytes));
     }
+}
+
+/// Gives freed memory back.
+pub fn shrink() {
+    // musl does so as memory is freed.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it touches only what is free.
+    unsafe {
+        libc::malloc_trim(0)
+    };
 }
