@@ -55,7 +55,7 @@ impl Overseer {
             self.at_ns += wall_ns;
             self.process_cpu_ns += cpu_ns;
             let is_busy = habits::is_busy(cpu_ns as f64, wall_ns as f64);
-            // One quiet watch may be a stall of the machine.
+            // One quiet watch after a busy one may be a stall of the machine.
             let was_busy = std::mem::replace(&mut self.was_busy, is_busy);
             timers.for_each(|timer| timer.oversee(is_busy || was_busy));
         }
