@@ -2,7 +2,7 @@
 
 use super::Rejected;
 use super::erts::{Erts, Mfa};
-use super::memory::{Mapped, WORD, read_word};
+use super::memory::WORD;
 
 /// A `BifEntry` is the name, the C function, and two more words.
 const ENTRY_BYTES: usize = size_of::<Mfa>() + 3 * WORD;
@@ -24,9 +24,9 @@ impl Bifs {
     }
 
     fn read(erts: &Erts, start: usize) -> Option<Self> {
-        let read = |entry| {
-            Some((read_word(entry + size_of::<Mfa>())?, erts.read_mfa(&Mapped::NOTHING, entry)?))
-        };
+        let memory = &erts.image.segment_at(start);
+        let read =
+            |entry| Some((memory.word(entry + size_of::<Mfa>())?, erts.read_mfa(memory, entry)?));
         let mut entries: Vec<_> = (start..).step_by(ENTRY_BYTES).map_while(read).collect();
         entries.sort_by_key(|&(address, _)| address);
         let is_length =

@@ -7,7 +7,7 @@ use std::ops::Range;
 use elf::ElfStream;
 use elf::endian::LittleEndian;
 
-use super::memory::WORD;
+use super::memory::{Mapped, WORD};
 
 #[derive(Default)]
 pub struct Image {
@@ -27,6 +27,12 @@ impl Image {
 
     pub fn has_data_at(&self, address: usize) -> bool {
         self.data.iter().any(|segment| segment.contains(&address))
+    }
+
+    pub fn segment_at(&self, address: usize) -> Mapped {
+        let segment = self.data.iter().find(|segment| segment.contains(&address));
+        // SAFETY: the executable's segments are mapped for as long as it runs.
+        segment.map_or(Mapped::NOTHING, |it| unsafe { Mapped::pages(it.start, it.end - 1) })
     }
 
     /// The address of each function whose name `classify` knows. A stripped file names only

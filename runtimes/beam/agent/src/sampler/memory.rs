@@ -30,7 +30,8 @@ impl Mapped {
     /// Fills `buffer` from `address` as far as memory can be read, and gives that part.
     pub fn bytes<'a>(&self, address: usize, buffer: &'a mut [u8]) -> &'a [u8] {
         if !self.holds(address, buffer.len()) {
-            let length = Process::own().read_into(address, buffer);
+            // Most words that are tried as addresses, and are none, are small numbers.
+            let length = if address < PAGE { 0 } else { Process::own().read_into(address, buffer) };
             return &buffer[..length];
         }
         // SAFETY: the source is readable, and the buffer is as long.
@@ -81,7 +82,8 @@ pub fn read_word(address: usize) -> Option<usize> {
     Mapped::NOTHING.word(address)
 }
 
-/// Reads a stack. Beyond its known part, it keeps a copy of the stretch that was last asked for.
+/// Reads a stack or a list, which may run up or down. Beyond its known part, it keeps a copy of the
+/// block that was last asked for.
 pub struct Window {
     known: Mapped,
     start: usize,
@@ -99,8 +101,6 @@ impl Window {
     }
 
     pub fn word(&mut self, address: usize) -> Option<usize> {
-        /// A frame's saved registers lie just below its return address.
-        const BEHIND: usize = 8 * WORD;
         if !address.is_multiple_of(WORD) {
             return None;
         }
@@ -108,7 +108,7 @@ impl Window {
             return self.known.word(address);
         }
         if address.wrapping_sub(self.start) / WORD >= self.length {
-            self.start = address.checked_sub(BEHIND)?;
+            self.start = address - address % size_of_val(&self.words);
             self.length = Mapped::NOTHING.words(self.start, &mut self.words).len();
         }
         self.words[..self.length].get((address - self.start) / WORD).copied()
@@ -141,6 +141,14 @@ mod tests {
         assert_eq!(known.bytes(start + page_bytes() - 8, &mut [1; 8]), [0; 8]);
         assert_eq!(known.bytes(start + page_bytes() - 7, &mut [1; 8]), [0; 7]);
         assert_eq!(known.word(start + page_bytes()), None);
+    }
+
+    #[test]
+    fn a_window_reads_up_to_either_side_of_a_hole() {
+        let (hole, mut window) = (pages_around_a_hole() + page_bytes(), Window::new());
+        let end = hole + page_bytes();
+        let read = [end, end - WORD, hole, hole - WORD, 0].map(|at| window.word(at));
+        assert_eq!(read, [Some(0), None, None, Some(0), None]);
     }
 
     #[test]
