@@ -23,6 +23,7 @@ pub struct Timing {
 }
 
 impl Timing {
+    #[inline]
     pub fn bucket_of(ns: f64) -> u16 {
         if ns >= SHORTEST_NS {
             (((ns.min(LONGEST_NS).to_bits() - SHORTEST_NS.to_bits()) >> SHIFT) + 1) as u16

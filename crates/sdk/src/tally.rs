@@ -126,6 +126,7 @@ pub(crate) struct RawTimes {
 }
 
 impl RawTimes {
+    #[inline(always)]
     pub fn add(&mut self, ns: f64, executions: u64) {
         let (min, max) = self.range_ns.unwrap_or((ns, ns));
         self.range_ns = Some((min.min(ns), max.max(ns)));

@@ -122,7 +122,9 @@ impl Recorder {
     fn observe(&mut self, row: usize, place: Place) {
         let edge = &mut self.edges[row];
         let site = &mut self.sites[edge.site];
-        edge.settle(&mut self.slots, site, &mut self.ledger);
+        if edge.granted > 0 {
+            edge.settle(&mut self.slots, site, &mut self.ledger);
+        }
         if self.ledger.rows[edge.count_row].0 != place {
             edge.count_row = self.ledger.row(place);
         }
@@ -155,9 +157,10 @@ impl Recorder {
     }
 
     /// False if nothing was being timed.
+    #[inline(always)]
     pub(crate) fn stop_timer(&mut self, now: Instant) -> bool {
         let Some(timer) = self.timer.take() else { return false };
-        let ns = (now - timer.started).as_nanos() as u64 as f64;
+        let ns = (now - timer.started).as_nanos() as i64 as f64;
         let edge = &mut self.edges[timer.edge];
         let site = &mut self.sites[edge.site];
         site.times.add(ns, 1);
