@@ -1,11 +1,12 @@
 //! `vmscope._native`. Its types and documentation are in `python/vmscope/_native.pyi`.
 //!
 //! This crate is a part of the `vmscope` binary and has no stable API.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod probe;
 mod profiler;
 mod recorder;
+mod shortcut;
 mod statistics;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -45,5 +46,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<probe::Probe>()?;
     module.add_class::<statistics::Distribution>()?;
     module.add_function(wrap_pyfunction!(recorder::flush_all, module)?)?;
+    module.add_function(wrap_pyfunction!(shortcut::with_shortcut, module)?)?;
     module.add_function(wrap_pyfunction!(statistics::find_loops, module)?)
 }

@@ -81,6 +81,15 @@ impl Probe {
         self.0.get(py).borrow_mut()
     }
 
+    /// False, and nothing is counted, unless this thread is in a call that has had an instruction.
+    #[inline]
+    pub fn step(&self, py: Python<'_>, pc: u32) -> bool {
+        let mut state = self.state(py);
+        state.has_news = true;
+        let lane = state.lane().filter(|lane| lane.calls.last().is_some_and(|it| it.is_entered));
+        lane.map(|lane| lane.recorder.step(pc, ANY_OPCODE)).is_some()
+    }
+
     #[cold]
     fn first_step(&self, describe: Bound<'_, PyAny>, pc: u32) -> PyResult<()> {
         let function = bindings::function_id(describe.call0()?.extract()?);
@@ -115,21 +124,16 @@ impl Probe {
     ) -> PyResult<()> {
         let _ = stack_size;
         let pc = u32::try_from(ip).unwrap_or(u32::MAX);
-        let mut state = this.get().state(this.py());
-        state.has_news = true;
-        if let Some(Lane { recorder, calls, .. }) = state.lane()
-            && let Some(call) = calls.last()
-        {
-            if call.is_entered {
-                recorder.step(pc, ANY_OPCODE);
-                return Ok(());
-            }
-            let describe = call.describe.bind(this.py()).clone();
-            drop(state);
-            return this.get().first_step(describe, pc);
+        let (probe, py) = (this.get(), this.py());
+        if probe.step(py, pc) {
+            return Ok(());
         }
-        drop(state);
-        let name = pyo3::intern!(this.py(), "_record_outside");
+        let describe = |lane: &mut Lane| Some(lane.calls.last()?.describe.bind(py).clone());
+        let describe = probe.state(py).lane().and_then(describe);
+        if let Some(describe) = describe {
+            return probe.first_step(describe, pc);
+        }
+        let name = pyo3::intern!(py, "_record_outside");
         this.call_method1(name, (ip, opcode, operand, prev_ip)).map(drop)
     }
 

@@ -218,6 +218,33 @@ def test_a_program_can_stop_start_and_reset_its_profiler():
     assert profiler.opcode_counter["CALL_NAME"] == 0
 
 
+@pytest.mark.parametrize(
+    "report",
+    [
+        lambda record, *words: record(*words[:3]),
+        lambda record, *words: record(*words[:4], stack_size=words[4]),
+        lambda record, ip, *words: record(type("Ip", (int,), {})(ip), *words),
+    ],
+)
+def test_every_way_of_calling_counts_the_same(report):
+    class Passing(InstructionProfiler):
+        def record_instruction(self, *words):
+            report(super().record_instruction, *words)
+
+    usual, other = (
+        profiled("let total = 0\n" + counting_to(50, "total = total + i"), kind(FULL))
+        for kind in (InstructionProfiler, Passing)
+    )
+    assert other.opcode_counter == usual.opcode_counter
+    assert [loop.iterations for loop in other.get_hot_loops(1)] == [50]
+
+
+@pytest.mark.parametrize(("ip", "error"), [("0", TypeError), (2**70, OverflowError)])
+def test_a_bad_ip_is_refused(ip, error):
+    with pytest.raises(error):
+        InstructionProfiler(FULL).record_instruction(ip, "ADD", None, None, 0)
+
+
 def test_stats_are_live_and_may_be_updated():
     code = assembled(RETURN_ONE, [1])
     profiler = profiled(code)

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import Any, ClassVar, final
+from typing import Any, ClassVar, TypeVar, final
 
 class MisuseError(ValueError):
     """An unknown id, a return without a call, or a definition that makes no sense."""
@@ -144,3 +144,8 @@ class Probe:
     def _flush(self) -> None: ...
     def _news(self) -> tuple[list[_Row], list[_Loop], float] | None:
         """The profiler's totals and overhead, if they have changed since the last call."""
+
+_Probe = TypeVar("_Probe", bound=Probe)
+
+def with_shortcut(subclass: type[_Probe]) -> type[_Probe]:
+    """Makes the class's `record_instruction` quicker."""

@@ -10,7 +10,7 @@ import sys
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from .._native import Level
+from .._native import Level, with_shortcut
 from ._listing import file_of
 from ._observer import Observer, observers
 
@@ -29,6 +29,7 @@ _modules_seen = 0
 version = ""
 
 
+@with_shortcut
 class _Recording(Observer):
     def __init__(self) -> None:
         # With no level of Zexus's, the VM does not time instructions itself.

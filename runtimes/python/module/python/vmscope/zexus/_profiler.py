@@ -13,7 +13,7 @@ from collections import Counter
 from os import PathLike
 from typing import Any, Generic, TypeVar
 
-from .._native import Distribution, Level, find_loops
+from .._native import Distribution, Level, find_loops, with_shortcut
 from . import _hooks, _reports
 from ._listing import CONDITIONAL_JUMPS, JUMPS, READS, WRITES
 from ._observer import Observer
@@ -41,6 +41,7 @@ class _Refreshed(Generic[_T]):
         setattr(profiler, self._name, value)
 
 
+@with_shortcut
 class InstructionProfiler(Observer):
     """Counts and times a Zexus VM's instructions. `stats` merges all functions by ip."""
 
