@@ -60,6 +60,11 @@ pub fn run(bench: &Bench) -> Result<()> {
             .recorded("vmscope record", &[], &program())
             .recorded("vmscope record --native", &["--native"], &program())
             .run_side_by_side(bench.rounds())?;
+        let mut commands = [program(), bench.record(&[], &program())];
+        let title = format!("{title}, without the VM's start");
+        bench.figures(&title, "wall s", &["plain", "vmscope record"], |variant| {
+            Ok(stdout(&mut commands[variant]).trim().parse()?)
+        })?;
     }
     let program = || work(bench, "xmerl", 240);
     (bench.compare("xmerl, OTP 28").command("plain", program()))
