@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use rustc_hash::FxHashSet;
+use vmscope_collect::Definition;
 use vmscope_journal::Cursor;
 use vmscope_luajit_vm::protocol::{self, Callable, FunctionWord, NONE, Start};
 use vmscope_model::*;
@@ -20,6 +22,17 @@ pub struct AbortKey {
     start: Place,
     place: Place,
     reason: String,
+}
+
+/// Adds the aborts that can come again. One in a function that is gone would keep that for hours.
+pub fn hold_recurring<'a>(
+    aborts: impl Iterator<Item = (&'a AbortKey, &'a AbortId)>,
+    held: &mut Vec<Definition>,
+) {
+    let alive: FxHashSet<Definition> = held.iter().copied().collect();
+    let is_alive = |place: Place| alive.contains(&place.function.into());
+    let recurring = aborts.filter(|(key, _)| is_alive(key.start) && is_alive(key.place));
+    held.extend(recurring.map(|(_, id)| Definition::from(*id)));
 }
 
 struct Cause {
@@ -157,4 +170,16 @@ impl Scene<'_> {
         }
         Some(())
     }
+}
+
+#[test]
+fn an_abort_is_held_only_while_its_functions_are() {
+    let key = |functions: [u32; 2]| {
+        let [start, place] = functions.map(|id| Place { function: FunctionId(id), pc: None });
+        AbortKey { origin: Origin::Root, start, place, reason: String::new() }
+    };
+    let (keys, ids) = ([[0, 1], [1, 0], [0, 0]].map(key), [0, 1, 2].map(AbortId));
+    let mut held = vec![FunctionId(0).into()];
+    hold_recurring(keys.iter().zip(&ids), &mut held);
+    assert_eq!(held[1..], [AbortId(2).into()]);
 }

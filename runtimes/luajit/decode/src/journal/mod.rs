@@ -414,6 +414,8 @@ impl Decoder for LuaJitDecoder {
             journal.functions.iter().for_each(|functions| functions.held(&mut held));
             journal.states.values().for_each(|state| state.held(&mut held));
         }
+        let states = self.journals.values().flat_map(|journal| journal.states.values());
+        aborts::hold_recurring(states.flat_map(|state| &state.aborts), &mut held);
         Some(held)
     }
 }

@@ -130,7 +130,6 @@ impl LuaState {
     pub fn held(&self, held: &mut Vec<Definition>) {
         held.extend(self.latest.iter().flat_map(|(sample, _)| needed_by(sample)));
         held.extend(self.thread.map(Definition::from).into_iter().chain(self.counts.held()));
-        held.extend(self.aborts.values().copied().map(Definition::from));
         held.extend(self.exits.keys().map(|(trace, _)| Definition::from(*trace)));
         for trace in self.traces.values() {
             held.push(trace.id.into());
