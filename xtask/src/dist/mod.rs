@@ -64,7 +64,8 @@ fn install_from_git() -> Result<()> {
         let url = format!("file://{}", repository().display());
         let commit = shell::read(Command::new("git").args(["rev-parse", "HEAD"]))?;
         let mut install = cargo(&["install", "--git", &url, "--rev", commit.trim(), "vmscope"]);
-        install.args(["--locked", "--target-dir"]).arg(shell::target_folder().join("dist-git"));
+        // Cargo would take an earlier commit's build for this one's.
+        install.args(["--locked", "--target-dir"]).arg(shell::empty_folder("dist-git")?);
         shell::run(install.arg("--root").arg(folder).current_dir(folder))?;
         try_binary(&folder.join("bin/vmscope"), folder)
     })
