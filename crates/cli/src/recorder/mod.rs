@@ -182,7 +182,7 @@ impl Recorder<'_> {
         match &mut self.periods {
             Some(periods) => {
                 periods.retain(held, builder);
-                // Else the holes that this leaves add up, by megabytes in an hour.
+                // Else the holes that this leaves stay in memory.
                 own_heap::shrink();
             }
             None => {
