@@ -110,7 +110,10 @@ fn lua_program() -> Command {
 
 fn erlang_program() -> Command {
     let mut program = tool("otp28").command("erl");
-    let work = "[erl_scan:string(lists:concat(lists:seq(1, N))) || N <- lists:seq(1, 300)]";
+    // By CPU time: a fixed amount of work can fall between two of the kernel's ticks.
+    let work = "{Start, _} = statistics(runtime), fun Scan() -> \
+        [erl_scan:string(lists:concat(lists:seq(1, N))) || N <- lists:seq(1, 300)], \
+        element(1, statistics(runtime)) > Start + 150 orelse Scan() end()";
     program.args(["-noshell", "-eval", work, "-s", "erlang", "halt"]);
     program
 }
