@@ -122,9 +122,7 @@ impl Recorder {
     fn observe(&mut self, row: usize, place: Place) {
         let edge = &mut self.edges[row];
         let site = &mut self.sites[edge.site];
-        if edge.granted > 0 {
-            edge.settle(&mut self.slots, site, &mut self.ledger);
-        }
+        edge.settle(&mut self.slots, site, &mut self.ledger);
         if self.ledger.rows[edge.count_row].0 != place {
             edge.count_row = self.ledger.row(place);
         }
