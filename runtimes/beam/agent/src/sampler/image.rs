@@ -25,10 +25,6 @@ impl Image {
         image
     }
 
-    pub fn has_data_at(&self, address: usize) -> bool {
-        self.data.iter().any(|segment| segment.contains(&address))
-    }
-
     pub fn segment_at(&self, address: usize) -> Mapped {
         let segment = self.data.iter().find(|segment| segment.contains(&address));
         // SAFETY: the executable's segments are mapped for as long as it runs.

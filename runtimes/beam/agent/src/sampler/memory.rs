@@ -84,16 +84,18 @@ pub fn read_word(address: usize) -> Option<usize> {
 
 /// Reads a stack or a list, which may run up or down. Beyond its known part, it keeps a copy of the
 /// block that was last asked for.
-pub struct Window {
+pub struct Window<const WORDS: usize = 256> {
     known: Mapped,
     start: usize,
     length: usize,
-    words: [usize; 256],
+    words: [usize; WORDS],
+    /// How many more blocks it may copy.
+    pub reads_left: usize,
 }
 
-impl Window {
+impl<const WORDS: usize> Window<WORDS> {
     pub fn new() -> Self {
-        Self { known: Mapped::NOTHING, start: 0, length: 0, words: [0; _] }
+        Self { known: Mapped::NOTHING, start: 0, length: 0, words: [0; _], reads_left: usize::MAX }
     }
 
     pub fn reset(&mut self, known: Mapped) {
@@ -108,6 +110,7 @@ impl Window {
             return self.known.word(address);
         }
         if address.wrapping_sub(self.start) / WORD >= self.length {
+            self.reads_left = self.reads_left.checked_sub(1)?;
             self.start = address - address % size_of_val(&self.words);
             self.length = Mapped::NOTHING.words(self.start, &mut self.words).len();
         }
@@ -145,10 +148,18 @@ mod tests {
 
     #[test]
     fn a_window_reads_up_to_either_side_of_a_hole() {
-        let (hole, mut window) = (pages_around_a_hole() + page_bytes(), Window::new());
+        let (hole, mut window) = (pages_around_a_hole() + page_bytes(), <Window>::new());
         let end = hole + page_bytes();
         let read = [end, end - WORD, hole, hole - WORD, 0].map(|at| window.word(at));
         assert_eq!(read, [Some(0), None, None, Some(0), None]);
+    }
+
+    #[test]
+    fn a_window_that_is_out_of_reads_has_only_its_last_block() {
+        let (start, mut window) = (pages_around_a_hole(), Window::<2>::new());
+        window.reads_left = 1;
+        let read = [0, 2, 1].map(|index| window.word(start + index * WORD));
+        assert_eq!(read, [Some(0), None, Some(0)]);
     }
 
     #[test]

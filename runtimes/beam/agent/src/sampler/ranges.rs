@@ -28,7 +28,9 @@ pub struct Ranges {
 impl Ranges {
     /// `nif_return` is where a NIF returns to in the code that all modules share.
     pub fn find(image: &Image, nif_return: usize) -> Result<Self, Rejected> {
-        let active = machine::code_index_address(nif_return).filter(|&at| image.has_data_at(at));
+        let is_static =
+            |&address: &usize| image.segment_at(address).holds(address, size_of::<u32>());
+        let active = machine::code_index_address(nif_return).filter(is_static);
         let active = active.ok_or(Rejected::Layout("its index of active code"))?;
         let search = || {
             let mut candidates = image.search::<{ TABLES * TABLE_WORDS }>();

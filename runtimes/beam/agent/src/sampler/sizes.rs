@@ -7,7 +7,7 @@ use vmscope_target::arch::Registers;
 
 use super::erts::{Mfa, c_stack_base};
 use super::layout::Process;
-use super::memory::{Mapped, WORD, read_array};
+use super::memory::{Mapped, WORD, Window, read_array};
 use super::observe::{Callee, Observation, Vm};
 use super::processes::{self, Processes, read_words};
 use super::switch;
@@ -38,20 +38,18 @@ pub struct Scene<'a> {
 
 /// A thread's buffer.
 pub struct Sizer {
-    page: [usize; PAGE_WORDS],
-    /// Zero while it holds none.
-    start: usize,
-    pages_left: usize,
+    page: Window<PAGE_WORDS>,
 }
 
 impl Sizer {
     pub fn new() -> Self {
-        Self { page: [0; _], start: 0, pages_left: 0 }
+        Self { page: Window::new() }
     }
 
     /// With the routine, which a collection's circumstances may change.
     pub fn measure(&mut self, scene: &Scene<'_>) -> (Option<Routine>, Option<usize>) {
-        (self.start, self.pages_left) = (0, MOST_PAGES);
+        self.page.reset(Mapped::NOTHING);
+        self.page.reads_left = MOST_PAGES;
         let Some(process) = &scene.seen.process else { return (scene.routine, None) };
         match scene.seen.activity {
             Activity::Gc if scene.routine != Some(Routine::Literals) => {
@@ -106,7 +104,7 @@ impl Sizer {
             // Joining two lists of a size, or putting a batch in front, has no cheaper way.
             Walk::Append => {
                 let added = self.length(all[1], MOST_COUNTED / 2);
-                self.pages_left = MOST_PAGES;
+                self.page.reads_left = MOST_PAGES;
                 let copied = self.length(all[0], MOST_COUNTED);
                 Some(if copied > 2 * added { copied } else { 0 })
             }
@@ -144,28 +142,17 @@ impl Sizer {
             if link == save {
                 return Some(passed);
             }
-            link = self.word(link)?;
+            link = self.page.word(link)?;
         }
         Some(backlog(processes, process))
     }
 
     fn length(&mut self, mut list: Term, most: usize) -> usize {
         let mut next = || {
-            list = self.word(list_cell(list)? + WORD)?;
+            list = self.page.word(list_cell(list)? + WORD)?;
             Some(())
         };
         (0..most).take_while(|_| next().is_some()).count()
-    }
-
-    /// Lists run up or down through memory, so whole pages are read.
-    fn word(&mut self, address: usize) -> Option<usize> {
-        let start = Some(address & !(PAGE_WORDS * WORD - 1)).filter(|&start| start != 0)?;
-        if start != self.start {
-            (self.start, self.pages_left) = (0, self.pages_left.checked_sub(1)?);
-            Mapped::NOTHING.words(start, &mut self.page).get(PAGE_WORDS - 1)?;
-            self.start = start;
-        }
-        Some(self.page[(address - start) / WORD])
     }
 }
 

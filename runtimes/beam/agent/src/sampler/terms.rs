@@ -49,7 +49,7 @@ pub fn tuple<const N: usize>(term: Term) -> Option<[Term; N]> {
 
 /// The string that the term at this address is, in UTF-8.
 pub fn read_string(address: usize, buffer: &mut [u8]) -> &[u8] {
-    let (mut length, mut cells) = (0, Window::new());
+    let (mut length, mut cells) = (0, <Window>::new());
     let mut rest = read_word(address);
     while let Some(cell) = rest.and_then(list_cell)
         && let Some(number) = cells.word(cell).and_then(small_integer)
