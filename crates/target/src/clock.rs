@@ -15,12 +15,17 @@ pub fn now_ns() -> u64 {
 
 /// Only Linux has an agent that asks.
 #[cfg(not(target_os = "linux"))]
-pub use now_ns as process_cpu_ns;
+pub use self::{now_ns as process_cpu_ns, now_ns as thread_cpu_ns};
 
 /// The CPU time of all our threads, which begins anew in a fork. Safe in a signal handler.
 #[cfg(target_os = "linux")]
 pub fn process_cpu_ns() -> u64 {
     read_ns(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0)
+}
+
+#[cfg(target_os = "linux")]
+pub fn thread_cpu_ns() -> u64 {
+    read_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or_else(now_ns)
 }
 
 #[cfg(target_os = "linux")]

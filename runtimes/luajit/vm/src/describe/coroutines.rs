@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
-use vmscope_target::clock::now_ns;
+use vmscope_target::clock::{now_ns, thread_cpu_ns};
 use vmscope_target::memory::{Fixture, Memory};
 
 use crate::structures::{Collector, Global, Heap, Thread, object, object_type};
@@ -31,11 +31,38 @@ pub struct Coroutines {
     known: BTreeSet<usize>,
     /// For each of the intervals: where its blocks start, and when they were last searched.
     queues: [VecDeque<(usize, u64)>; 2],
-    called_ns: u64,
-    credit_ns: i64,
+    allowance: Allowance,
     has_been_listed: bool,
     /// The heap's size and its newest object, and when they were first seen.
     unchanged: (Option<[usize; 2]>, u64),
+}
+
+/// The CPU time that the search may take. By the wall clock, a wait for a core in the middle of a
+/// turn would stop the search for forty times as long.
+#[derive(Default)]
+struct Allowance {
+    renewed_ns: u64,
+    credit_ns: i64,
+}
+
+struct Turn {
+    end_ns: u64,
+    start_cpu_ns: u64,
+}
+
+impl Allowance {
+    /// `None` while earlier turns are being paid off.
+    fn begin(&mut self, states: usize) -> Option<Turn> {
+        let now = now_ns();
+        let earned_ns = (now - std::mem::replace(&mut self.renewed_ns, now)) / TIME_PARTS;
+        self.credit_ns = LONGEST_SEARCH_NS.min(self.credit_ns + (earned_ns / states as u64) as i64);
+        let end_ns = now + u64::try_from(self.credit_ns).ok()?;
+        Some(Turn { end_ns, start_cpu_ns: thread_cpu_ns() })
+    }
+
+    fn pay(&mut self, turn: Turn) {
+        self.credit_ns -= thread_cpu_ns().saturating_sub(turn.start_cpu_ns) as i64;
+    }
 }
 
 impl Coroutines {
@@ -47,25 +74,22 @@ impl Coroutines {
         states: usize,
         found: &mut dyn FnMut(usize, u64),
     ) -> Option<()> {
-        let start_ns = now_ns();
-        let idle_ns = start_ns - std::mem::replace(&mut self.called_ns, start_ns);
-        let earned_ns = idle_ns / TIME_PARTS / states as u64;
-        self.credit_ns = (self.credit_ns + earned_ns as i64).min(LONGEST_SEARCH_NS);
-        if start_ns - self.listed_ns >= INTERVALS_NS[1] / 2 && self.credit_ns > 0 {
-            self.list_blocks(global, start_ns)?;
-        }
+        let Some(turn) = self.allowance.begin(states) else { return Some(()) };
         let mut now = now_ns();
-        if self.credit_ns > 0 && self.is_due(1, now) {
+        if now - self.listed_ns >= INTERVALS_NS[1] / 2 {
+            self.list_blocks(global, now)?;
+        }
+        if self.is_due(1, now) {
             self.pass_over_unchanged(global, now);
         }
-        while ((now - start_ns) as i64) < self.credit_ns {
+        while now < turn.end_ns {
             let searched = [0, 1].map(|queue| self.search_next(queue, global, now, found));
             now = now_ns();
             if searched == [None; 2] {
                 break;
             }
         }
-        self.credit_ns -= (now - start_ns) as i64;
+        self.allowance.pay(turn);
         Some(())
     }
 
@@ -151,4 +175,16 @@ fn search_part(global: Global<'_>, part: Range<usize>, found: &mut dyn FnMut(usi
         }
     }
     has_thread
+}
+
+#[test]
+fn a_turn_pays_for_its_work_and_not_for_its_waits() {
+    let mut allowance = Allowance::default();
+    let turn = allowance.begin(1).unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    allowance.pay(turn);
+    let turn = allowance.begin(1).unwrap();
+    while thread_cpu_ns() - turn.start_cpu_ns < 20_000_000 {}
+    allowance.pay(turn);
+    assert!(allowance.credit_ns <= -19_000_000);
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
-use vmscope_target::clock::{Tid, now_ns};
+use vmscope_target::clock::{Tid, now_ns, thread_cpu_ns};
 
 use super::super::observe::Vm;
 use super::super::processes::Processes;
@@ -253,5 +253,5 @@ fn note_callee(called: &mut Vec<Term>, look: &Look) {
 }
 
 fn cpu_ns() -> f64 {
-    vmscope_target::clock::read_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or_else(now_ns) as f64
+    thread_cpu_ns() as f64
 }
