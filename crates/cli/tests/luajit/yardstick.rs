@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::iter::successors;
 
 use vmscope_model::{State, TraceId};
@@ -5,13 +6,28 @@ use vmscope_testkit::LuaJit;
 
 use crate::support::*;
 
+/// At the exit, writes the numbers of the traces that the collector has not freed.
+const NOTE_LIVE_TRACES: &str = r#"
+    local exit, traceinfo = os.exit, require("jit.util").traceinfo
+    function os.exit(...)
+      jit.off()
+      collectgarbage "stop"
+      local file = io.open("live.txt", "w")
+      for number = 1, 65535 do file:write(traceinfo(number) and number .. "\n" or "") end
+      file:close()
+      exit(...)
+    end"#;
+
 #[test]
 fn luacheck_is_unchanged_and_all_its_events_are_recorded() {
     let kinds = |luajit: LuaJit| [(luajit.clone(), &[][..]), (luajit, &["--all-traces"])];
     for (luajit, options) in LuaJit::all().into_iter().flat_map(kinds) {
         let plain = luajit.luacheck().arg("--no-color").output().unwrap();
         let mut command = luajit.command();
-        command.arg("-jv=events.txt").args(vmscope_testkit::luacheck_arguments()).arg("--no-color");
+        command
+            .args(["-jv=events.txt", "-e", NOTE_LIVE_TRACES])
+            .args(vmscope_testkit::luacheck_arguments())
+            .arg("--no-color");
         let run = record(options, &command);
         assert_eq!((run.status, run.stdout.as_bytes()), (plain.status.code(), &plain.stdout[..]));
 
@@ -39,12 +55,12 @@ fn luacheck_is_unchanged_and_all_its_events_are_recorded() {
             let family = Vec::from_iter(successors(Some(site.trace), parent).map(has_body));
             assert!(!family.contains(&false), "{}: {site:?} {family:?}", luajit.name);
         }
-        let last_flush_ns = run.profile.flushes.last().map_or(0, |flush| flush.at_ns);
-        let latest = run.profile.traces.values().filter(|it| it.at_ns > last_flush_ns);
-        let latest = latest.filter(|trace| trace.number <= 1000 || !options.is_empty());
-        let (listed, bare): (Vec<_>, Vec<_>) = latest.partition(|trace| trace.body.is_some());
-        // The collector has freed a few, with the code that they start in.
-        assert!(bare.len() <= 5 + listed.len() / 20, "{} for {}", bare.len(), listed.len());
+        let live = std::fs::read_to_string(run.folder.path().join("live.txt")).unwrap();
+        let latest = HashMap::<_, _>::from_iter(run.traces().into_iter().map(|it| (it.number, it)));
+        for number in live.lines().map(|line| line.parse().unwrap()) {
+            let may_be_bare = number > 1000 && options.is_empty();
+            assert!(latest[&number].body.is_some() || may_be_bare, "{}: {number}", luajit.name);
+        }
         assert!(
             time_share(&run.profile, |sample, _| sample.context.state == State::Unknown) < 0.02
         );
