@@ -146,7 +146,9 @@ fn native_frames_reach_the_root_and_have_their_shares() {
     compile_foreign(&folder);
     for (build, mut erl) in folder.builds() {
         erl.args(["-s", "foreign", "main"]);
-        let run = || (folder.record_stdout(&["--native"], &erl), rows(&folder.profile()));
+        // The kernel's tick is too coarse for turns of 10 ms.
+        let options = ["--native", "--rate", "1000"];
+        let run = || (folder.record_stdout(&options, &erl), rows(&folder.profile()));
         sampled(run, |(printed, rows)| {
             assert_rooted(&rows, build);
             let clock: Vec<f64> =

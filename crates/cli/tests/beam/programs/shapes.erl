@@ -160,13 +160,13 @@ settings(healthy) ->
 
 renderer(slow) ->
     {ok, Server} = gen_server:start_link(?MODULE, [], []),
-    clients(fun() -> times(500, fun(N) -> work(render(Server, N), 500) end) end);
+    clients(fun() -> times(1500, fun(N) -> work(render(Server, N), 500) end) end);
 renderer(fixed) ->
-    clients(fun() -> times(500, fun(N) -> work(work(N, 15000), 500) end) end);
+    clients(fun() -> times(1500, fun(N) -> work(work(N, 15000), 500) end) end);
 renderer(healthy) ->
     clients(fun() ->
         {ok, Server} = gen_server:start_link(?MODULE, [], []),
-        times(500, fun(N) -> work(render(Server, N), 500) end)
+        times(1500, fun(N) -> work(render(Server, N), 500) end)
     end).
 
 render(Server, N) ->
