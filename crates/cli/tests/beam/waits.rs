@@ -117,7 +117,8 @@ fn a_few_busy_clients_are_seen_among_many_idle_servers_when_attached() {
             }
             exactly(|| assert!(profile.threads.len() < 1000, "{}", profile.threads.len()));
             let life = lives["erts_code_purger"];
-            assert!((lives["till"] / life - 1.0).abs() < 0.1, "{lives:?}");
+            // It runs for up to a sixth of its life, which a look from the same core never sees.
+            assert!((0.9..1.17).contains(&(lives["till"] / life)), "{lives:?}");
             assert!((lives["many counter:init/1"] / life / IDLE - 1.0).abs() < 0.15, "{lives:?}");
         });
     }
