@@ -4,7 +4,7 @@ ffi.cdef("int fork(void); int wait(int *);")
 
 local function spin()
   local x = 0.5
-  for _ = 1, 1e7 do x = x * 3.7 * (1 - x) end
+  for _ = 1, 5e7 do x = x * 3.7 * (1 - x) end
   return x
 end
 
