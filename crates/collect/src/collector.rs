@@ -101,6 +101,10 @@ impl Collector {
         self.journals.iter().map(|journal| journal.pid)
     }
 
+    pub fn begin_period(&mut self) {
+        self.decoder.begin_period();
+    }
+
     /// As [`Decoder::held`].
     pub fn held(&self) -> Option<Vec<Definition>> {
         if self.opened == 0 { Some(Vec::new()) } else { self.decoder.held() }

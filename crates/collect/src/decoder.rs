@@ -32,6 +32,9 @@ pub trait Decoder: Send {
         self.flush(out);
     }
 
+    /// A period stands alone, so what has died before it need not keep its id.
+    fn begin_period(&mut self) {}
+
     /// Every id that it still keeps, and so may use in a later fact. A recording in periods
     /// forgets the other definitions, but for what these refer to. With `None` it forgets nothing.
     fn held(&self) -> Option<Vec<Definition>> {

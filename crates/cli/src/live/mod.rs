@@ -147,6 +147,6 @@ impl Watch {
         if let Some(held) = self.session.held() {
             self.periods.retain(held, &mut self.session.builder);
         }
-        self.opening = self.periods.begin(now_ns, &mut self.session.builder);
+        self.opening = self.session.begin_period(&mut self.periods, now_ns);
     }
 }

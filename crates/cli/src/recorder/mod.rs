@@ -232,7 +232,7 @@ impl Recorder<'_> {
     fn begin_file(&mut self, start: Duration) -> anyhow::Result<()> {
         let mut file = self.series.create()?;
         if let Some(periods) = &mut self.periods {
-            file.append(periods.begin(start.as_nanos() as u64, &mut self.session.builder))?;
+            file.append(self.session.begin_period(periods, start.as_nanos() as u64))?;
         }
         self.file = Some(file);
         Ok(())

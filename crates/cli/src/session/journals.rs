@@ -166,6 +166,10 @@ impl Journals {
         self.collectors.iter().flat_map(|(_, collector)| collector.pids())
     }
 
+    pub fn begin_period(&mut self) {
+        self.collectors.iter_mut().for_each(|(_, collector)| collector.begin_period());
+    }
+
     pub fn held(&self) -> Option<Vec<Definition>> {
         let held = self.collectors.iter().map(|(_, collector)| collector.held());
         Some(held.collect::<Option<Vec<_>>>()?.concat())

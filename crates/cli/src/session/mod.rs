@@ -17,7 +17,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Context;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::Signal;
-use vmscope_collect::{Attachment, Definition, Launch, Nodes, Request};
+use vmscope_collect::{Attachment, Definition, Launch, Nodes, Periods, Request};
 use vmscope_model::{Builder, Clock, Fact, Mode, Run};
 use vmscope_target::spawn;
 
@@ -219,6 +219,12 @@ impl Session {
     pub fn set_paused(&mut self, paused: bool) {
         self.subject.journals().into_iter().for_each(|it| it.set_paused(paused));
         self.subject.nodes().into_iter().for_each(|it| it.set_paused(paused));
+    }
+
+    /// Gives the period's first facts.
+    pub fn begin_period(&mut self, periods: &mut Periods, start_ns: u64) -> Vec<Fact> {
+        self.subject.journals().into_iter().for_each(Journals::begin_period);
+        periods.begin(start_ns, &mut self.builder)
     }
 
     /// The definitions that later facts may refer to, if that is known.

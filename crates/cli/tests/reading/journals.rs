@@ -20,7 +20,7 @@ use crate::properties::render;
 type Records = Vec<(u16, Vec<u8>)>;
 
 /// What a real agent writes. `record` puts it into the program, and `env` sends its journal here.
-fn journal_of(program: &Command, options: &str, settings: Settings) -> Records {
+pub fn journal_of(program: &Command, options: &str, settings: Settings) -> Records {
     let mut listener = Listener::new().unwrap();
     let settings = Settings { endpoint: Some(listener.endpoint()), ..settings };
     let folder = Folder::new();
@@ -102,7 +102,7 @@ fn assert_damage_is_survived(runtime: &dyn Runtime, records: &Records) {
     assert!(refusals > 0);
 }
 
-fn lua_program() -> Command {
+pub fn lua_program() -> Command {
     let mut program = LuaJit::upstream().command();
     program.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/reading/varied.lua"));
     program

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use vmscope_collect::Definition;
 use vmscope_journal::Cursor;
 use vmscope_luajit_vm::protocol::{CAPTURE_CHUNK, ZONE_CHUNK};
@@ -97,6 +97,17 @@ impl Library {
             self.functions.shrink_to_fit();
         }
         Some(functions)
+    }
+
+    /// Those that are alive now are remembered after their death, as new ones are.
+    pub fn forget_dead(&mut self) {
+        self.recent = Default::default();
+        self.functions.retain(|_, function| function.strong_count() > 0);
+        self.functions.shrink_to_fit();
+        self.recent[1] = self.functions.values().filter_map(Weak::upgrade).collect();
+        let in_use = self.recent[1].iter().filter_map(|function| function.chunk.source.get());
+        let in_use = FxHashSet::from_iter(in_use.map(|(id, _)| *id));
+        self.sources.retain(|_, id| in_use.contains(id));
     }
 
     /// Defines the function when it is first needed.

@@ -402,6 +402,10 @@ impl Decoder for LuaJitDecoder {
         }
     }
 
+    fn begin_period(&mut self) {
+        self.shared.library.forget_dead();
+    }
+
     fn held(&self) -> Option<Vec<Definition>> {
         let mut held = Vec::new();
         self.shared.library.held(&mut held);
