@@ -81,9 +81,6 @@ impl Edge {
 
     /// Books the executions that have passed since the counter was last read.
     pub fn settle(&mut self, slots: &mut [Slot], site: &mut Site, ledger: &mut Ledger) {
-        if self.granted == 0 {
-            return;
-        }
         let left = (*self.left(slots)).max(0).min(self.granted);
         let passed = (self.granted - left) as u64;
         self.granted = left;

@@ -122,7 +122,10 @@ impl Recorder {
     fn observe(&mut self, row: usize, place: Place) {
         let edge = &mut self.edges[row];
         let site = &mut self.sites[edge.site];
-        edge.settle(&mut self.slots, site, &mut self.ledger);
+        // At `full` nothing is granted, and the call alone shows in the benchmark.
+        if edge.granted > 0 {
+            edge.settle(&mut self.slots, site, &mut self.ledger);
+        }
         if self.ledger.rows[edge.count_row].0 != place {
             edge.count_row = self.ledger.row(place);
         }
