@@ -27,11 +27,14 @@ pub fn run(bench: &Bench) -> Result<()> {
 }
 
 pub fn in_nginx(bench: &Bench) -> Result<()> {
+    /// A worker that sleeps needs a second to answer each connection once.
+    const SECONDS: u32 = 3;
     let files = ["advice/hosts/nginx.conf", "advice/hosts/routes.lua"];
     let gateway = Gateway::start(bench, files, None)?;
     for route in ["match", "replace", "connect", "fan_out", "sleep"] {
         bench.figures(route, "µs a request", &["as it is", "cured"], |variant| {
-            Ok(1e6 / gateway.load(&format!("{route}{}", ["", "?fix"][variant]), 1)?)
+            let path = format!("{route}{}", ["", "?fix"][variant]);
+            Ok(f64::from(SECONDS) * 1e6 / gateway.load(&path, SECONDS)?)
         })?;
     }
     Ok(())
