@@ -19,7 +19,7 @@ const PACKAGES: &[(&str, Step)] = &[
     ("archive-aarch64", || archive::build(&platform::AARCH64)),
     ("archive-musl", || archive::build(&platform::MUSL)),
     ("wheel", wheel::build),
-    ("crates", || shell::run(&mut cargo(&["package", "--workspace", "--locked"]))),
+    ("crates", verify_crates),
     ("git", install_from_git),
 ];
 
@@ -56,6 +56,14 @@ fn try_command(folder: &Path, vmscope: impl Fn() -> Result<Command>) -> Result<(
     let report = shell::read(vmscope()?.arg("report"))?;
     ensure!(report.contains("trial.lua:2"), "the report lacks the hot function:\n{report}");
     Ok(())
+}
+
+/// Keeps no package. Cargo knows the crates by their folder and version, so in one that it has used
+/// before it would build each against an earlier commit's others.
+fn verify_crates() -> Result<()> {
+    elsewhere(|folder| {
+        shell::run(cargo(&["package", "--workspace", "--locked", "--target-dir"]).arg(folder))
+    })
 }
 
 /// Builds what is committed, and keeps no package.
