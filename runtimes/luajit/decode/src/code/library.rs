@@ -92,18 +92,21 @@ impl Library {
         let functions = family.into_iter().zip(names).map(share).collect();
         if self.recent[0].len() >= REMEMBERED.max(self.functions.len() / 4) {
             self.recent = [Vec::new(), std::mem::take(&mut self.recent[0])];
-            self.functions.retain(|_, function| function.strong_count() > 0);
-            // Removed entries leave marks, which would in time make the table double.
-            self.functions.shrink_to_fit();
+            self.prune_index();
         }
         Some(functions)
+    }
+
+    fn prune_index(&mut self) {
+        self.functions.retain(|_, function| function.strong_count() > 0);
+        // Removed entries leave marks, which would in time make the table double.
+        self.functions.shrink_to_fit();
     }
 
     /// Those that are alive now are remembered after their death, as new ones are.
     pub fn forget_dead(&mut self) {
         self.recent = Default::default();
-        self.functions.retain(|_, function| function.strong_count() > 0);
-        self.functions.shrink_to_fit();
+        self.prune_index();
         self.recent[1] = self.functions.values().filter_map(Weak::upgrade).collect();
         let in_use = self.recent[1].iter().filter_map(|function| function.chunk.source.get());
         let in_use = FxHashSet::from_iter(in_use.map(|(id, _)| *id));
