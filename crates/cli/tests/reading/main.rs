@@ -11,6 +11,7 @@ mod gateway;
 mod groups;
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod journals;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod lifetimes;
 mod memory;
 mod merge;
